@@ -1,0 +1,11 @@
+"""Op declarations, one module or package a dialect. Importing this makes them all findable."""
+
+from functools import partial
+from importlib import import_module
+
+from mlirun.ir.definition import REGISTRY
+
+_DIALECTS = "affine arith builtin cf func gpu index llvm math memref mlirun nvvm scf ub vector"
+
+for _name in _DIALECTS.split():
+    REGISTRY.loaders[_name] = partial(import_module, f"{__name__}.{_name}")

@@ -1,0 +1,146 @@
+"""The llvm dialect's types. Inside one of them, the others are written without `!llvm.`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from mlirun.ir import types as t
+from mlirun.ir.base import Type, joined, quoted
+from mlirun.ir.signature import TYPE_CLASSES, TypeClass
+from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
+
+
+@dataclass(frozen=True, eq=False)
+class PointerType(Type):
+    space: int = 0
+
+    def __str__(self) -> str:
+        return f"!llvm.ptr<{self.space}>" if self.space else "!llvm.ptr"
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayType(Type):
+    count: int
+    element: Type
+
+    def __str__(self) -> str:
+        return f"!llvm.array<{self.count} x {_inner(self.element)}>"
+
+
+@dataclass(frozen=True, eq=False)
+class StructType(Type):
+    fields: tuple[Type, ...]
+    is_packed: bool = False
+    name: str | None = None
+
+    def __str__(self) -> str:
+        name = "" if self.name is None else f"{quoted(self.name)}, "
+        packed = "packed " if self.is_packed else ""
+        return f"!llvm.struct<{name}{packed}({joined(map(_inner, self.fields))})>"
+
+
+@dataclass(frozen=True, eq=False)
+class FuncType(Type):
+    result: Type
+    inputs: tuple[Type, ...]
+    is_variadic: bool = False
+
+    @property
+    def results(self) -> tuple[Type, ...]:
+        return () if self.result is void else (self.result,)
+
+    def __str__(self) -> str:
+        inputs = joined([*map(_inner, self.inputs), *["..."] * self.is_variadic])
+        return f"!llvm.func<{_inner(self.result)} ({inputs})>"
+
+
+ptr = PointerType()
+void = t.DialectType("llvm.void")
+token = t.DialectType("llvm.token")
+
+
+def is_llvm(type: Type) -> bool:
+    """Whether LLVM IR has values of this type."""
+    if isinstance(type, t.VectorType):
+        return len(type.shape) == 1 and is_llvm(type.element)
+    if isinstance(type, t.IntegerType):
+        return not type.signedness
+    return isinstance(type, t.FloatType | PointerType | ArrayType | StructType) or type is token
+
+
+def member_type(type: Type, position: Sequence[int]) -> Type:
+    """The type at `position` inside nested structs and arrays."""
+    for at in position:
+        if isinstance(type, StructType) and 0 <= at < len(type.fields):
+            type = type.fields[at]
+        elif isinstance(type, ArrayType) and 0 <= at < type.count:
+            type = type.element
+        else:
+            raise ValueError(f"finds no member {at} in {type}")
+    return type
+
+
+def _inner(type: Type) -> str:
+    return str(type).removeprefix("!llvm.")
+
+
+def _parse_inner(parser: AttributeParser, allow_void: bool = False) -> Type:
+    start = parser.start
+    with parser.nested():
+        type = _PARSERS[parser.advance()](parser) if parser.token in _PARSERS else parser.type()
+    if not is_llvm(type) and not (allow_void and type is void):
+        raise parser.error(f"{type} cannot be part of an LLVM type", start)
+    return type
+
+
+def _parse_pointer(parser: AttributeParser) -> Type:
+    if not parser.accept("<"):
+        return ptr
+    if not parser.at_number:
+        raise parser.error("pointers have no element type since LLVM 17; write '!llvm.ptr'")
+    space = parser.int64()
+    parser.expect(">")
+    return PointerType(space)
+
+
+def _parse_array(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    count = parser.int64()
+    parser.expect("x")
+    element = _parse_inner(parser)
+    parser.expect(">")
+    return ArrayType(count, element)
+
+
+def _parse_struct(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    name = None
+    if parser.at_string:
+        name = parser.string()
+        parser.expect(",")
+    is_packed = parser.accept("packed")
+    fields = parser.bracketed("()", lambda: _parse_inner(parser))
+    parser.expect(">")
+    return StructType(tuple(fields), is_packed, name)
+
+
+def _parse_function(parser: AttributeParser) -> Type:
+    parser.expect("<")
+    result = _parse_inner(parser, allow_void=True)
+    inputs = parser.bracketed("()", lambda: None if parser.accept("...") else _parse_inner(parser))
+    parser.expect(">")
+    return FuncType(result, tuple(each for each in inputs if each), None in inputs)
+
+
+_PARSERS: dict[str, Callable[[AttributeParser], Type]] = {
+    "ptr": _parse_pointer,
+    "array": _parse_array,
+    "struct": _parse_struct,
+    "func": _parse_function,
+    "void": lambda _: void,
+    "token": lambda _: token,
+}
+TYPE_PARSERS.update((f"llvm.{name}", parse) for name, parse in _PARSERS.items())
+TYPE_CLASSES["llvm"] = TypeClass("an LLVM type", is_llvm)
+TYPE_CLASSES["pointer"] = TypeClass("a pointer", lambda x: isinstance(t.scalar_of(x), PointerType))

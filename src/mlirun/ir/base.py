@@ -1,0 +1,64 @@
+"""The roots of the attribute and type hierarchies, and the spelling of names and strings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+
+class Attribute:
+    """An immutable compile-time value. `str` gives its MLIR spelling."""
+
+    __slots__ = ()
+
+
+class _Interned(type):
+    """Makes equal types one object, so that comparing and hashing them is by identity."""
+
+    def __call__(cls: type[_T], *arguments: Any) -> _T:
+        key = (cls, *arguments)
+        found: _T | None = _instances.get(key)
+        if found is None:
+            fresh = type.__call__(cls, *arguments)
+            # Keyed again by every field, since the arguments may leave defaults out.
+            found = _instances.setdefault((cls, *vars(fresh).values()), fresh)
+            _instances[key] = found
+        assert found is not None
+        return found
+
+
+_instances: dict[tuple[Any, ...], Any] = {}
+
+
+class Type(Attribute, metaclass=_Interned):
+    """Subclasses are frozen dataclasses without `eq`, built with positional arguments."""
+
+
+def joined(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def to_bytes(text: str) -> bytes:
+    """MLIR strings hold any bytes; those that are not UTF-8 travel as surrogates."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+_ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
+_BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
+
+
+def quoted(text: str | bytes) -> str:
+    """A string literal that both MLIR and LLVM IR read back as the same bytes."""
+    data = to_bytes(text) if isinstance(text, str) else text
+    return '"' + data.decode("latin-1").translate(_ESCAPES) + '"'
+
+
+def bare_or_quoted(name: str) -> str:
+    return name if _BARE_NAME.fullmatch(name) else quoted(name)

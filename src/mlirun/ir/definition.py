@@ -1,0 +1,81 @@
+"""What is known about each kind of op, and the registry that finds it by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from mlirun.ir.base import Attribute, Type
+from mlirun.ir.signature import Slot
+
+if TYPE_CHECKING:
+    from mlirun.ir.core import Operation, Value
+    from mlirun.ir.symbols import Symbols
+
+Trait: TypeAlias = Literal[
+    "pure",  # No effect besides its results.
+    "reads",  # No effect besides reading memory.
+    "constant",  # Its result is its `value` property.
+    "terminator",
+    "isolated",  # Its regions use no value from outside.
+    "single_block",
+    "no_terminator",
+    "symbol_table",
+    "loop",  # May run its regions more than once.
+]
+
+# Given each operand's constant value or None, a fold gives the single result, or None.
+Fold: TypeAlias = Callable[["Operation", Sequence[Attribute | None]], "Value | Attribute | None"]
+Infer: TypeAlias = Callable[[Sequence["Value"], Mapping[str, Any]], Sequence[Type]]
+
+
+@dataclass(eq=False, slots=True)
+class OpDefinition:
+    name: str
+    operands: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+    traits: frozenset[Trait]
+    defaults: dict[str, Any]  # For each property that may be left out.
+    regions: tuple[str, ...]  # A trailing `*` on the last name makes it variadic.
+    successors: int | None  # None if their number varies.
+    parents: tuple[str, ...]  # The only ops that may hold this one, if any are named.
+    ends_with: str | None  # The op that leaves this one's regions.
+    verify: Callable[[Operation], None] | None
+    verify_symbols: Callable[[Operation, Symbols], None] | None
+    infer: Infer | None
+    fold: Fold | None
+    positions: dict[str, int] = field(init=False)
+    variadics: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.positions = {slot.name: at for at, slot in enumerate(self.operands)}
+        self.variadics = sum(bool(slot.arity) for slot in self.operands)
+
+
+class Registry:
+    """Op definitions by name. A dialect is loaded when something first mentions it."""
+
+    def __init__(self) -> None:
+        self.ops: dict[str, OpDefinition] = {}
+        self.loaders: dict[str, Callable[[], object]] = {}
+
+    def load(self, dialect: str) -> bool:
+        loader = self.loaders.get(dialect)
+        if loader:
+            loader()
+        return loader is not None
+
+    def find(self, name: str) -> OpDefinition | None:
+        if name not in self.ops:
+            self.load(name.partition(".")[0])
+        return self.ops.get(name)
+
+    def __getitem__(self, name: str) -> OpDefinition:
+        definition = self.ops.get(name) or self.find(name)
+        if definition is None:
+            raise KeyError(name)
+        return definition
+
+
+REGISTRY = Registry()

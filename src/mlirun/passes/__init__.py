@@ -1,0 +1,1 @@
+"""Transforms, conversions and the named pipelines."""

@@ -1,0 +1,1 @@
+"""MLIR's text form: lexer, parser, printer, and the format strings that give an op both."""

@@ -1,0 +1,66 @@
+"""Parsing affine maps."""
+
+from __future__ import annotations
+
+from mlirun.ir.affine import AffineMap, Dim, Expr, Symbol, combine, uses_dims
+from mlirun.syntax.lexer import DEEPEST_NESTING, Lexer
+
+
+def parse_affine_map(lexer: Lexer) -> AffineMap:
+    """`(i, j)[n] -> (i + n, j)`"""
+    start = lexer.start
+    dims = lexer.bracketed("()", lexer.keyword)
+    symbols = lexer.bracketed("[]", lexer.keyword) if lexer.token == "[" else []
+    names: dict[str, Expr] = {name: Dim(at) for at, name in enumerate(dims)}
+    names |= {name: Symbol(at) for at, name in enumerate(symbols)}
+    if len(names) != len(dims) + len(symbols):
+        raise lexer.error("this affine map declares a name twice", start)
+    lexer.expect("->")
+    results = lexer.bracketed("()", lambda: _Expression(lexer, names).sum())
+    return AffineMap(len(dims), len(symbols), tuple(results))
+
+
+class _Expression:
+    def __init__(self, lexer: Lexer, names: dict[str, Expr]) -> None:
+        self.lexer = lexer
+        self.names = names
+        self.terms = 0
+
+    def sum(self) -> Expr:
+        expr = self._product()
+        while self.lexer.token in ("+", "-"):
+            subtract = self.lexer.advance() == "-"
+            term = self._product()
+            expr = combine("+", expr, combine("*", term, -1) if subtract else term)
+        return expr
+
+    def _product(self) -> Expr:
+        lexer = self.lexer
+        expr = self._atom()
+        while lexer.token in ("*", "mod", "floordiv", "ceildiv"):
+            start = lexer.start
+            operator = lexer.advance()
+            rhs = self._atom()
+            if uses_dims(rhs) and (operator != "*" or uses_dims(expr)):
+                raise lexer.error(f"'{operator}' by a dimension is not affine", start)
+            if operator != "*" and isinstance(rhs, int) and rhs <= 0:
+                raise lexer.error(f"'{operator}' needs a positive divisor", start)
+            expr = combine(operator, expr, rhs)
+        return expr
+
+    def _atom(self) -> Expr:
+        lexer = self.lexer
+        self.terms += 1  # Expressions are walked by recursion, so their size bounds its depth.
+        if self.terms > DEEPEST_NESTING:
+            raise lexer.error(f"this affine expression has more than {DEEPEST_NESTING} terms")
+        if lexer.accept("-"):
+            return combine("*", self._atom(), -1)
+        if lexer.accept("("):
+            expr = self.sum()
+            lexer.expect(")")
+            return expr
+        if lexer.at_number:
+            return lexer.int64()
+        if lexer.token not in self.names:
+            raise lexer.unexpected("a declared dimension or symbol, or a number")
+        return self.names[lexer.advance()]

@@ -1,0 +1,336 @@
+"""Parsing types, attributes and locations."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from mlirun.ir import attributes as a
+from mlirun.ir import types as t
+from mlirun.ir.affine import AffineMap
+from mlirun.ir.base import Attribute, Type, quoted
+from mlirun.ir.definition import REGISTRY
+from mlirun.ir.diagnostics import suggestion
+from mlirun.ir.location import UNKNOWN_ORIGIN, Origin, Position, Source
+from mlirun.syntax.affine_parser import parse_affine_map
+from mlirun.syntax.lexer import Lexer
+from mlirun.syntax.literals import parse_dense, parse_literal, pattern_of
+
+# Dialects add to these, by full name. A parser starts just behind the name.
+TYPE_PARSERS: dict[str, Callable[[AttributeParser], Type]] = {}
+ATTRIBUTE_PARSERS: dict[str, Callable[[AttributeParser], Attribute]] = {}
+
+_WIDEST_INTEGER = 4096
+_LONGEST_EXPANSION = 1 << 20
+_NAMED_TYPES: dict[str, Type] = {
+    str(type): type
+    for type in (
+        t.i1,
+        t.i8,
+        t.i16,
+        t.i32,
+        t.i64,
+        t.index,
+        t.f16,
+        t.bf16,
+        t.f32,
+        t.f64,
+        t.NoneType(),
+    )
+}
+_TYPE_KEYWORDS = ("memref", "vector", "tensor", "complex")
+_INTEGER_TYPE = re.compile(r"([su]?)i(\d{1,9})")
+_OTHER_FLOAT = re.compile(r"f80|f128|tf32|f[468]E\w+")
+_DIMENSION = re.compile(r"\s*(\d{1,19}|\?)\s*x")
+# Bracketed types recur all through a file, so they are looked up by their text.
+_PLAIN_TYPE_TEXT = re.compile(r'[\w!.]+<(?:[^<>"\n]|<(?:[^<>"\n]|<[^<>"\n]*+>)*+>)*+>')
+
+
+class AttributeParser(Lexer):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.aliases: dict[str, Attribute] = {}
+        self._types_by_text: dict[str, Type] = {}
+
+    # Types
+
+    @property
+    def at_type(self) -> bool:
+        token = self.token
+        return (
+            token in _NAMED_TYPES
+            or token in _TYPE_KEYWORDS
+            or token == "("
+            or self.at("!")
+            or bool(_INTEGER_TYPE.fullmatch(token) or _OTHER_FLOAT.fullmatch(token))
+        )
+
+    def type(self) -> Type:
+        type = _NAMED_TYPES.get(self.token)
+        if type is not None:
+            self.advance()
+            return type
+        match = _PLAIN_TYPE_TEXT.match(self.text, self.start)
+        if match and (type := self._types_by_text.get(match[0])):
+            self.seek(match.end())
+            return type
+        with self.nested():
+            type = self._uncached_type()
+        if match and match.end() == self.previous_end:
+            self._types_by_text[match[0]] = type
+        return type
+
+    def types(self) -> list[Type]:
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        return self.bracketed("()", self.type) if self.token == "(" else [self.type()]
+
+    def function_type(self) -> t.FunctionType:
+        inputs = self.bracketed("()", self.type)
+        self.expect("->")
+        return t.FunctionType(tuple(inputs), tuple(self.result_types()))
+
+    def _uncached_type(self) -> Type:
+        token = self.token
+        if token == "(":
+            return self.function_type()
+        if self.at("!"):
+            return self._dialect_type()
+        if match := _INTEGER_TYPE.fullmatch(token):
+            if not 1 <= int(match[2]) <= _WIDEST_INTEGER:
+                raise self.error(f"an integer must have 1 to {_WIDEST_INTEGER} bits")
+            self.advance()
+            return t.IntegerType(int(match[2]), match[1])
+        if _OTHER_FLOAT.fullmatch(token):
+            raise self.error(f"type '{token}' is not supported; use f16, bf16, f32 or f64")
+        if token not in _TYPE_KEYWORDS:
+            if near := suggestion(token, [*_NAMED_TYPES, *_TYPE_KEYWORDS]):
+                raise self.error(f"unknown type '{token}'{near}")
+            raise self.unexpected("a type")
+        start = self.start
+        self.expect(token, "<")
+        type = t.ComplexType(self.type()) if token == "complex" else self._shaped_type(token, start)
+        self.expect(">")
+        return type
+
+    def _shaped_type(self, kind: str, start: int) -> Type:
+        if self.token == "*" and kind == "memref":
+            if not self.text.startswith("x", self.end):
+                raise self.error("expected 'x' after '*'")
+            self.seek(self.end + 1)
+            element = self.type()
+            return t.UnrankedMemRefType(element, self._space() if self.accept(",") else None)
+        shape: list[t.Extent] = []
+        offset = self.start
+        while match := _DIMENSION.match(self.text, offset):
+            shape.append(None if match[1] == "?" else int(match[1]))
+            offset = match.end()
+        self.seek(offset)
+        if (t.product([size or 1 for size in shape]) or 0) >= 2**63:
+            raise self.error("this shape has more elements than an index can count", start)
+        if self.token == "[":
+            raise self.error("scalable vectors are not supported")
+        element = self.type()
+        if kind == "tensor":
+            return t.TensorType(tuple(shape), element)
+        if kind == "memref":
+            return self._memref(tuple(shape), element, start)
+        if not all(shape):
+            raise self.error("a vector needs static, positive sizes", start)
+        if not t.is_number(element) and not str(element).startswith("!"):
+            raise self.error(f"a vector cannot hold {element}", start)
+        return t.VectorType(tuple(size for size in shape if size), element)
+
+    def _memref(self, shape: tuple[t.Extent, ...], element: Type, start: int) -> Type:
+        if isinstance(element, t.FunctionType | t.TensorType | t.NoneType):
+            raise self.error(f"a memref cannot hold {element}", start)
+        space = self._space() if self.accept(",") else None
+        if not isinstance(space, t.StridedLayout | AffineMap):
+            return t.MemRefType(shape, element, None, space)
+        rank = space.dims if isinstance(space, AffineMap) else len(space.strides)
+        if rank != len(shape):
+            raise self.error(f"a layout of rank {rank} on a memref of rank {len(shape)}", start)
+        layout = None if isinstance(space, AffineMap) and space.is_identity else space
+        return t.MemRefType(shape, element, layout, self._space() if self.accept(",") else None)
+
+    def _space(self) -> Attribute | None:
+        space = self.attribute()
+        return None if isinstance(space, a.IntegerAttr) and space.value == 0 else space
+
+    def _dialect_type(self) -> Type:
+        start = self.start
+        if self._at_alias:
+            type = self._alias()
+            assert isinstance(type, Type)
+            return type
+        name = self.advance()[1:]
+        is_loaded = REGISTRY.load(name.partition(".")[0])
+        if name in TYPE_PARSERS:
+            return TYPE_PARSERS[name](self)
+        if is_loaded:
+            near = suggestion(name, TYPE_PARSERS, "!")
+            raise self.error(f"type '!{name}' is unknown or not supported{near}", start)
+        return t.DialectType(name, self._body())
+
+    # Attributes
+
+    def attribute(self) -> Attribute:
+        with self.nested():
+            return self._attribute()
+
+    def _attribute(self) -> Attribute:
+        token = self.token
+        if self.at_number:
+            literal = parse_literal(self)
+            default = t.f64 if isinstance(literal.value, float) else t.i64
+            type = self.type() if self.accept(":") else default
+            return a.from_pattern(pattern_of(self, literal, type), type)
+        if self.at_string:
+            return a.StringAttr(self.string())
+        if self.at("@"):
+            return a.SymbolRefAttr(self.symbol_path())
+        if self.at("#"):
+            return self._alias() if self._at_alias else self._dialect_attribute()
+        if token == "[":
+            return a.ArrayAttr(tuple(self.bracketed("[]", self.attribute)))
+        if token == "{":
+            return a.DictAttr.of(self.dictionary())
+        if token in ("true", "false"):
+            return a.IntegerAttr(int(self.advance() == "true"), t.i1)
+        if token == "loc":
+            return a.LocationAttr(self.origin())
+        if self.accept("unit"):
+            return a.UNIT
+        if self.accept("dense"):
+            return parse_dense(self, self.type)
+        if token in ("array", "affine_map", "strided"):
+            self.expect(token, "<")
+            read = {"array": self._dense_array, "strided": self._strided}.get(token)
+            attribute = read() if read else parse_affine_map(self)
+            self.expect(">")
+            return attribute
+        if token in ("dense_resource", "sparse", "affine_set", "distinct"):
+            raise self.error(f"'{token}' attributes are not supported")
+        if not self.at_type:
+            raise self.unexpected("an attribute")
+        return self.type()
+
+    def symbol_path(self) -> tuple[str, ...]:
+        path = [self.symbol()]
+        while self.accept("::"):
+            path.append(self.symbol())
+        return tuple(path)
+
+    def dictionary(self, brackets: str = "{}") -> dict[str, Attribute]:
+        entries: dict[str, Attribute] = {}
+
+        def entry() -> None:
+            start = self.start
+            name = self.string() if self.at_string else self.keyword("an attribute name")
+            if name in entries:
+                raise self.error(f"attribute '{name}' is given twice", start)
+            entries[name] = self.attribute() if self.accept("=") else a.UNIT
+
+        self.bracketed(brackets, entry)
+        return entries
+
+    def _dense_array(self) -> Attribute:
+        type = self.type()
+        literals = self.separated(lambda: parse_literal(self)) if self.accept(":") else []
+        return a.DenseArrayAttr(type, tuple(pattern_of(self, each, type) for each in literals))
+
+    def _strided(self) -> Attribute:
+        def extent() -> t.Extent:
+            return None if self.accept("?") else self.int64()
+
+        strides = tuple(self.bracketed("[]", extent))
+        if not self.accept(","):
+            return t.StridedLayout(strides)
+        self.expect("offset", ":")
+        return t.StridedLayout(strides, extent())
+
+    def _dialect_attribute(self) -> Attribute:
+        name = self.advance()[1:]
+        REGISTRY.load(name.partition(".")[0])
+        if name in ATTRIBUTE_PARSERS:
+            return ATTRIBUTE_PARSERS[name](self)
+        return a.DialectAttr(name, self._body())
+
+    @property
+    def _at_alias(self) -> bool:
+        return "." not in self.token and not self.text.startswith("<", self.end)
+
+    def _alias(self) -> Attribute:
+        if self.token not in self.aliases:
+            raise self.error(
+                f"undefined alias '{self.token}'{suggestion(self.token, self.aliases)}"
+            )
+        return self.aliases[self.advance()]
+
+    def _body(self) -> str | None:
+        """The text between the angle brackets that touch the name before them, if any do."""
+        if self.token != "<" or self.start != self.previous_end:
+            return None
+        start = self.start
+        return self._bounded(self.verbatim(lambda name: str(self.aliases.get(name, name))), start)
+
+    def _bounded(self, text: str, offset: int) -> str:
+        if len(text) > _LONGEST_EXPANSION + len(self.text):
+            raise self.error("aliases expand to too much text here", offset)
+        return text
+
+    # Locations
+
+    def origin(self) -> Origin:
+        self.expect("loc", "(")
+        origin = self._origin()
+        self.expect(")")
+        return origin
+
+    def _origin(self) -> Origin:
+        start = self.start
+        with self.nested():
+            if self.accept("unknown"):
+                return UNKNOWN_ORIGIN
+            if self.at("#"):
+                alias = self._alias()
+                if not isinstance(alias, a.LocationAttr):
+                    raise self.error("this alias is not a location", start)
+                return alias.origin
+            if self.accept("callsite"):
+                self.expect("(")
+                callee = self._origin()
+                self.expect("at")
+                text = f"callsite({callee.text} at {self._origin().text})"
+                self.expect(")")
+                return callee._replace(text=self._bounded(text, start))
+            if self.accept("fused"):
+                metadata = "".join(f"<{each}>" for each in self._fused_metadata())
+                parts = self.bracketed("[]", self._origin)
+                text = f"fused{metadata}[{', '.join(part.text for part in parts)}]"
+                first = next((part for part in parts if part.position), UNKNOWN_ORIGIN)
+                return first._replace(text=self._bounded(text, start))
+            return self._named_origin()
+
+    def _fused_metadata(self) -> list[Attribute]:
+        return self.bracketed("<>", self.attribute) if self.token == "<" else []
+
+    def _named_origin(self) -> Origin:
+        if not self.at_string:
+            raise self.unexpected("a location")
+        start = self.start
+        name = self.string()
+        if self.accept("("):
+            inner = self._origin()
+            self.expect(")")
+            return Origin(f"{quoted(name)}({inner.text})", inner.position, name)
+        if not self.accept(":"):
+            return Origin(quoted(name), None, name)
+        position = Position(name, self.int64(), self.int64() if self.accept(":") else 0)
+        if self.accept("to"):
+            if self.token != ":":
+                self.int64()
+            self.expect(":")
+            self.int64()
+        return Origin(self.text[start : self.previous_end], position)

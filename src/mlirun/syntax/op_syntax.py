@@ -1,0 +1,68 @@
+"""How each op is written, and what a parser gathers before it makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from mlirun.ir.base import Attribute, Type
+from mlirun.ir.core import Block, Operation, Region
+from mlirun.ir.definition import OpDefinition
+from mlirun.syntax.properties import Property
+
+if TYPE_CHECKING:
+    from mlirun.syntax.parser import Parser
+    from mlirun.syntax.printer import Printer
+
+SEGMENTS = "operandSegmentSizes"
+
+
+class Name(NamedTuple):
+    """A value's name where it stands in the text."""
+
+    text: str
+    offset: int
+
+
+Argument: TypeAlias = tuple[Name, Type]
+
+
+class Draft:
+    """An op being parsed. Operands and types are kept by the name of their group."""
+
+    __slots__ = (
+        "arguments", "attrs", "operands", "props", "regions", "results", "successors", "syntax",
+        "types",
+    )  # fmt: skip
+
+    def __init__(self, syntax: OpSyntax) -> None:
+        self.syntax = syntax
+        self.operands: dict[str, list[Name]] = {}
+        self.types: dict[str, list[Type]] = {}
+        self.results: list[Type] | None = None  # All result types, if they are written together.
+        self.props: dict[str, Any] = {}
+        self.attrs: dict[str, Attribute] = {}
+        self.arguments: Sequence[Argument] = ()  # Named in a header, for the region that follows.
+        self.regions: list[Region] = []
+        self.successors: list[Block] = []
+
+
+Read: TypeAlias = Callable[["Parser", Draft], None]
+Write: TypeAlias = Callable[["Printer", Operation], None]
+
+
+@dataclass(eq=False, slots=True)
+class OpSyntax:
+    definition: OpDefinition
+    properties: dict[str, Property]
+    required: tuple[str, ...]
+    implicit_terminator: bool
+    # Gives the custom form's reader and writer. Ops without one have only the generic form.
+    compile: Callable[[], tuple[Read, Write]] | None
+
+
+SYNTAX: dict[str, OpSyntax] = {}
+
+# Spellings that upstream has dropped: each parses its own text and drafts today's op.
+RETIRED_SPELLINGS: dict[str, Callable[[Parser], Draft]] = {}

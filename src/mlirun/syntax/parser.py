@@ -1,0 +1,404 @@
+"""Parsing operations, regions and whole files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from mlirun.ir.attributes import LocationAttr
+from mlirun.ir.base import Attribute, Type
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.definition import REGISTRY
+from mlirun.ir.diagnostics import CompileError, Error, count, suggestion
+from mlirun.ir.location import Location, Source
+from mlirun.ir.signature import fits, group_sizes
+from mlirun.ir.types import NoneType, index
+from mlirun.syntax.attribute_parser import AttributeParser
+from mlirun.syntax.lexer import END
+from mlirun.syntax.op_syntax import (
+    RETIRED_SPELLINGS,
+    SEGMENTS,
+    SYNTAX,
+    Argument,
+    Draft,
+    Name,
+)
+from mlirun.syntax.properties import I32S
+
+_UNKNOWN_TYPE = NoneType()
+_RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
+
+
+def parse_module(source: Source) -> Operation:
+    """The file's `builtin.module`, or a new one around its top-level ops. It is not verified."""
+    return Parser(source).file()
+
+
+class _Scope:
+    """The names of one region."""
+
+    def __init__(self) -> None:
+        self.values: list[str] = []
+        self.blocks: dict[str, Block] = {}
+        self.unplaced: dict[str, int] = {}  # Where each block not yet defined was first named.
+
+
+class Parser(AttributeParser):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._values: dict[str, tuple[Sequence[Value], int]] = {}
+        self._forward: dict[str, dict[int, tuple[Value, Name]]] = {}
+        self._scopes = [_Scope()]
+        self._annotations: list[tuple[Operation, int]] = []
+        self._current = Block()
+
+    def file(self) -> Operation:
+        block = Block()
+        while self.token != END:
+            if self.at("#") or self.at("!"):
+                self._define_alias()
+            elif self.text.startswith("{-#", self.start):
+                raise self.error("resource sections are not supported")
+            else:
+                self.operation(block)
+        self._close_scope(isolated=True)
+        for op, offset in self._annotations:  # Read last, since their aliases may end the file.
+            self.seek(offset)
+            op.loc = op.loc._replace(origin=self.origin())
+        if block.first and block.first is block.last and block.first.name == "builtin.module":
+            module = block.first
+        else:
+            builder = Builder(Location(self.source, 0), Block())
+            module = builder.op("builtin.module", regions=[Region([block])])
+        module.detach()
+        return module
+
+    def _define_alias(self) -> None:
+        if self.token in self.aliases:
+            raise self.error(f"redefinition of alias '{self.token}'")
+        name = self.advance()
+        self.expect("=")
+        value = LocationAttr(self.origin()) if self.token == "loc" else None
+        self.aliases[name] = value or (self.type() if name[0] == "!" else self.attribute())
+        if name[0] == "!" and value:
+            raise self.error(f"'{name}' must name a type", self.previous_end)
+
+    # Values
+
+    def name(self) -> Name:
+        if not self.at("%"):
+            raise self.unexpected("a value such as '%x'")
+        name = Name(self.token, self.start)
+        self.advance()
+        return name
+
+    def names(self) -> list[Name]:
+        """A comma-separated list of values, maybe empty."""
+        return self.separated(self.name) if self.at("%") else []
+
+    def argument(self) -> Argument:
+        name = self.name()
+        self.expect(":")
+        return name, self.type()
+
+    @property
+    def at_results(self) -> bool:
+        """Whether the values at hand are the next op's results rather than this op's operands."""
+        return _RESULTS.match(self.text, self.start) is not None
+
+    def as_index(self, name: Name, type: Type) -> Name:
+        """Name an integer as an index, casting it in front of the op being parsed if need be."""
+        if type is index:
+            return name
+        builder = Builder(Location(self.source, name.offset), self._current)
+        cast = Name(f"%index at {name.offset}", name.offset)
+        self._define(cast, [builder("arith.index_cast", self._use(name, type), to=index)])
+        return cast
+
+    def skip_location(self) -> None:
+        """Arguments keep no location of their own."""
+        if self.accept("loc"):
+            self.verbatim()
+
+    def _define(self, name: Name, values: Sequence[Value]) -> None:
+        if name.text in self._values:
+            error = self.error(f"redefinition of value '{name.text}'", name.offset)
+            earlier = Location(self.source, self._values[name.text][1])
+            raise error.note("first defined here", earlier)
+        self._values[name.text] = values, name.offset
+        self._scopes[-1].values.append(name.text)
+        for placeholder, use in self._forward.pop(name.text, {}).values():
+            known = None if placeholder.type is _UNKNOWN_TYPE else placeholder.type
+            placeholder.replace_uses(self._use(use, known))
+
+    def _use(self, name: Name, type: Type | None) -> Value:
+        stem, _, suffix = name.text.partition("#")
+        position = int(suffix[:9] or 0)
+        if stem in self._values:
+            values, defined_at = self._values[stem]
+            if position >= len(values):
+                raise self.error(f"'{stem}' has only {count(len(values), 'result')}", name.offset)
+            value, note = values[position], "defined here"
+        else:
+            placeholder = Value(type or _UNKNOWN_TYPE), name
+            value, first = self._forward.setdefault(stem, {}).setdefault(position, placeholder)
+            defined_at, note = first.offset, "first used here"
+            if value.type is _UNKNOWN_TYPE and type:
+                value.type = type
+        if type is not None and value.type is not type:
+            message = f"'{name.text}' has type {value.type}, but is used here as {type}"
+            raise self.error(message, name.offset).note(note, Location(self.source, defined_at))
+        return value
+
+    # Regions
+
+    def successor(self) -> Block:
+        if not self.at("^"):
+            raise self.unexpected("a block name such as '^next'")
+        scope = self._scopes[-1]
+        if self.token not in scope.blocks:
+            scope.blocks[self.token] = Block()
+            scope.unplaced[self.token] = self.start
+        return scope.blocks[self.advance()]
+
+    def region(self, draft: Draft, arguments: Sequence[Argument] = ()) -> Region:
+        """Parse a region onto `draft`; `arguments` are its entry block's, if the op names them."""
+        region = self._region(draft, arguments)
+        definition = draft.syntax.definition
+        if not region.blocks and (definition.traits & {"single_block"}):
+            region.insert([Block()])
+        if draft.syntax.implicit_terminator and definition.ends_with:
+            block = region.blocks[-1]
+            if block.last is None or not block.last.has("terminator"):
+                closing_brace = Location(self.source, self.previous_end - 1)
+                Builder(closing_brace, block).op(definition.ends_with)
+        return region
+
+    def _region(self, draft: Draft, arguments: Sequence[Argument] = ()) -> Region:
+        self.expect("{")
+        region = Region()
+        self._scopes.append(_Scope())
+        with self.nested():
+            if arguments or (self.token != "}" and not self.at("^")):
+                if self.at("^"):
+                    raise self.error("the entry block has its arguments from the op, and no label")
+                self._block(region, Block(), arguments)
+            while self.at("^"):
+                self._labelled_block(region)
+        self._close_scope("isolated" in draft.syntax.definition.traits)
+        self.expect("}")
+        draft.regions.append(region)
+        return region
+
+    def _labelled_block(self, region: Region) -> None:
+        label, start = self.token, self.start
+        block = self.successor()
+        if self._scopes[-1].unplaced.pop(label, None) is None:
+            raise self.error(f"redefinition of block '{label}'", start)
+
+        def argument() -> Argument:
+            found = self.argument()
+            self.skip_location()
+            return found
+
+        arguments = self.bracketed("()", argument) if self.token == "(" else []
+        self.expect(":")
+        self._block(region, block, arguments)
+
+    def _block(self, region: Region, block: Block, arguments: Sequence[Argument]) -> None:
+        region.insert([block])
+        for name, type in arguments:
+            self._define(name, [block.add_argument(type)])
+        while self.token != "}" and not self.at("^"):
+            if self.token == END:
+                raise self.unexpected("'}'")
+            self.operation(block)
+
+    def _close_scope(self, isolated: bool) -> None:
+        scope = self._scopes.pop()
+        for label, offset in scope.unplaced.items():
+            near = suggestion(label, scope.blocks.keys() - scope.unplaced.keys())
+            raise self.error(f"use of undefined block '{label}'{near}", offset)
+        if isolated:
+            for stem, uses in self._forward.items():
+                _, name = next(iter(uses.values()))
+                message = f"use of undefined value '{stem}'{suggestion(stem, self._values)}"
+                raise self.error(message, name.offset)
+        for stem in scope.values:
+            del self._values[stem]
+
+    # Operations
+
+    def operation(self, block: Block) -> None:
+        self._current = block
+        names = self.separated(self._result_name) if self.at("%") else []
+        if names:
+            self.expect("=")
+        start = self.start
+        if self.at_string:
+            draft = self._draft(self.string(), start)
+            self._generic(draft)
+        elif self.at_keyword:
+            draft = self._custom(self.advance(), start)
+        else:
+            raise self.unexpected("an operation", stay=True)
+        op = block.insert(self._finish(draft, Location(self.source, start)))
+        if self.token == "loc":
+            self._annotations.append((op, self.start))
+            self.skip_location()
+        if names and sum(size for _, size in names) != len(op.results):
+            bound = count(sum(size for _, size in names), "name")
+            raise op.error(f"has {count(len(op.results), 'result')}, but is given {bound}")
+        position = 0
+        for name, size in names:
+            self._define(name, op.results[position : position + size])
+            position += size
+
+    def _result_name(self) -> tuple[Name, int]:
+        return self.name(), self.int64() if self.accept(":") else 1
+
+    def _draft(self, name: str, offset: int) -> Draft:
+        if name not in SYNTAX and not REGISTRY.find(name):
+            raise self._unknown_op(name, offset)
+        return Draft(SYNTAX[name])
+
+    def _unknown_op(self, name: str, offset: int) -> Error:
+        dialect, dot, rest = name.partition(".")
+        if dialect in REGISTRY.loaders and dot:
+            known = [each for each in SYNTAX if each.startswith(dialect + ".")]
+            near = suggestion(rest, (each[len(dialect) + 1 :] for each in known), dialect + ".")
+            return self.error(f"op '{name}' is unknown or not supported{near}", offset)
+        for each in REGISTRY.loaders:
+            REGISTRY.load(each)
+        if not dot:
+            known = [each for each in SYNTAX if each.partition(".")[2] == name]
+            near = (
+                f"; did you mean '{known[0]}'?" if known else suggestion(name, ["return", *SYNTAX])
+            )
+            return self.error(f"unknown op '{name}'{near}", offset)
+        if suggestion(dialect, REGISTRY.loaders) and (near := suggestion(name, SYNTAX)):
+            return self.error(f"unknown op '{name}'{near}", offset)
+        return self.error(f"op '{name}' is not supported: there is no '{dialect}' dialect", offset)
+
+    def _custom(self, name: str, offset: int) -> Draft:
+        if "." not in name:
+            name = next(
+                (f"{d}.{name}" for d in ("builtin", "func") if REGISTRY.find(f"{d}.{name}")), name
+            )
+        if name not in SYNTAX and not REGISTRY.find(name) and name in RETIRED_SPELLINGS:
+            return RETIRED_SPELLINGS[name](self)
+        draft = self._draft(name, offset)
+        if draft.syntax.compile is None:
+            raise self.error(f"'{name}' has only the generic form: \"{name}\"(...)", offset)
+        draft.syntax.compile()[0](self, draft)
+        return draft
+
+    def _generic(self, draft: Draft) -> None:
+        start = self.start
+        names = self.bracketed("()", self.name)
+        if self.token == "[":
+            draft.successors = self.bracketed("[]", self.successor)
+        if self.accept("<"):
+            self.attributes(draft)
+            self.expect(">")
+        if self.token == "(":
+            self.bracketed("()", lambda: self._region(draft))
+        self.attributes(draft)
+        self.expect(":")
+        slots = draft.syntax.definition.operands
+        segments = draft.attrs.pop(SEGMENTS, None)
+        sizes = I32S.decode(segments) if segments else group_sizes(slots, len(names))
+        if sizes is None or sum(sizes) != len(names) or not fits(slots, sizes):
+            wanted = ", ".join(slot.name + slot.arity for slot in slots) or "no operands"
+            hint = f" and {SEGMENTS} to match" if draft.syntax.definition.variadics > 1 else ""
+            raise self.error(f"'{draft.syntax.definition.name}' takes {wanted}{hint}", start)
+        remaining = iter(names)
+        for slot, size in zip(slots, sizes, strict=True):
+            draft.operands[slot.name] = [next(remaining) for _ in range(size)]
+        self.signature(draft)
+
+    def signature(self, draft: Draft) -> None:
+        """`(operand types) -> result types`"""
+        start = self.start
+        type = self.function_type()
+        self.spread_types(draft, type.inputs, start)
+        draft.results = list(type.results)
+
+    def spread_types(self, draft: Draft, types: Sequence[Type], offset: int) -> None:
+        """Give each operand its entry of one list of types."""
+        total = sum(map(len, draft.operands.values()))
+        if total != len(types):
+            raise self.error(f"{count(len(types), 'type')} for {count(total, 'operand')}", offset)
+        remaining = iter(types)
+        for slot in draft.syntax.definition.operands:
+            draft.types[slot.name] = [next(remaining) for _ in draft.operands.get(slot.name, ())]
+
+    def attributes(self, draft: Draft, keyword: bool = False) -> None:
+        """An optional dictionary, behind the word `attributes` if `keyword`."""
+        if self.accept("attributes") if keyword else self.token == "{":
+            start = self.start
+            self.add_attributes(draft, self.dictionary(), start)
+
+    def add_attributes(self, draft: Draft, entries: Mapping[str, Attribute], offset: int) -> None:
+        for name, attribute in entries.items():
+            kind = draft.syntax.properties.get(name)
+            if kind is None:
+                draft.attrs[name] = attribute
+            elif (value := kind.decode(attribute)) is not None:
+                draft.props[name] = value
+            else:
+                raise self.error(f"attribute '{name}' must be {kind.description}", offset)
+
+    def _finish(self, draft: Draft, loc: Location) -> Operation:
+        """Infer the types that the text leaves out, look up the operands, and make the op."""
+        definition = draft.syntax.definition
+        types = draft.types
+        for name in draft.syntax.required:
+            if name not in draft.props:
+                raise CompileError(f"'{definition.name}' needs attribute '{name}'", loc)
+        bindings: dict[str, Type] = {}
+        for slot in definition.operands + definition.results:
+            if given := types.get(slot.name):
+                slot.bind(given[0], bindings)
+        operands: list[Value] = []
+        sizes = []
+        for slot in definition.operands:
+            names = draft.operands.get(slot.name, ())
+            sizes.append(len(names))
+            given = types.get(slot.name)
+            if given is None:
+                expected = slot.expected(bindings)
+                operands += [self._use(name, expected) for name in names]
+            elif len(given) == len(names):
+                operands += map(self._use, names, given)
+            else:
+                mismatch = f"{count(len(given), 'type')} for {count(len(names), 'operand')}"
+                raise CompileError(f"'{definition.name}' lists {mismatch}", loc)
+        results = draft.results
+        if results is None:
+            results = self._result_types(draft, operands, bindings, loc)
+        draft.attrs.pop(SEGMENTS, None)
+        segments = tuple(sizes) if definition.variadics else None
+        return Operation(
+            definition, loc, operands, segments, results, draft.props, draft.attrs,
+            draft.regions or (), draft.successors or (),
+        )  # fmt: skip
+
+    def _result_types(
+        self, draft: Draft, operands: list[Value], bindings: dict[str, Type], loc: Location
+    ) -> list[Type]:
+        definition = draft.syntax.definition
+        results: list[Type] = []
+        for slot in definition.results:
+            if slot.name in draft.types:
+                results += draft.types[slot.name]
+            elif definition.infer:
+                try:
+                    return list(definition.infer(operands, draft.props))
+                except ValueError as error:
+                    raise CompileError(f"'{definition.name}' {error}", loc) from None
+            elif not slot.arity:
+                # With no type here, an operand is of the wrong class, which the verifier reports.
+                results.append(slot.expected(bindings) or _UNKNOWN_TYPE)
+        return results

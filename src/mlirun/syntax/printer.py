@@ -1,0 +1,172 @@
+"""Printing operations in custom or generic form."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from mlirun.ir.attributes import DictAttr
+from mlirun.ir.base import Attribute, joined, quoted
+from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.types import FunctionType
+from mlirun.syntax.op_syntax import SEGMENTS, SYNTAX
+from mlirun.syntax.properties import I32S
+
+_SHORT_NAMES = {"func.return": "return", "func.call": "call"}
+
+
+def print_module(module: Operation, *, generic: bool = False, locations: bool = False) -> str:
+    printer = Printer(generic, locations)
+    printer.operation(module)
+    return "".join(printer.parts) + "\n"
+
+
+def _starts_its_own_count(op: Operation) -> bool:
+    return op.has("isolated") and (op.parent is None or op.parent.has("symbol_table"))
+
+
+class Printer:
+    def __init__(self, generic: bool, locations: bool) -> None:
+        self.parts: list[str] = []
+        self._generic, self._locations = generic, locations
+        self._indent = 0
+        self._glued = True
+        self._names: dict[Value | Block, str] = {}
+
+    # Words
+
+    def write(self, text: str) -> None:
+        """Add text, after a space unless the punctuation on either side forbids one."""
+        if not text:
+            return
+        if not self._glued and text[0] not in ",)]>":
+            self.parts.append(" ")
+        self.parts.append(text)
+        self._glued = text[-1] in "([<"
+
+    def glue(self) -> None:
+        self._glued = True
+
+    def newline(self, extra_indent: int = 0) -> None:
+        self.parts.append("\n" + "  " * (self._indent + extra_indent))
+        self._glued = True
+
+    def name(self, named: Value | Block) -> str:
+        return self._names.get(named, "%<<unknown>>")
+
+    def names(self, values: Iterable[Value]) -> str:
+        return ", ".join([self.name(value) for value in values])
+
+    def typed_name(self, value: Value) -> str:
+        return f"{self.name(value)}: {value.type}"
+
+    def successor(self, block: Block, values: Sequence[Value]) -> str:
+        passed = f"({self.names(values)} : {joined(types_of(values))})" if values else ""
+        return self.name(block) + passed
+
+    def signature(self, op: Operation) -> None:
+        self.write(str(FunctionType(types_of(op.operands), types_of(op.results))))
+
+    def attributes(self, op: Operation, shown: Collection[str] = (), keyword: bool = False) -> None:
+        """The attributes and properties that the custom form has not `shown` elsewhere."""
+        kinds = SYNTAX[op.name].properties
+        entries = {name: value for name, value in op.attrs.items() if name not in shown}
+        for name, value in op.props.items():
+            if name not in shown and value is not None and value != kinds[name].default:
+                entries[name] = kinds[name].encode(value)
+        if entries:
+            self.write(("attributes " if keyword else "") + str(DictAttr.of(entries)))
+
+    # Structure
+
+    def operation(self, op: Operation) -> None:
+        if _starts_its_own_count(op):
+            self._number(op)
+        if op.results:
+            name = self.name(op.result).removesuffix("#0")
+            self.write(f"{name}:{len(op.results)} =" if len(op.results) > 1 else f"{name} =")
+        compile = SYNTAX[op.name].compile
+        if self._generic or compile is None:
+            self._generic_form(op)
+        else:
+            self.write(self._spelling(op))
+            compile()[1](self, op)
+        if self._locations:
+            position = op.loc.written_at
+            written = f"{quoted(position.file)}:{position.line}:{position.column}"
+            self.write(f"loc({op.loc.origin.text if op.loc.origin else written})")
+
+    @staticmethod
+    def _spelling(op: Operation) -> str:
+        if op.name in _SHORT_NAMES and op.parent and op.parent.name == "func.func":
+            return _SHORT_NAMES[op.name]
+        return "module" if op.name == "builtin.module" else op.name
+
+    def _generic_form(self, op: Operation) -> None:
+        self.write(f"{quoted(op.name)}({self.names(op.operands)})")
+        if op.successors:
+            self.glue()
+            self.write(f"[{joined(map(self.name, op.successors))}]")
+        properties: dict[str, Attribute] = {}
+        for name, kind in SYNTAX[op.name].properties.items():
+            value = op[name]
+            if value is not None and (value is not False or kind.default is not False):
+                properties[name] = kind.encode(value)
+        if op.segments is not None and op.definition.variadics > 1:
+            properties[SEGMENTS] = I32S.encode(op.segments)
+        if properties:
+            self.write(f"<{DictAttr.of(properties)}>")
+        for position, region in enumerate(op.regions):
+            self.write("," if position else "(")
+            self.region(region)
+        if op.regions:
+            self.write(")")
+        if op.attrs:
+            self.write(str(DictAttr.of(op.attrs)))
+        self.write(":")
+        self.signature(op)
+
+    def region(self, region: Region, entry_arguments: bool = True) -> None:
+        """Leave `entry_arguments` out if the op's own syntax has named them."""
+        assert region.op is not None
+        implicit = SYNTAX[region.op.name].implicit_terminator and not self._generic
+        self.write("{")
+        for position, block in enumerate(region.blocks):
+            is_empty = self._generic and block.first is None
+            if position or is_empty or (entry_arguments and block.args):
+                arguments = f"({joined(map(self.typed_name, block.args))})" if block.args else ""
+                self.newline()
+                self.write(f"{self.name(block)}{arguments}:")
+            self._indent += 1
+            for op in block.ops():
+                if not (implicit and op.has("terminator") and not op.operands and not op.attrs):
+                    self.newline()
+                    self.operation(op)
+            self._indent -= 1
+        self.newline()
+        self.write("}")
+
+    def _number(self, root: Operation) -> None:
+        """Name the values and blocks inside a module or function."""
+        results = arguments = 0
+        pending: list[Operation | Block] = []
+
+        def enter(op: Operation) -> None:
+            for region in reversed(op.regions):
+                self._names.update((block, f"^bb{at}") for at, block in enumerate(region.blocks))
+                pending.extend(reversed(region.blocks))
+
+        enter(root)
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Block):
+                is_entry = item.region is not None and item is item.region.blocks[0]
+                for argument in item.args:
+                    self._names[argument] = f"%arg{arguments}" if is_entry else f"%{results}"
+                    arguments, results = arguments + is_entry, results + (not is_entry)
+                pending += reversed(item.ops())
+                continue
+            for position, result in enumerate(item.results):
+                self._names[result] = f"%{results}" + (f"#{position}" if item.results[1:] else "")
+            results += bool(item.results)
+            if item.regions and not _starts_its_own_count(item):
+                enter(item)
