@@ -1,0 +1,253 @@
+"""What a SPIR-V compiler and a runtime tell each other. `docs/spirv.md` gives the layouts."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from mlirun.dialects.spirv import grammar
+from mlirun.ir.diagnostics import RunError
+
+# Specialisation constants of the general layout, all of 32 bits.
+BLOCK_SIZE_IDS = (0, 1, 2)
+SHARED_WORDS_ID = 3
+
+# Byte offsets in its push constants.
+BASE_BLOCK_OFFSET = 0
+GRID_SIZE_OFFSET = 12
+ARGUMENTS_OFFSET = 24
+
+_LAYOUT_NAME = re.compile(r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A device, as far as it shapes the code. Its `repr` is stable, to serve in a cache key."""
+
+    version: grammar.Version = (1, 5)  # The newest SPIR-V that it takes.
+    capabilities: tuple[str, ...] = ()  # The optional ones that it has, by their SPIR-V names.
+    subgroup_size: int = 32
+    max_push_constants: int = 128  # In bytes, as is the next.
+    max_shared_memory: int = 32768
+    loop_limit: int | None = None  # Iterations after which the driver silently ends all loops.
+    fuses_fma: bool = True  # Whether its fma instruction rounds only once.
+
+
+class Field(NamedTuple):
+    """The `width` bytes that `params[slot]` points at belong at `offset`."""
+
+    slot: int
+    offset: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a kernel in the general layout finds its arguments."""
+
+    slots: int  # How many the launch passes. Those that the kernel ignores have no field.
+    fields: tuple[Field, ...]
+    is_buffered: bool  # Whether offsets are in a buffer rather than in the push constants.
+
+    @property
+    def size(self) -> int:
+        """The bytes up to the end of the last field, in whole words."""
+        end = max((field.offset + field.width for field in self.fields), default=0)
+        return (end + 3) & ~3
+
+    @property
+    def push_constant_size(self) -> int:
+        return ARGUMENTS_OFFSET + 8 if self.is_buffered else max(ARGUMENTS_OFFSET, self.size)
+
+    def name(self, kernel: str) -> str:
+        """The name of the push-constant variable, which is how a layout travels in SPIR-V."""
+        fields = "".join(".{}_{}_{}".format(*field) for field in self.fields)
+        return f"{kernel}.{'buffered' if self.is_buffered else 'pushed'}.{self.slots}{fields}"
+
+
+class Binding(NamedTuple):
+    set: int
+    binding: int
+    is_uniform: bool  # A uniform buffer rather than a storage buffer.
+
+
+class Parameter(NamedTuple):
+    """One parameter of a Kernel-flavour entry point. A "local" one points at shared memory."""
+
+    kind: Literal["scalar", "global", "local"]
+    width: int
+
+
+@dataclass(frozen=True)
+class EntryPoint:
+    name: str
+    model: str  # "GLCompute" or "Kernel".
+    local_size: tuple[int, ...] | None  # None if the launch chooses it.
+    bindings: tuple[Binding, ...]  # Those that it uses.
+    layout: Layout | None  # None unless it is in the general layout.
+    parameters: tuple[Parameter, ...]
+    shared_bytes: int  # Static shared memory.
+
+
+@dataclass(frozen=True)
+class Interface:
+    version: grammar.Version
+    capabilities: frozenset[str]
+    extensions: frozenset[str]
+    entry_points: dict[str, EntryPoint]
+
+    @property
+    def is_kernel_flavour(self) -> bool:
+        return "Kernel" in self.capabilities
+
+
+def is_spirv(data: bytes) -> bool:
+    return data[:4] == struct.pack("<I", grammar.MAGIC)
+
+
+def reflect(data: bytes) -> Interface:
+    """Raises RunError if the bytes are not SPIR-V. It does not validate the instructions."""
+    if not is_spirv(data) or len(data) < 20 or len(data) % 4:
+        raise RunError("the kernel binary is not SPIR-V: its header or its length is wrong")
+    words = struct.unpack(f"<{len(data) // 4}I", data)
+    try:
+        module = _Module(words)
+        return Interface(
+            (words[1] >> 16 & 255, words[1] >> 8 & 255),
+            frozenset(_named("Capability", each[0]) for each in module.all["Capability"]),
+            frozenset(_string(each) for each in module.all["Extension"]),
+            {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
+        )
+    except (LookupError, ValueError, RecursionError):
+        raise RunError(
+            "the kernel binary is not valid SPIR-V: it is cut short or damaged"
+        ) from None
+
+
+def _named(kind: str, number: int) -> str:
+    return grammar.by_number(kind).get(number, str(number))
+
+
+def _string(words: Sequence[int]) -> str:
+    data = struct.pack(f"<{len(words)}I", *words)
+    return data[: data.index(0)].decode("utf-8", "surrogateescape")
+
+
+def _instructions(words: Sequence[int]) -> Iterator[tuple[str, Sequence[int]]]:
+    names, at = grammar.by_number("Op"), 5
+    while at < len(words):
+        end = at + (words[at] >> 16)
+        if not at < end <= len(words):
+            raise ValueError("an instruction overruns the module")
+        yield names.get(words[at] & 0xFFFF, ""), words[at + 1 : end]
+        at = end
+
+
+# The operands through which an instruction reaches a variable or a function.
+_REFERENCES = {
+    **dict.fromkeys(("Store", "AtomicStore"), slice(0, 1)),
+    **dict.fromkeys(("CopyMemory", "CopyMemorySized"), slice(0, 2)),
+    **dict.fromkeys(("FunctionCall", "Select", "Phi"), slice(2, None)),
+}
+_FIRST_OPERAND_REFERS = re.compile(r"Load|Atomic.*|.*AccessChain|ArrayLength|CopyObject|Bitcast")
+
+
+class _Module:
+    def __init__(self, words: Sequence[int]) -> None:
+        self.all: dict[str, list[Sequence[int]]] = defaultdict(list)  # Outside functions.
+        self.types: dict[int, tuple[str, Sequence[int]]] = {}
+        self.function_types: dict[int, int] = {}
+        self.references: dict[int, set[int]] = {}
+        inside: set[int] | None = None
+        for name, operands in _instructions(words):
+            if name == "Function":
+                self.function_types[operands[1]] = operands[3]
+                inside = self.references[operands[1]] = set()
+            elif name == "FunctionEnd":
+                inside = None
+            elif inside is None:
+                self.all[name].append(operands)
+                if name.startswith("Type"):
+                    self.types[operands[0]] = name[4:], operands[1:]
+            elif name in _REFERENCES:
+                inside.update(operands[_REFERENCES[name]])
+            elif _FIRST_OPERAND_REFERS.fullmatch(name):
+                inside.add(operands[2])
+        if inside is not None or not self.all["MemoryModel"]:
+            raise ValueError("the module is incomplete")
+        self.constants = {each[1]: each[2] for each in self.all["Constant"]}
+        self.decorations = {
+            (each[0], _named("Decoration", each[1])): each[2:] for each in self.all["Decorate"]
+        }
+
+    def entry_point(self, operands: Sequence[int]) -> EntryPoint:
+        function, name = operands[1], _string(operands[2:])
+        used = self._reached(function)
+        variables = [each for each in self.all["Variable"] if each[1] in used]
+        bindings = [self._binding(v) for v in variables if (v[1], "Binding") in self.decorations]
+        shared = [v[0] for v in variables if _named("StorageClass", v[2]) == "Workgroup"]
+        layout = self._layout(name)
+        modes = [each[1:] for each in self.all["ExecutionMode"] if each[0] == function]
+        sizes = [tuple(m[1:]) for m in modes if _named("ExecutionMode", m[0]) == "LocalSize"]
+        return EntryPoint(
+            name,
+            _named("ExecutionModel", operands[0]),
+            sizes[0] if sizes and not layout else None,
+            tuple(sorted(set(bindings))),
+            layout,
+            tuple(map(self._parameter, self.types[self.function_types[function]][1][1:])),
+            sum(self._size(self.types[pointer][1][1]) for pointer in shared),
+        )
+
+    def _reached(self, function: int) -> set[int]:
+        found: set[int] = set()
+        pending = [function]
+        while pending:
+            fresh = self.references.get(pending.pop(), set()) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def _binding(self, variable: Sequence[int]) -> Binding:
+        pointer, id, storage = variable[:3]
+        is_legacy_storage = (self.types[pointer][1][1], "BufferBlock") in self.decorations
+        return Binding(
+            self.decorations.get((id, "DescriptorSet"), [0])[0],
+            self.decorations[id, "Binding"][0],
+            _named("StorageClass", storage) == "Uniform" and not is_legacy_storage,
+        )
+
+    def _layout(self, kernel: str) -> Layout | None:
+        for each in self.all["Name"]:
+            match = _LAYOUT_NAME.fullmatch(_string(each[1:]))
+            if match and match[1] == kernel:
+                texts = match[4].split(".")[1:]
+                fields = tuple(Field(*map(int, text.split("_"))) for text in texts)
+                if any(field.slot >= int(match[3]) for field in fields):
+                    raise ValueError("a field has no slot")
+                return Layout(int(match[3]), fields, match[2] == "buffered")
+        return None
+
+    def _parameter(self, type: int) -> Parameter:
+        kind, operands = self.types[type]
+        if kind != "Pointer":
+            return Parameter("scalar", self._size(type))
+        is_local = _named("StorageClass", operands[0]) == "Workgroup"
+        return Parameter("local" if is_local else "global", 8)
+
+    def _size(self, type: int) -> int:
+        """Without padding in structs; an array whose length is specialised counts as empty."""
+        kind, operands = self.types[type]
+        if kind in ("Int", "Float"):
+            return operands[0] // 8
+        if kind in ("Vector", "Matrix"):
+            return self._size(operands[0]) * (4 if operands[1] == 3 else operands[1])
+        if kind == "Array":
+            return self._size(operands[0]) * self.constants.get(operands[1], 0)
+        if kind == "Struct":
+            return sum(map(self._size, operands))
+        return 1 if kind == "Bool" else 8
