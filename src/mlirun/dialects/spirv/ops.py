@@ -1,0 +1,5 @@
+"""Importing this declares all of the dialect."""
+
+from mlirun.dialects.spirv import arithmetic, composites, control, groups, memory, structure
+
+__all__ = ["arithmetic", "composites", "control", "groups", "memory", "structure"]
