@@ -15,6 +15,7 @@ from mlirun.ir.diagnostics import RunError
 # Specialisation constants of the general layout, all of 32 bits.
 BLOCK_SIZE_IDS = (0, 1, 2)
 SHARED_WORDS_ID = 3
+THREAD_COUNT_ID = 4
 
 # Byte offsets in its push constants.
 BASE_BLOCK_OFFSET = 0
@@ -103,6 +104,12 @@ class Interface:
     @property
     def is_kernel_flavour(self) -> bool:
         return "Kernel" in self.capabilities
+
+
+def specialisation(block: Sequence[int], shared_bytes: int) -> tuple[int, ...]:
+    """The value of each specialisation constant of the general layout, by id."""
+    x, y, z = block
+    return (x, y, z, max(1, (shared_bytes + 3) // 4), x * y * z)
 
 
 def is_spirv(data: bytes) -> bool:

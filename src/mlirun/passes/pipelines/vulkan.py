@@ -1,0 +1,64 @@
+"""Pipelines for Vulkan: upstream's, and the steps that `mlirun run` adds for a known device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlirun.passes.base import Nested, Pipeline, Step
+from mlirun.passes.inline import InlineThreadHelpers
+from mlirun.passes.pipeline_text import make_step
+from mlirun.passes.to_spirv.general import (
+    GlobalsToArguments,
+    GuardKernels,
+    KernelsToSpirv,
+    target_for,
+)
+from mlirun.passes.to_spirv.target import Target
+from mlirun.targets.spirv.interface import Features
+
+
+@dataclass(frozen=True)
+class VulkanRunnerPipeline(Pipeline):
+    """Lower a program to the llvm dialect and SPIR-V binaries, with buffers at set 0."""
+
+    name = "test-vulkan-runner-pipeline"
+
+    spirv_webgpu_prepare: bool = False
+
+    def steps(self) -> Sequence[Step]:
+        finishing = ["spirv-lower-abi-attrs", "spirv-update-vce"]
+        finishing += ["spirv-webgpu-prepare"] * self.spirv_webgpu_prepare
+        return [
+            make_step("gpu-kernel-outlining"),
+            make_step("fold-memref-alias-ops"),
+            make_step(
+                "spirv-attach-target", "caps=Shader exts=SPV_KHR_storage_buffer_storage_class"
+            ),
+            make_step("test-convert-to-spirv", "convert-gpu-modules nest-in-gpu-module"),
+            Nested("gpu.module", [Nested("spirv.module", [make_step(name) for name in finishing])]),
+            make_step("gpu-module-to-binary"),
+            make_step("finalize-memref-to-llvm"),
+            Nested("func.func", [make_step("llvm-request-c-wrappers")]),
+            make_step("gpu-to-llvm", "use-bare-pointers-for-kernels intersperse-sizes-for-kernels"),
+            make_step("reconcile-unrealized-casts"),
+        ]
+
+
+def preparation_for(target: Target) -> list[Step]:
+    limit = target.device.loop_limit if target.device else None
+    return [
+        InlineThreadHelpers(everything=True),
+        GlobalsToArguments(),
+        GuardKernels(target.lanes, limit or 0),
+    ]
+
+
+def preparation(features: Features) -> list[Step]:
+    """For the top module, after outlining. They add assertions and kernel arguments."""
+    return preparation_for(target_for(features, is_kernel_flavour=False))
+
+
+def kernel_steps(features: Features) -> list[Step]:
+    """For each `gpu.module`, once its output is recorded; `gpu-module-to-binary` comes next."""
+    return [KernelsToSpirv(target_for(features, is_kernel_flavour=False))]

@@ -1,0 +1,180 @@
+"""The passes that `mlirun run` uses to compile any kernel for a known Vulkan or OpenCL device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu import launch
+from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.kernels import is_kernel
+from mlirun.dialects.spirv import grammar
+from mlirun.dialects.spirv.attributes import TargetEnv, Vce
+from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT, DictAttr
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.folding import known_integer
+from mlirun.ir.symbols import Symbols, name_of
+from mlirun.passes import emit
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.structurize import structurize
+from mlirun.passes.to_spirv.abi import lower_abi
+from mlirun.passes.to_spirv.lower import convert_module
+from mlirun.passes.to_spirv.passes import keep_only_signatures
+from mlirun.passes.to_spirv.target import Target
+from mlirun.targets.spirv.interface import Features
+
+_SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}
+_OPENCL_CAPABILITIES = ("Kernel", "Addresses", "Int8", "Int16", "Int64", "Vector16")
+# Each is used only with a capability that the device has, and only below the version that has it.
+_VULKAN_EXTENSIONS = (
+    "SPV_EXT_shader_atomic_float_add",
+    "SPV_KHR_16bit_storage",
+    "SPV_KHR_8bit_storage",
+    "SPV_KHR_float_controls",
+    "SPV_KHR_physical_storage_buffer",
+)
+# Ops that are loops, or that are expanded into loops.
+_LOOPING = (
+    "scf.for", "scf.while", "gpu.all_reduce", "gpu.subgroup_reduce", "memref.copy", "arith.remf",
+    "memref.generic_atomic_rmw", "memref.atomic_rmw", "math.ipowi", "math.fpowi",
+)  # fmt: skip
+
+
+def target_for(features: Features, is_kernel_flavour: bool) -> Target:
+    given = _OPENCL_CAPABILITIES if is_kernel_flavour else ("Shader",)
+    capabilities = frozenset(grammar.with_implied((*given, *features.capabilities)))
+    has_subgroups = capabilities >= _SUBGROUP_CAPABILITIES and features.subgroup_size <= 64
+    return Target(capabilities, t.i64, features.subgroup_size if has_subgroups else 1, features)
+
+
+@dataclass(frozen=True)
+class KernelsToSpirv(Pass):
+    """Convert a module's kernels, with their arguments in the general layout."""
+
+    name = "mlirun-kernels-to-spirv"
+    anchor = "gpu.module"
+
+    target: Target
+
+    def run(self, op: Operation, context: Context) -> None:
+        target, device = self.target, self.target.device
+        assert device is not None
+        extensions = () if target.is_kernel else _VULKAN_EXTENSIONS
+        vce = Vce(device.version, tuple(sorted(target.capabilities)), extensions)
+        op.props["targets"] = (TargetEnv(vce, api="OpenCL" if target.is_kernel else "Vulkan"),)
+        op.props["offloadingHandler"] = None
+        if op.find("spirv.module"):
+            return
+        if target.is_general_shader:
+            for capability in ("PhysicalStorageBufferAddresses", "Int64"):
+                target.require(op, capability, "passing memrefs by address")
+        module = convert_module(op, target, Builder.at_start(op.body, op.loc))
+        lower_abi(module)
+        keep_only_signatures(op)
+        if target.is_general_shader and target.has("SignedZeroInfNanPreserve"):
+            for point in module.find("spirv.EntryPoint"):
+                for width in (32, 64) if target.has("Float64") else (32,):
+                    Builder.after(point).op(
+                        "spirv.ExecutionMode",
+                        fn=point["fn"],
+                        execution_mode="SignedZeroInfNanPreserve",
+                        values=(width,),
+                    )
+
+
+@dataclass(frozen=True)
+class GlobalsToArguments(Pass):
+    """Move the global buffers of GPU modules to the host, which passes them to each launch."""
+
+    name = "mlirun-globals-to-arguments"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        symbols = Symbols()
+        host = symbols.table(op)
+        moved: dict[Operation, Operation] = {}
+        extra: dict[Operation | None, list[Operation]] = {}
+        for kernel in filter(is_kernel, op.find("gpu.func")):
+            arguments: dict[Operation, Value] = {}
+            for use in kernel.find("memref.get_global"):
+                if is_workgroup(use.result.type):
+                    continue
+                definition = symbols.resolve(use, use["name"], "memref.global")
+                if definition not in moved:
+                    name = host.fresh_name(f"__device_{use['name']}")
+                    moved[definition] = host.record(_host_copy(op, definition, name))
+                if definition not in arguments:
+                    arguments[definition] = _add_argument(kernel, moved[definition]["type"])
+                value = arguments[definition]
+                if value.type is not use.result.type:
+                    value = Builder.before(use)(
+                        "memref.memory_space_cast", value, to=use.result.type
+                    )
+                use.replace_with([value])
+            extra[kernel] = [moved[definition] for definition in arguments]
+        for call in op.find("gpu.launch_func"):
+            b = Builder.before(call)
+            buffers = extra.get(launch.launched(call, symbols), ())
+            values = [b("memref.get_global", to=x["type"], name=name_of(x)) for x in buffers]
+            call.set_group("args", call.group("args") + values)
+        for definition in moved:
+            definition.erase()
+
+
+def _host_copy(host: Operation, definition: Operation, name: str) -> Operation:
+    type, copy = definition["type"], definition.clone({})
+    copy.props |= {
+        "sym_name": name,
+        "sym_visibility": "private",
+        "type": t.MemRefType(type.shape, type.element, type.layout),
+        "initial_value": definition["initial_value"] or UNIT,
+    }
+    return host.body.insert(copy, host.body.first)
+
+
+def _add_argument(kernel: Operation, type: t.MemRefType) -> Value:
+    inputs = kernel["function_type"].inputs
+    kernel.props["function_type"] = t.FunctionType((*inputs, type), ())
+    if kernel["arg_attrs"]:
+        kernel.props["arg_attrs"] += (DictAttr(),)
+    return kernel.body.add_argument(type, len(inputs))
+
+
+@dataclass(frozen=True)
+class GuardKernels(Pass):
+    """Add assertions where the device would otherwise give a wrong number in silence."""
+
+    name = "mlirun-guard-kernels"
+    anchor = "gpu.module"
+
+    subgroup_size: int = 32
+    loop_limit: int = 0
+
+    def run(self, op: Operation, context: Context) -> None:
+        for shuffle in op.find("gpu.shuffle"):
+            if known_integer(width := shuffle.operand("width")) is None:
+                b, lanes = Builder.before(shuffle), self.subgroup_size
+                message = (
+                    f"'gpu.shuffle' is wider than a subgroup of this device, which has {lanes}"
+                )
+                b.op("cf.assert", emit.compare(b, "sle", width, lanes), msg=message)
+        if self.loop_limit:
+            structurize(op)
+            for loop in op.find(*_LOOPING):
+                if not loop.enclosing(*_LOOPING) and not _is_one_instruction(loop):
+                    self._check_loops_still_run(loop)
+
+    def _check_loops_still_run(self, loop: Operation) -> None:
+        """Once the limit is spent, every loop ends after one pass: even one that needs two."""
+        b = Builder.after(loop)
+        # No grid is that deep, but the driver cannot know it and so cannot unroll the loop.
+        zero = emit.arith(b, "shrui", b("gpu.block_id", dimension="z"), 31)
+        last = emit.for_(b, 0, emit.arith(b, "addi", zero, 2), lambda at, _: [at], [zero])[0]
+        message = f"the driver cut this loop short, after {self.loop_limit} iterations of all loops"
+        b.op("cf.assert", emit.compare(b, "eq", last, 1), msg=message)
+
+
+def _is_one_instruction(op: Operation) -> bool:
+    is_native = op.name == "memref.atomic_rmw" and op["kind"] != "muli"
+    return is_native and op.result.type in (t.i32, t.i64)

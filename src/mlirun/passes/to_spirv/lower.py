@@ -1,0 +1,177 @@
+"""The stages that take the kernels of a `gpu.module` to a `spirv.module`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mlirun.dialects.gpu.kernels import is_kernel
+from mlirun.dialects.spirv.attributes import (
+    ENTRY_POINT_ABI,
+    INTERFACE_VAR_ABI,
+    EntryPointAbi,
+    InterfaceVarAbi,
+)
+from mlirun.dialects.spirv.types import PointerType
+from mlirun.ir import types as t
+from mlirun.ir.attributes import DictAttr, IntegerAttr, wrapped
+from mlirun.ir.base import Attribute
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.rewrite import CAST, Rewriter
+from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.passes import emit
+from mlirun.passes.base import Context
+from mlirun.passes.canonicalize import Canonicalize
+from mlirun.passes.cleanup import CSE, remove_dead_ops
+from mlirun.passes.expand import arith, gpu, memref, vector
+from mlirun.passes.inline import InlineThreadHelpers
+from mlirun.passes.structurize import structurize
+from mlirun.passes.to_spirv import control, threads
+from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
+from mlirun.passes.to_spirv.memory import lower_memory
+from mlirun.passes.to_spirv.numerics import simplify_numerics
+from mlirun.passes.to_spirv.scalarize import scalarize
+from mlirun.passes.to_spirv.target import KernelRewriter, Target
+
+_EXPANSIONS = {
+    **arith.INDEX,
+    **arith.AFFINE,
+    **memref.VIEWS,
+    **memref.COMPOUND,
+    **memref.COPY,
+    **vector.VECTOR,
+    **vector.TRANSFERS,
+    **control.SIMPLER,
+}
+_ONLY_UNDER_RUN = ("gpu.printf", "cf.assert")
+
+
+def convert_module(source: Operation, target: Target, builder: Builder) -> Operation:
+    """Build the `spirv.module` for a `gpu.module`, which is left as it is."""
+    work = source.clone({})
+    InlineThreadHelpers(everything=True).run(work, Context())
+    if target.is_kernel:
+        models = f"Physical{target.index.width}", "OpenCL"
+    else:
+        models = "PhysicalStorageBuffer64" if target.device else "Logical", "GLSL450"
+    module = builder.op(
+        "spirv.module",
+        regions=[Region([Block()])],
+        sym_name=f"__spv__{name_of(source)}",
+        addressing_model=models[0],
+        memory_model=models[1],
+    )
+    globals = SymbolTable(module)
+    for kernel in filter(is_kernel, work.body.ops()):
+        globals.record(_convert_kernel(kernel, target, globals))
+    return module
+
+
+def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> Operation:
+    abi = kernel.attrs.get(ENTRY_POINT_ABI) if target.device is None else EntryPointAbi()
+    has_size = isinstance(abi, EntryPointAbi) and abi.workgroup_size is not None
+    if not (has_size or target.is_kernel or target.device):
+        raise kernel.error(
+            f"needs {ENTRY_POINT_ABI} = #{ENTRY_POINT_ABI}<workgroup_size = [x, y, z]>"
+            " under upstream's SPIR-V convention; `mlirun run` needs none"
+        )
+    rw = KernelRewriter(kernel, target, globals)
+    _tidy(kernel)
+    _check_types(kernel, target)
+    _expand(rw)
+    lower_memory(rw)
+    rw.run(threads.THREADS)
+    if target.is_general_shader:
+        threads.declare_block_size(rw)
+    _give_index_its_width(kernel, target.index)
+    simplify_numerics(rw)
+    _tidy(kernel)
+    Converter(kernel, target, globals).run(INSTRUCTIONS | control.CONTROL)
+    remove_dead_ops(kernel)
+    for op in kernel.walk()[1:]:
+        if not op.name.startswith("spirv.") and op.name != CAST:
+            hint = "; `mlirun run` supports it" if op.name in _ONLY_UNDER_RUN else ""
+            raise op.error(f"cannot be converted to SPIR-V{hint}")
+    for op in kernel.find(CAST):
+        raise op.error("cannot be converted to SPIR-V")
+    return _make_function(kernel, target, abi or EntryPointAbi(), globals.module)
+
+
+def _tidy(kernel: Operation) -> None:
+    Canonicalize().run(kernel, Context())
+    CSE().run(kernel, Context())
+
+
+def _check_types(kernel: Operation, target: Target) -> None:
+    for op in kernel.walk():
+        if op.name in ("func.call", "func.call_indirect"):
+            raise op.error("needs a function with a body: SPIR-V kernels inline every call")
+        for value in [x for x in kernel.body.args if x.users] if op is kernel else op.results:
+            type = value.type
+            if isinstance(type, t.AnyMemRefType) or t.scalar_of(type) is t.index:
+                continue
+            if not t.is_number(t.scalar_of(type)) or t.bit_width(type) > 64:
+                raise op.error(f"uses {type}, which SPIR-V kernels do not support")
+            if t.bit_width(type) > 32:
+                target.require(op, "Float64" if t.is_float_like(type) else "Int64", str(type))
+
+
+def _expand(rw: KernelRewriter) -> None:
+    """Afterwards there are only scalar ops, plain accesses, and `scf.if`, `for` and `while`."""
+    kernel, target = rw.root, rw.target
+    rw.run(_EXPANSIONS)
+    scalarize(rw)
+    if target.device is None:  # The subgroup size is not known for sure, so do without subgroups.
+        alone = KernelRewriter(kernel, replace(target, lanes=1), rw.globals)
+        lane_ops = {
+            name: threads.THREADS[name] for name in ("mlirun.read_lane", "mlirun.active_lanes")
+        }
+        alone.run(
+            {"gpu.all_reduce": gpu.REDUCTIONS["gpu.all_reduce"]}, gpu.IDS | gpu.SHUFFLES | lane_ops
+        )
+    rw.run(threads.GROUP_OPS)
+    structurize(kernel)
+    scalarize(rw)  # The expansions of group ops may have made vector ops again.
+    _tidy(kernel)
+
+
+def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
+    def retype(value: Value) -> None:
+        if t.scalar_of(value.type) is t.index:
+            value.type = t.shaped_like(value.type, integer)
+
+    def cast(rw: Rewriter, op: Operation) -> Value:
+        return emit.resize(rw, op.operands[0], op.result.type, signed=op.name == "arith.index_cast")
+
+    for op in kernel.walk():
+        if op.name == "arith.constant" and op.result.type is t.index:
+            value = op["value"].value
+            if not -(1 << integer.width - 1) <= value < 1 << integer.width:
+                raise op.error(f"has an index that does not fit {integer.width} bits")
+            op.props["value"] = IntegerAttr(wrapped(value, integer), integer)
+        for value in op.results + [x for r in op.regions for block in r.blocks for x in block.args]:
+            retype(value)
+    Rewriter(kernel).run(dict.fromkeys(("arith.index_cast", "arith.index_castui"), cast))
+
+
+def _make_function(
+    kernel: Operation, target: Target, abi: Attribute, module: Operation
+) -> Operation:
+    inputs = types_of(kernel.body.args)
+    bindings = [
+        InterfaceVarAbi(0, at, None if isinstance(type, PointerType) else "StorageBuffer")
+        for at, type in enumerate(inputs)
+    ]
+    for at, written in enumerate(kernel["arg_attrs"] or () if target.device is None else ()):
+        if isinstance(own := written.get(INTERFACE_VAR_ABI), InterfaceVarAbi):
+            bindings[at] = own
+    attributes = tuple(DictAttr.of({INTERFACE_VAR_ABI: binding}) for binding in bindings)
+    return Builder(kernel.loc, module.body).op(
+        "spirv.func",
+        regions=[Region(kernel.regions[0].take_blocks())],
+        attrs={ENTRY_POINT_ABI: abi},
+        sym_name=name_of(kernel),
+        function_type=t.FunctionType(inputs, ()),
+        function_control="None",
+        arg_attrs=None if target.is_kernel or not inputs else attributes,
+    )

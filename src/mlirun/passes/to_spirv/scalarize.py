@@ -1,0 +1,186 @@
+"""Vector ops as scalar ones.
+
+SPIR-V has few vector sizes and GPUs compute on scalars anyway. Afterwards a vector is only built,
+taken apart at a constant position, loaded, stored, or carried through control flow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+
+from mlirun.ir import types as t
+from mlirun.ir.attributes import DenseAttr, from_pattern
+from mlirun.ir.base import Type
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
+from mlirun.passes import emit
+from mlirun.syntax.directives import mixed
+
+_PATTERNS = Patterns()
+_ELEMENTWISE = ("arith.", "math.", "gpu.subgroup_reduce")
+
+
+def scalarize(rw: Rewriter) -> None:
+    names = {op.name for op in rw.root.walk() if op.name.startswith(_ELEMENTWISE)}
+    patterns = dict.fromkeys(names, _elementwise) | _PATTERNS
+    rw.run(patterns, for_created={}, only=_touches_vectors)
+
+
+def _touches_vectors(op: Operation) -> bool:
+    return any(isinstance(value.type, t.VectorType) for value in op.operands + op.results)
+
+
+def positions(type: t.VectorType) -> list[tuple[int, ...]]:
+    return list(product(*map(range, type.shape)))
+
+
+def elements(b: Builder, value: Value) -> list[Value]:
+    """The scalars in a scalar or vector, in row-major order."""
+    type = value.type
+    if not isinstance(type, t.VectorType):
+        return [value]
+    if built := value.made_by("vector.from_elements"):
+        return list(built.operands)
+    return [
+        b("vector.extract", value, to=type.element, static_position=at) for at in positions(type)
+    ]
+
+
+def assemble(b: Builder, scalars: Sequence[Value], type: Type) -> Value:
+    if isinstance(type, t.VectorType):
+        return b("vector.from_elements", scalars, to=type)
+    return scalars[0]
+
+
+def _elementwise(rw: Rewriter, op: Operation) -> Replacement:
+    count = t.as_vector(op.result.type).count
+    columns = [elements(rw, value) for value in op.operands]
+    types = [t.scalar_of(result.type) for result in op.results]
+    rows = [
+        rw.op(op.name, *(each[at % len(each)] for each in columns), to=types, **op.props).results
+        for at in range(count)
+    ]
+    return [assemble(rw, [row[at] for row in rows], x.type) for at, x in enumerate(op.results)]
+
+
+@_PATTERNS("arith.constant")
+def _constant(rw: Rewriter, op: Operation) -> Value:
+    value: DenseAttr = op["value"]
+    patterns = value.patterns()
+    scalars = {
+        bits: rw("arith.constant", value=from_pattern(bits, value.type.element))
+        for bits in dict.fromkeys(patterns)
+    }
+    return assemble(rw, [scalars[bits] for bits in patterns], value.type)
+
+
+@_PATTERNS("vector.broadcast")
+def _broadcast(rw: Rewriter, op: Operation) -> Value:
+    source, result = op.operands[0], t.as_vector(op.result.type)
+    shape = source.type.shape if isinstance(source.type, t.VectorType) else ()
+    scalars = dict(zip(product(*map(range, shape)), elements(rw, source), strict=True))
+
+    def origin(at: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(x % size for x, size in zip(at[len(at) - len(shape) :], shape, strict=True))
+
+    return assemble(rw, [scalars[origin(at)] for at in positions(result)], result)
+
+
+@_PATTERNS("vector.shape_cast")
+def _shape_cast(rw: Rewriter, op: Operation) -> Value:
+    return assemble(rw, elements(rw, op.operands[0]), op.result.type)
+
+
+@_PATTERNS("vector.shuffle")
+def _shuffle(rw: Rewriter, op: Operation) -> Value:
+    scalars = [each for operand in op.operands for each in elements(rw, operand)]
+    row = prod(t.as_vector(op.result.type).shape[1:])
+    chosen = [scalars[max(at, 0) * row + column] for at in op["mask"] for column in range(row)]
+    return assemble(rw, chosen, op.result.type)
+
+
+@_PATTERNS("vector.bitcast")
+def _bitcast(rw: Rewriter, op: Operation) -> Value:
+    result = t.as_vector(op.result.type)
+    old, new = t.bit_width(op.operands[0].type), t.bit_width(result)
+    bits = [emit.bits_of(rw, each) for each in elements(rw, op.operands[0])]
+    integer, scalars = t.IntegerType(new), []
+    for start in range(0, new * result.count, new):
+        total = emit.constant(rw, 0, integer)
+        for at in range(start // old, (start + new - 1) // old + 1):
+            offset = at * old - start
+            piece = emit.resize(rw, emit.arith(rw, "shrui", bits[at], max(-offset, 0)), integer)
+            total = emit.arith(rw, "ori", total, emit.arith(rw, "shli", piece, max(offset, 0)))
+        scalars.append(emit.from_bits(rw, total, result.element))
+    return assemble(rw, scalars, result)
+
+
+def _row_number(rw: Rewriter, op: Operation, type: t.VectorType) -> tuple[Value | int, int]:
+    """Which row the op's position names, and how many scalars a row has."""
+    position = mixed(op, "dynamic_position", "static_position")
+    row: Value | int = 0
+    for at, size in zip(position, type.shape, strict=False):
+        row = emit.add(rw, emit.multiply(rw, row, size), 0 if at == -1 else at)
+    return row, prod(type.shape[len(position) :])
+
+
+@_PATTERNS("vector.extract")
+def _extract(rw: Rewriter, op: Operation) -> Value:
+    scalars = elements(rw, op.operands[0])
+    row, length = _row_number(rw, op, t.as_vector(op.operands[0].type))
+    if isinstance(row, int):
+        return assemble(rw, scalars[row * length :][:length], op.result.type)
+    chosen = scalars[:length]
+    for at, scalar in enumerate(scalars[length:], length):
+        is_named = emit.compare(rw, "eq", row, at // length)
+        chosen[at % length] = emit.select(rw, is_named, scalar, chosen[at % length])
+    return assemble(rw, chosen, op.result.type)
+
+
+@_PATTERNS("vector.insert")
+def _insert(rw: Rewriter, op: Operation) -> Value:
+    new, scalars = (elements(rw, value) for value in op.operands[:2])
+    row, length = _row_number(rw, op, t.as_vector(op.result.type))
+    if isinstance(row, int):
+        scalars[row * length : (row + 1) * length] = new
+    else:
+        for at, scalar in enumerate(scalars):
+            is_named = emit.compare(rw, "eq", row, at // length)
+            scalars[at] = emit.select(rw, is_named, new[at % length], scalar)
+    return assemble(rw, scalars, op.result.type)
+
+
+@_PATTERNS("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore")
+def _access(rw: Rewriter, op: Operation) -> Replacement:
+    memref, indices = op.operand("memref"), op.group("indices")
+    type = t.as_vector((op.result if op.results else op.operand("value")).type)
+    is_masked = "masked" in op.name
+    if isinstance(t.as_memref(memref.type).element, t.VectorType):
+        if is_masked:
+            raise op.error(f"on {memref.type} is not supported: its elements must be scalars")
+        return KEEP
+    if len(type.shape) > max(1, len(indices)):
+        raise op.error(f"cannot move {type} to or from {memref.type}")
+    stored = [] if op.results else elements(rw, op.operand("value"))
+    allowed = elements(rw, op.operand("mask")) if is_masked else []
+    padding = elements(rw, op.operand("pass_thru")) if is_masked and op.results else []
+
+    def access(lane: int, position: tuple[int, ...]) -> list[Value]:
+        steps = (0,) * len(indices) + position
+        pairs = zip(indices, steps[len(position) :], strict=True)
+        at = [emit.constant(rw, emit.add(rw, index, step)) for index, step in pairs]
+        if op.results:
+            return [rw("memref.load", memref, at)]
+        return rw.op("memref.store", stored[lane], memref, at).results
+
+    def guarded(lane: int, position: tuple[int, ...]) -> list[Value]:
+        return emit.if_(
+            rw, allowed[lane], lambda: access(lane, position), lambda: padding[lane : lane + 1]
+        )
+
+    move = guarded if is_masked else access
+    loaded = [value for each in enumerate(positions(type)) for value in move(*each)]
+    return assemble(rw, loaded, type) if op.results else None
