@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mlirun.dialects.spirv.enums import enumerant, one_of
 from mlirun.dialects.spirv.grammar import Version
@@ -58,8 +59,10 @@ class ResourceLimits(Attribute):
 
 @dataclass(frozen=True)
 class TargetEnv(Attribute):
+    name: ClassVar[str] = TARGET_ENV
+
     vce: Vce
-    limits: ResourceLimits = ResourceLimits()  # noqa: RUF009  It is frozen.
+    limits: ResourceLimits = ResourceLimits()
     api: str = "Unknown"
     device: str = ""  # Vendor, type and id, between colons.
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from mlirun.passes.base import Step
-from mlirun.passes.pipelines.vulkan import preparation_for
+from mlirun.passes.pipelines import vulkan
 from mlirun.passes.to_spirv.general import KernelsToSpirv, target_for
 from mlirun.targets.spirv.interface import Features
 
 
 def preparation(features: Features) -> list[Step]:
-    return preparation_for(target_for(features, is_kernel_flavour=True))
+    return vulkan.preparation(features)
 
 
 def kernel_steps(features: Features) -> list[Step]:

@@ -10,11 +10,10 @@ from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.pipeline_text import make_step
 from mlirun.passes.to_spirv.general import (
     GlobalsToArguments,
-    GuardKernels,
     KernelsToSpirv,
     target_for,
 )
-from mlirun.passes.to_spirv.target import Target
+from mlirun.passes.to_spirv.guards import GuardKernels
 from mlirun.targets.spirv.interface import Features
 
 
@@ -45,18 +44,10 @@ class VulkanRunnerPipeline(Pipeline):
         ]
 
 
-def preparation_for(target: Target) -> list[Step]:
-    limit = target.device.loop_limit if target.device else None
-    return [
-        InlineThreadHelpers(everything=True),
-        GlobalsToArguments(),
-        GuardKernels(target.lanes, limit or 0),
-    ]
-
-
 def preparation(features: Features) -> list[Step]:
     """For the top module, after outlining. They add assertions and kernel arguments."""
-    return preparation_for(target_for(features, is_kernel_flavour=False))
+    guards = GuardKernels(features.loop_limit or 0)
+    return [InlineThreadHelpers(everything=True), GlobalsToArguments(), guards]
 
 
 def kernel_steps(features: Features) -> list[Step]:

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir import types as t
+from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 
@@ -28,6 +30,12 @@ class Group:
 
 def is_memref(value: Value) -> bool:
     return isinstance(value.type, t.AnyMemRefType)
+
+
+def is_shared(type: Type) -> bool:
+    """Whether a memref is in workgroup memory, by the gpu dialect's name for it or by SPIR-V's."""
+    space = t.as_any_memref(type).space
+    return is_workgroup(type) or space == DialectAttr("spirv.storage_class", "Workgroup")
 
 
 def root_key(root: Value) -> object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.spirv.attributes import ARRAY_LENGTH
 from mlirun.dialects.spirv.types import ArrayType, PointerType
 from mlirun.ir import types as t
@@ -11,7 +10,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import name_of
-from mlirun.passes.to_spirv.aliasing import Group, root_key
+from mlirun.passes.to_spirv.aliasing import Group, is_shared, root_key
 from mlirun.passes.to_spirv.storage import (
     Array,
     Pointer,
@@ -45,10 +44,7 @@ class Allocator:
         rw, first = self.rw, group.roots[0]
         op = first.op or rw.root
         rw.loc = op.loc
-        if (
-            len({(is_workgroup(root.type), bool(root.made_by(_DYNAMIC))) for root in group.roots})
-            > 1
-        ):
+        if len({(is_shared(root.type), bool(root.made_by(_DYNAMIC))) for root in group.roots}) > 1:
             raise op.error("makes a buffer that is chosen at run time against one of another kind")
         if first.made_by(_DYNAMIC):
             return dict.fromkeys(group.roots, self._dynamic(op, group))
@@ -59,7 +55,7 @@ class Allocator:
             if root_key(root) not in bases:
                 bases[root_key(root)] = size = -(-size // 16) * 16
                 size += extent(op, rw.target, type) or 0
-        space = "Workgroup" if is_workgroup(first.type) else "Function"
+        space = "Workgroup" if is_shared(first.type) else "Function"
         unit = unit_for(rw.target, space, group, t.i32)
         array = ArrayType(unit, -(-size // t.byte_size(unit)))
         if space == "Workgroup":

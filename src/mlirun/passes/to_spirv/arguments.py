@@ -12,7 +12,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
 from mlirun.passes import emit
 from mlirun.passes.to_spirv.access import from_unit, reinterpret
-from mlirun.passes.to_spirv.aliasing import Group, is_memref
+from mlirun.passes.to_spirv.aliasing import Group, is_memref, is_shared
 from mlirun.passes.to_spirv.scalarize import assemble
 from mlirun.passes.to_spirv.storage import (
     Addresses,
@@ -46,6 +46,8 @@ class Arguments:
             type = argument.type
             if isinstance(type, t.MemRefType):
                 size_of(self.kernel, self.rw.target, type.element)
+                if is_shared(type):
+                    raise self.kernel.error(f"takes {type}, but a launch cannot pass shared memory")
                 if any(root not in self.originals for root in self.groups[argument].roots):
                     raise self.kernel.error(
                         "chooses at run time between an argument and a buffer of its own,"

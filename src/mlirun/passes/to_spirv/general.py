@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu import launch
-from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.attributes import TargetEnv, Vce
@@ -13,12 +12,10 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import Symbols, name_of
-from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
-from mlirun.passes.structurize import structurize
 from mlirun.passes.to_spirv.abi import lower_abi
+from mlirun.passes.to_spirv.aliasing import is_shared
 from mlirun.passes.to_spirv.lower import convert_module
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.target import Target
@@ -34,11 +31,6 @@ _VULKAN_EXTENSIONS = (
     "SPV_KHR_float_controls",
     "SPV_KHR_physical_storage_buffer",
 )
-# Ops that are loops, or that are expanded into loops.
-_LOOPING = (
-    "scf.for", "scf.while", "gpu.all_reduce", "gpu.subgroup_reduce", "memref.copy", "arith.remf",
-    "memref.generic_atomic_rmw", "memref.atomic_rmw", "math.ipowi", "math.fpowi",
-)  # fmt: skip
 
 
 def target_for(features: Features, is_kernel_flavour: bool) -> Target:
@@ -98,7 +90,7 @@ class GlobalsToArguments(Pass):
         for kernel in filter(is_kernel, op.find("gpu.func")):
             arguments: dict[Operation, Value] = {}
             for use in kernel.find("memref.get_global"):
-                if is_workgroup(use.result.type):
+                if is_shared(use.result.type):
                     continue
                 definition = symbols.resolve(use, use["name"], "memref.global")
                 if definition not in moved:
@@ -139,42 +131,3 @@ def _add_argument(kernel: Operation, type: t.MemRefType) -> Value:
     if kernel["arg_attrs"]:
         kernel.props["arg_attrs"] += (DictAttr(),)
     return kernel.body.add_argument(type, len(inputs))
-
-
-@dataclass(frozen=True)
-class GuardKernels(Pass):
-    """Add assertions where the device would otherwise give a wrong number in silence."""
-
-    name = "mlirun-guard-kernels"
-    anchor = "gpu.module"
-
-    subgroup_size: int = 32
-    loop_limit: int = 0
-
-    def run(self, op: Operation, context: Context) -> None:
-        for shuffle in op.find("gpu.shuffle"):
-            if known_integer(width := shuffle.operand("width")) is None:
-                b, lanes = Builder.before(shuffle), self.subgroup_size
-                message = (
-                    f"'gpu.shuffle' is wider than a subgroup of this device, which has {lanes}"
-                )
-                b.op("cf.assert", emit.compare(b, "sle", width, lanes), msg=message)
-        if self.loop_limit:
-            structurize(op)
-            for loop in op.find(*_LOOPING):
-                if not loop.enclosing(*_LOOPING) and not _is_one_instruction(loop):
-                    self._check_loops_still_run(loop)
-
-    def _check_loops_still_run(self, loop: Operation) -> None:
-        """Once the limit is spent, every loop ends after one pass: even one that needs two."""
-        b = Builder.after(loop)
-        # No grid is that deep, but the driver cannot know it and so cannot unroll the loop.
-        zero = emit.arith(b, "shrui", b("gpu.block_id", dimension="z"), 31)
-        last = emit.for_(b, 0, emit.arith(b, "addi", zero, 2), lambda at, _: [at], [zero])[0]
-        message = f"the driver cut this loop short, after {self.loop_limit} iterations of all loops"
-        b.op("cf.assert", emit.compare(b, "eq", last, 1), msg=message)
-
-
-def _is_one_instruction(op: Operation) -> bool:
-    is_native = op.name == "memref.atomic_rmw" and op["kind"] != "muli"
-    return is_native and op.result.type in (t.i32, t.i64)

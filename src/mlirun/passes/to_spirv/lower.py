@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv.attributes import (
     ENTRY_POINT_ABI,
@@ -23,10 +21,11 @@ from mlirun.passes import emit
 from mlirun.passes.base import Context
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import CSE, remove_dead_ops
-from mlirun.passes.expand import arith, gpu, memref, vector
+from mlirun.passes.expand import arith, memref, vector
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
-from mlirun.passes.to_spirv import control, threads
+from mlirun.passes.to_spirv import control, exchange, threads
+from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
 from mlirun.passes.to_spirv.numerics import simplify_numerics
@@ -80,6 +79,8 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     _check_types(kernel, target)
     _expand(rw)
     lower_memory(rw)
+    if target.device and target.device.loop_limit and kernel.find("scf.for", "scf.while"):
+        threads.mask_spare_lanes(rw)
     rw.run(threads.THREADS)
     if target.is_general_shader:
         threads.declare_block_size(rw)
@@ -121,17 +122,17 @@ def _expand(rw: KernelRewriter) -> None:
     kernel, target = rw.root, rw.target
     rw.run(_EXPANSIONS)
     scalarize(rw)
-    if target.device is None:  # The subgroup size is not known for sure, so do without subgroups.
-        alone = KernelRewriter(kernel, replace(target, lanes=1), rw.globals)
-        lane_ops = {
-            name: threads.THREADS[name] for name in ("mlirun.read_lane", "mlirun.active_lanes")
-        }
-        alone.run(
-            {"gpu.all_reduce": gpu.REDUCTIONS["gpu.all_reduce"]}, gpu.IDS | gpu.SHUFFLES | lane_ops
-        )
-    rw.run(threads.GROUP_OPS)
     structurize(kernel)
-    scalarize(rw)  # The expansions of group ops may have made vector ops again.
+    if target.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.
+        rw.run(threads.GROUP_OPS | {"gpu.all_reduce": exchange.all_reduce})
+    elif target.lanes > 1:
+        rw.run(threads.GROUP_OPS)
+    else:
+        rw.lanes = exchange.emulated_lanes(kernel)
+        idle_instead_of_exiting(kernel)
+        rw.run(exchange.BY_MEMORY)
+    structurize(kernel)  # The steps above may have made regions and vector ops again.
+    scalarize(rw)
     _tidy(kernel)
 
 

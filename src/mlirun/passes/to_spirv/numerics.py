@@ -138,7 +138,8 @@ def _round_half_even(rw: KernelRewriter, op: Operation) -> Replacement:
     [x] = _terms(rw, op)
     if rw.target.is_kernel or x.type is t.f32:
         return KEEP
-    return x.apply("spirv.GL.RoundEven").with_sign_of(x).value  # Mesa loses the sign of -0.
+    # Some drivers get this wrong in f64. From 2**52 on, every f64 is whole.
+    return where(abs(x) < 2.0**52, ((abs(x) + 2.0**52) - 2.0**52).with_sign_of(x), x).value
 
 
 @_formula(_WIDE, "math.round")

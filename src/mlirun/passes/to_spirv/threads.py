@@ -60,6 +60,19 @@ def declare_block_size(rw: KernelRewriter) -> None:
     rw.declare("spirv.SpecConstantComposite", WORKGROUP_SIZE, constituents=sizes, type=type)
 
 
+def mask_spare_lanes(rw: KernelRewriter) -> None:
+    """On lavapipe, the lanes beyond a block's last thread keep loops going until its limit."""
+    *body, exit = rw.root.body.ops()
+
+    def move_body() -> None:
+        for op in body:
+            rw.block.insert(op)
+
+    with rw.at(rw.root.body, exit):
+        depth, size = (rw(name, dimension="z") for name in ("gpu.thread_id", "gpu.block_dim"))
+        emit.if_(rw, emit.compare(rw, "ult", depth, size), move_body)
+
+
 def _fixed_block(rw: KernelRewriter) -> tuple[int, ...] | None:
     if rw.target.device:
         return known_size(rw.root, "block")
@@ -124,15 +137,11 @@ def _barrier(rw: KernelRewriter, op: Operation) -> None:
 
 @THREADS("mlirun.read_lane")
 def _read_lane(rw: KernelRewriter, op: Operation) -> Value:
-    if rw.lanes == 1:
-        return op.operands[0]
     return rw("spirv.GroupNonUniformShuffle", *op.operands[:2], execution_scope="Subgroup")
 
 
 @THREADS("mlirun.active_lanes")
 def _active_lanes(rw: KernelRewriter, op: Operation) -> Value:
-    if rw.lanes == 1:
-        return emit.constant(rw, 1, op.result.type)
     here, type = emit.constant(rw, 1, t.i1), t.VectorType((4,), t.i32)
     ballot = rw("spirv.GroupNonUniformBallot", here, to=type, execution_scope="Subgroup")
     mask = emit.constant(rw, 0, op.result.type)
@@ -146,7 +155,7 @@ def _active_lanes(rw: KernelRewriter, op: Operation) -> Value:
 def _subgroup_reduce(rw: KernelRewriter, op: Operation) -> Replacement:
     value, kind = op.operands[0], op["op"]
     native = (_FLOAT_REDUCTIONS if t.is_float_like(value.type) else _INTEGER_REDUCTIONS).get(kind)
-    is_plain = value.type in (t.i32, t.f32) and op["cluster_size"] is None and rw.lanes > 1
+    is_plain = value.type in (t.i32, t.f32) and op["cluster_size"] is None
     if native and is_plain and rw.target.has("GroupNonUniformArithmetic"):
         name = f"spirv.GroupNonUniform{native}"
         return rw(name, value, execution_scope="Subgroup", group_operation="Reduce")

@@ -61,5 +61,6 @@ class Requirements:
             if not choices:
                 names = " or ".join(need.capabilities)
                 raise op.error(f"needs capability {names}, which the target lacks")
-            chosen[choices[0]] = op
+            # Kernel is a flavour, which only the memory model may choose.
+            chosen[next((each for each in choices if each != "Kernel"), "Kernel")] = op
         return chosen

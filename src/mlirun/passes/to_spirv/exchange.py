@@ -1,0 +1,109 @@
+"""Subgroups and reductions for targets that have no subgroup instructions.
+
+Threads exchange values through workgroup memory, between barriers. That is right only where the
+whole block takes part, so a kernel with a subgroup op anywhere else gets subgroups of one lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mlirun.dialects.gpu.attributes import WORKGROUP
+from mlirun.dialects.gpu.device import SUBGROUP_OPS
+from mlirun.dialects.gpu.kernels import buffers_of
+from mlirun.ir import types as t
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import Patterns
+from mlirun.passes import emit
+from mlirun.passes.emit import arith
+from mlirun.passes.expand import gpu
+from mlirun.passes.to_spirv.dataflow import affected_by, controls
+from mlirun.passes.to_spirv.target import KernelRewriter
+
+BY_MEMORY = Patterns(gpu.SHUFFLES)
+
+_EMULATED_LANES = 32
+_PER_THREAD = (
+    "gpu.thread_id", "gpu.global_id", "gpu.lane_id", "gpu.subgroup_id", "memref.alloca",
+    "memref.alloc", "memref.atomic_rmw", "mlirun.compare_and_swap", *SUBGROUP_OPS,
+)  # fmt: skip
+
+
+def emulated_lanes(kernel: Operation) -> int:
+    """The subgroup size for a kernel whose control flow is all scf."""
+    sources = [result for op in kernel.find(*_PER_THREAD) for result in op.results]
+    varying = affected_by(kernel, sources + buffers_of(kernel)[1])
+    around = (outer for op in kernel.find(*SUBGROUP_OPS) for outer in op.ancestors())
+    return _EMULATED_LANES if all(varying.isdisjoint(controls(op)) for op in around) else 1
+
+
+def _exchange(
+    rw: KernelRewriter, op: Operation, value: Value, gather: Callable[[Value, Value], Value]
+) -> Value:
+    """`gather(values, own)`, while `values` holds each thread's value at its number."""
+    type = t.MemRefType((gpu.MOST_THREADS,), value.type, None, WORKGROUP)
+    values, own = rw.once(type, lambda: rw("memref.alloca", to=type)), gpu.thread_number(rw, op)
+    rw.op("memref.store", value, values, [own])
+    rw.op("gpu.barrier")
+    result = gather(values, own)
+    rw.op("gpu.barrier")
+    return result
+
+
+@BY_MEMORY("mlirun.read_lane")
+def _read_lane(rw: KernelRewriter, op: Operation) -> Value:
+    def gather(values: Value, own: Value) -> Value:
+        lane = arith(rw, "andi", emit.resize(rw, op.operands[1], t.index), rw.lanes - 1)
+        return rw(
+            "memref.load", values, [arith(rw, "ori", arith(rw, "andi", own, -rw.lanes), lane)]
+        )
+
+    return op.operands[0] if rw.lanes == 1 else _exchange(rw, op, op.operands[0], gather)
+
+
+@BY_MEMORY("mlirun.active_lanes")
+def _active_lanes(rw: KernelRewriter, op: Operation) -> Value:
+    return gpu.existing_lanes(rw, op) or emit.constant(rw, (1 << rw.lanes) - 1, op.result.type)
+
+
+def _fold(
+    rw: KernelRewriter, op: Operation, values: Value, first: Value, end: Value, stride: int
+) -> Value:
+    """Combine the values at `first`, `first + stride` and so on, up to `end`."""
+    step = gpu.combiner(rw, op)
+
+    def take(at: Value, total: Value) -> list[Value]:
+        place = arith(rw, "addi", first, arith(rw, "muli", at, stride))
+        return [step(total, rw("memref.load", values, [place]))]
+
+    count = arith(rw, "ceildivui", arith(rw, "subi", end, first), stride)
+    return emit.for_(rw, 1, count, take, [rw("memref.load", values, [first])])[0]
+
+
+@BY_MEMORY("gpu.subgroup_reduce")
+def _subgroup_reduce(rw: KernelRewriter, op: Operation) -> Value:
+    size, stride = op["cluster_size"] or rw.lanes, op["cluster_stride"]
+    gpu.check_width(op, size * stride, rw.lanes)
+
+    def gather(values: Value, own: Value) -> Value:
+        first = arith(rw, "andi", own, ~((size - 1) * stride))
+        end = arith(rw, "minui", arith(rw, "addi", first, size * stride), gpu.thread_count(rw, op))
+        return _fold(rw, op, values, first, end, stride)
+
+    return op.operands[0] if size == 1 else _exchange(rw, op, op.operands[0], gather)
+
+
+@BY_MEMORY("gpu.all_reduce")
+def all_reduce(rw: KernelRewriter, op: Operation) -> Value:
+    def gather(values: Value, own: Value) -> Value:
+        zero = emit.constant(rw, 0)
+
+        def total() -> None:
+            result = _fold(rw, op, values, zero, gpu.thread_count(rw, op), 1)
+            rw.op("memref.store", result, values, [zero])
+
+        emit.if_(rw, emit.compare(rw, "eq", own, 0), total)
+        rw.op("gpu.barrier")
+        return rw("memref.load", values, [zero])
+
+    return _exchange(rw, op, op.operands[0], gather)
