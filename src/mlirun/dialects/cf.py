@@ -30,7 +30,8 @@ def _switch_cases(values: str, segments: str) -> Piece:
         type = draft.types["flag"][0]
         if not is_number(type):
             raise parser.error(f"cannot switch on {type}")
-        cases, sizes = [], []
+        cases: list[int] = []
+        sizes = []
         while parser.token != "]":
             if cases or draft.syntax.definition.name == "cf.switch":
                 parser.expect(",")

@@ -15,8 +15,8 @@ define_target(CPU_TARGET, {"chip": StringAttr})
 
 def _verify_to_device(op: Operation) -> None:
     expect_types(op, "results", types_of(op.results), types_of(op.operands))
-    if len(op["written"]) != len(op.operands):
-        raise op.error("needs one entry of 'written' for each operand")
+    if not len(op["written"]) == len(op["blank"]) == len(op.operands):
+        raise op.error("needs one entry of 'written' and of 'blank' for each operand")
 
 
 # On the host.
@@ -26,22 +26,28 @@ define("mlirun.main_queue", "-> token: token", "attrs", traits="pure")
 # Blocks until the device is idle, and shows what kernels have printed.
 define("mlirun.wait", "", "attrs")
 # The same memrefs as the device must address them, with their contents brought there.
+# One that is `blank` has no contents that the host gave it.
 define(
     "mlirun.to_device",
     "buffers*: memref -> results*: memref",
     "$buffers attrs : signature",
-    props={"written": ListOf(BOOL)},
+    props={"written": ListOf(BOOL), "blank": ListOf(BOOL)},
     verify=_verify_to_device,
 )
 # The host is about to touch this memref or, without an operand, any.
 define(
     "mlirun.host_access",
-    "buffer?: memref",
+    "buffer?: buffer",
     "?writes [[ $buffer : type($buffer) ]] attrs",
     props={"writes": UNIT},
 )
 # This memref's storage ends. Without an operand, every buffer returns to the host.
-define("mlirun.release", "buffer?: memref", "[[ $buffer : type($buffer) ]] attrs")
+define(
+    "mlirun.release",
+    "buffer?: buffer",
+    "?on_stack [[ $buffer : type($buffer) ]] attrs",
+    props={"on_stack": UNIT},
+)
 # Where the next launch records its output, and that launch's serial number.
 define(
     "mlirun.output_buffer",
@@ -57,6 +63,17 @@ define("mlirun.fail", "", "$message attrs", props={"message": STRING})
 # Stops this thread.
 define("mlirun.exit_thread", "", "attrs")
 # One bit for each lane of the subgroup that is here too.
-define("mlirun.active_lanes", "-> mask: i32", "attrs")
+define("mlirun.active_lanes", "-> mask: fixed", "attrs : type($mask)")
 # `value` as it is in another lane. All lanes in `mask` must take part.
-define("mlirun.read_lane", "value: i32, lane: i32, mask: i32 -> result: i32", "operands attrs")
+define(
+    "mlirun.read_lane",
+    "value: i32, lane: i32, mask: fixed -> result: i32",
+    "operands attrs : type($mask)",
+)
+# Stores `value` if the element has the bits of `expected`, as one atomic step.
+define(
+    "mlirun.compare_and_swap",
+    "memref: MemRef, indices*: index, expected: element(MemRef), value: element(MemRef)"
+    " -> found: element(MemRef), swapped: i1",
+    "$memref ~ [ $indices ] , $expected , $value attrs : type($memref)",
+)

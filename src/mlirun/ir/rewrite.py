@@ -53,6 +53,10 @@ class Rewriter(Builder):
         self._created.append(op)
         return self.block.insert(op, self.anchor)
 
+    def revisit(self, op: Operation) -> None:
+        """Treat an op that came into being some other way, such as by cloning, as created."""
+        self._created.append(op)
+
     def converted(self, value: Value) -> Value:
         """`value` in its converted type."""
         type = self.convert(value.type)
@@ -86,8 +90,9 @@ class Rewriter(Builder):
         for_created: Mapping[str, Pattern] | None = None,
         skip: str | None = None,
         backwards: bool = False,
+        only: Callable[[Operation], bool] | None = None,
     ) -> None:
-        """Rewrite all inside the root, except inside ops named `skip`.
+        """Rewrite all inside the root that `only` admits, except inside ops named `skip`.
 
         `for_created` serves the ops that patterns create; by default `patterns` does.
         Patterns that split blocks should run `backwards`, which keeps each moved tail short.
@@ -95,6 +100,8 @@ class Rewriter(Builder):
         followers = patterns if for_created is None else for_created
         ops = self.root.walk(skip)[1:]
         pending = [(op, patterns[op.name]) for op in ops if op.name in patterns]
+        if only:
+            pending = [entry for entry in pending if only(entry[0])]
         if not backwards:
             pending.reverse()
         while pending:

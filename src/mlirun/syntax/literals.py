@@ -74,9 +74,10 @@ def parse_dense(lexer: Lexer, type: Type | Callable[[], Type]) -> DenseAttr:
     sizes = [size for size in type.shape if size is not None]
     if len(sizes) != len(type.shape):
         raise lexer.error("a dense constant needs a static shape", type_start)
+    total: int = prod(sizes)
     if hexadecimal is not None:
-        return DenseAttr.of_bytes(type, _from_hex(lexer, hexadecimal, type, prod(sizes), start))
-    if shape != () and shape != type.shape and (literals or prod(sizes)):
+        return DenseAttr.of_bytes(type, _from_hex(lexer, hexadecimal, type, total, start))
+    if shape != () and shape != type.shape and (literals or total):
         written = list(shape) if shape else [0]
         raise lexer.error(f"these elements have shape {written}, which is not {type}", start)
     return DenseAttr.of(type, (pattern_of(lexer, literal, type.element) for literal in literals))

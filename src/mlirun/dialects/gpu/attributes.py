@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from mlirun.ir.attributes import DialectAttr, DictAttr, IntegerAttr
+from mlirun.ir.attributes import DictAttr, IntegerAttr
 from mlirun.ir.base import Attribute, Type, joined, quoted
 from mlirun.ir.signature import CONCRETE_TYPES
 from mlirun.ir.types import AnyMemRefType, DialectType
@@ -90,7 +90,7 @@ class SelectObject(Attribute):
 
 
 def target_name(target: Attribute) -> str:
-    return target.name if isinstance(target, Target | DialectAttr) else str(target)
+    return str(getattr(target, "name", target))
 
 
 def _parse_object(parser: AttributeParser) -> Object:

@@ -9,7 +9,7 @@ from mlirun.dialects.gpu.attributes import Object, SelectObject
 from mlirun.ir import attributes as a
 from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.symbols import symbol_name
+from mlirun.ir.symbols import name_of, symbol_name
 from mlirun.ir.types import FunctionType, MemRefType
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax import functions
@@ -35,9 +35,7 @@ def known_size(function: Operation, of: str) -> tuple[int, ...] | None:
     """The size of the "block", "grid" or "cluster" that a function says it is launched with."""
     name = f"known_{of}_size"
     attribute = function.attrs.get(f"gpu.{name}")
-    size: tuple[int, ...] | None = function.props.get(name) or (
-        attribute and I32S.decode(attribute)
-    )
+    size = function.props.get(name) or (I32S.decode(attribute) if attribute else None)
     return size if size and len(size) == 3 else None
 
 
@@ -100,7 +98,7 @@ def _read_function(parser: Parser, draft: Draft) -> None:
 
 def _write_function(printer: Printer, op: Operation) -> None:
     type = op["function_type"]
-    printer.write(SYMBOL_NAME.text(symbol_name(op)))
+    printer.write(SYMBOL_NAME.text(name_of(op)))
     functions.write_header(printer, op, type.inputs, type.results)
     write_attributions(printer, op, len(type.inputs))
     printer.write("kernel" if is_kernel(op) else "")

@@ -31,6 +31,11 @@ def sizes(launch: Operation, level: str) -> list[Value]:
     return [value for axis in "XYZ" for value in launch.group(level + axis)]
 
 
+def size_groups(launch: Operation) -> list[list[Value]]:
+    """The nine operand groups that hold sizes, in order."""
+    return [launch.group(level + axis) for level in ("grid", "block", "cluster") for axis in "XYZ"]
+
+
 def query_count(launch: Operation) -> int:
     return 3 * (len(BODY_QUERIES) - (0 if launch.group("clusterX") else 2))
 
@@ -41,7 +46,7 @@ def launched(launch: Operation, symbols: Symbols) -> Operation | None:
     module = symbols.resolve(launch, module_name, "gpu.module", "gpu.binary")
     if module.name == "gpu.binary":
         return None
-    return symbols.resolve(launch, name, "gpu.func", "llvm.func", within=module)
+    return symbols.resolve(launch, name, "gpu.func", "func.func", "llvm.func", within=module)
 
 
 def _size_slots(rule: str) -> str:

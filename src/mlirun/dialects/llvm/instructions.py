@@ -29,12 +29,12 @@ from mlirun.syntax.properties import (
     Integers,
 )
 
-FASTMATH = {
+FASTMATH: dict[str, Any] = {
     "fastmathFlags": Flags("nnan ninf nsz arcp contract afn reassoc", "llvm.fastmath", "fast")
 }
 TAIL_CALL = Enum("none tail musttail notail", "llvm.tailcallkind", "<>").optional("none")
 
-_OVERFLOW = {"overflowFlags": Flags("nsw nuw", t.i32)}
+_OVERFLOW: dict[str, Any] = {"overflowFlags": Flags("nsw nuw", t.i32)}
 _WRAPS = "[[ overflow ~ $overflowFlags ]]"
 _ORDERING = Enum("not_atomic unordered monotonic _ acquire release acq_rel seq_cst", t.i64)
 _SCOPE = "[[ syncscope ~ ( $syncscope ) ]]"

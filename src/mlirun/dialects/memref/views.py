@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from mlirun.dialects.memref.storage import agree, verify_same_elements
 from mlirun.ir import types as t
@@ -194,7 +195,7 @@ def _verify_collapse(op: Operation) -> None:
     strides = []
     for group in op["reassociation"]:
         stepped = [dim for dim in group if source.shape[dim] != 1] or group
-        for outer, inner in zip(stepped, stepped[1:], strict=False):
+        for outer, inner in pairwise(stepped):
             dense = t.product([layout.strides[inner], source.shape[inner]])
             if not agree([layout.strides[outer]], [dense]):
                 raise op.error(f"cannot merge dimensions {outer} and {inner} of {source}")

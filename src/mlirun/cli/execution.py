@@ -1,0 +1,50 @@
+"""Running an entry as a command does: to the end of the process."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlirun.ir.diagnostics import Error
+from mlirun.ir.location import Source
+from mlirun.runtime import native
+
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+_SIGNAL_STACK = ctypes.create_string_buffer(1 << 16)
+_ON_SIGNAL_STACK = 0x08000000
+
+_kept: list[bytes] = []
+
+
+class _Action(ctypes.Structure):
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_uint64 * 16),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+def handle_crashes(status: int = 0, message: str = "") -> None:
+    """Flush the output on a crash. Then exit with `status` and `message`, or else crash."""
+    _kept.append(message.encode("utf-8", "backslashreplace"))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
+    handler = prototype(native.library()["mlirunCrashHandler"])(status, _kept[-1])
+    # A stack of its own lets the handler run when the program's has overflowed.
+    stack = (ctypes.c_size_t * 3)(ctypes.addressof(_SIGNAL_STACK), 0, len(_SIGNAL_STACK))
+    native.libc.sigaltstack(stack, None)
+    action = _Action(handler=handler, flags=_ON_SIGNAL_STACK)
+    for number in _CRASHES:
+        native.libc.sigaction(int(number), ctypes.byref(action), None)
+
+
+@contextmanager
+def errors_in(source: Source) -> Iterator[None]:
+    """Let errors that know only their position show their line, even if it came by pipe."""
+    try:
+        yield
+    except Error as error:
+        error.source = source
+        raise

@@ -1,0 +1,41 @@
+"""`mlirun`: its subcommands, each in a module with `describe(parser)` and `command`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from mlirun import __version__
+from mlirun.cli.common import Parser, run_command
+from mlirun.ir.diagnostics import suggestion
+
+_COMMANDS = {
+    "run": "Compile a program for a device, and run it.",
+    "compile": "Compile a program for a device that need not be present.",
+    "devices": "List the devices, and say what an absent one needs.",
+}
+
+
+def main() -> NoReturn:
+    run_command("mlirun", command)
+
+
+def command(arguments: Sequence[str]) -> int:
+    name = arguments[0] if arguments else ""
+    if name in _COMMANDS:
+        module = import_module(f"mlirun.cli.{name}")
+        parser = Parser(f"mlirun {name}", _COMMANDS[name])
+        module.describe(parser)
+        status: int = module.command(parser.parse(arguments[1:]), parser)
+        return status
+    parser = Parser("mlirun", "Compile and run MLIR GPU programs.")
+    parser.add_argument("--version", action="version", version=f"mlirun {__version__}")
+    listed = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for each, description in _COMMANDS.items():
+        listed.add_parser(each, help=description)
+    if name.startswith("-"):
+        parser.parse(arguments[:1])
+    hint = f"; did you mean 'mlirun run {name}'?" if "." in name else suggestion(name, _COMMANDS)
+    listing = f"choose a command: {', '.join(_COMMANDS)}"
+    return parser.error(f"unknown command '{name}'{hint}" if name else listing)

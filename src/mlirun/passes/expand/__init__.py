@@ -1,0 +1,1 @@
+"""Rare ops written in terms of common ones, once for every device."""

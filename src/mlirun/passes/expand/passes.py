@@ -1,0 +1,50 @@
+"""The expansions that upstream offers as passes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.ir.core import Operation
+from mlirun.ir.rewrite import Rewriter
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.expand import arith, memref, vector
+
+
+@dataclass(frozen=True)
+class ArithExpand(Pass):
+    """Write rounding divisions, minima and maxima with simpler arith ops."""
+
+    name = "arith-expand"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(arith.DIVISIONS | arith.EXTREMES)
+
+
+@dataclass(frozen=True)
+class LowerAffine(Pass):
+    """Lower affine ops to arith."""
+
+    name = "lower-affine"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(arith.AFFINE, for_created=arith.DIVISIONS)
+
+
+@dataclass(frozen=True)
+class ExpandStridedMetadata(Pass):
+    """Write memref views as arithmetic on offsets, sizes and strides."""
+
+    name = "expand-strided-metadata"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(memref.VIEWS)
+
+
+@dataclass(frozen=True)
+class VectorToScf(Pass):
+    """Lower vector transfers to loads and stores, and prints of vectors to prints of scalars."""
+
+    name = "convert-vector-to-scf"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(vector.TRANSFERS | vector.PRINT)

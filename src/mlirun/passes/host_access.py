@@ -1,0 +1,189 @@
+"""Marking where memory passes between the host and the device, so that it moves only then.
+
+The marks name memrefs; the runtime compares their addresses with what it has mirrored. So the
+analysis decides only where a mark can be left out, and how far out of loops it can move.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu import launch
+from mlirun.dialects.llvm.types import PointerType
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Value, types_of
+from mlirun.ir.rewrite import CAST
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.aliases import (
+    OUTSIDE,
+    Aliases,
+    is_device_only,
+    is_written,
+    memrefs,
+    only_reads,
+    viewed,
+)
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.inline import CallGraph
+from mlirun.passes.queueing import leaves_program
+
+ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
+
+_REGISTRATION = ("gpu.host_register", "gpu.host_unregister")
+_NO_ACCESS = frozenset({*_REGISTRATION, "gpu.dealloc", "gpu.memset", "memref.dealloc"})
+_POINTER_MAKERS = ("memref.extract_aligned_pointer_as_index", CAST)
+# The runner's utilities, which keep no pointer after they return.
+_READERS = re.compile(r"(_mlir_ciface_)?(print[A-Z]|verifyMemRef|rtclock$|nanoTime$|mgpuMemGet)")
+_WRITERS = re.compile(r"(_mlir_ciface_)?fill(Resource|[IF]32Buffer)")
+
+
+@dataclass(frozen=True)
+class TrackHostAccesses(Pass):
+    name = "mlirun-track-host-accesses"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        _Tracker(op).run()
+
+
+class _Tracker:
+    def __init__(self, module: Operation) -> None:
+        self.module = module
+        self.symbols = Symbols()
+        self.ops = module.walk("gpu.module")[1:]
+        self.aliases = Aliases(self.ops, self.symbols)
+        self.launches = [op for op in self.ops if op.name == "gpu.launch_func"]
+        arguments = [value for op in self.launches for value in op.group("args")]
+        self.shared = {self.aliases.of(value) for value in memrefs(arguments)}
+        self.has_raw_pointers = any(isinstance(x.type, PointerType) for x in arguments) or any(
+            op.name in _POINTER_MAKERS and memrefs(op.operands) for op in self.ops
+        )
+        self.has_escapes = self.has_raw_pointers or any(map(self._may_keep_pointer, self.ops))
+        self.holds_launch = self._holders_of_launches()
+        self.has_host_data: set[Hashable] = {self.aliases.of(OUTSIDE)}
+        self.marked: dict[Block, dict[Value | None, Operation]] = {}
+
+    def run(self) -> None:
+        for op in self.ops:
+            if op.name in _REGISTRATION and not self.has_raw_pointers:
+                op.erase()
+            elif self.launches and op.name != "gpu.launch_func":
+                self._visit(op)
+            if op in self.holds_launch and op.block:
+                self.marked.pop(op.block, None)
+        for op in self.launches:
+            self._bring_arguments(op)
+
+    def _is_shared(self, memref: Value) -> bool:
+        is_listed = self.has_raw_pointers or self.aliases.of(memref) in self.shared
+        return is_listed and not is_device_only(memref)
+
+    def _is_unknown_call(self, op: Operation) -> bool:
+        name = op.props.get("callee") or ""
+        is_known = _READERS.match(name) or _WRITERS.match(name)
+        return leaves_program(op, self.symbols) and not is_known
+
+    def _may_keep_pointer(self, op: Operation) -> bool:
+        return self._is_unknown_call(op) and any(map(self._is_shared, memrefs(op.operands)))
+
+    def _holders_of_launches(self) -> set[Operation]:
+        """The ops during which the device may take a buffer, or a buffer's storage may end."""
+        graph = CallGraph(self.module)
+        direct = [op for op in self.ops if op.name in ("gpu.launch_func", "func.call_indirect")]
+        functions = graph.callers_of([f for op in direct if (f := op.enclosing("func.func"))])
+        direct += [call for calls in graph.calls.values() for call, to in calls if to in functions]
+        direct += [op for op in self.ops if op.name == "llvm.call"]
+        return {holder for op in direct for holder in (op, *op.ancestors())}
+
+    def _visit(self, op: Operation) -> None:
+        if op.name in ("memref.alloc", "memref.alloca", "memref.realloc", "memref.get_global"):
+            self._visit_storage(op)
+        if op.name in ("memref.dealloc", "memref.realloc") and self._is_shared(op.operands[0]):
+            if op.results:
+                self._mark(op, op.operands[0], writes=False)
+            Builder.before(op).op("mlirun.release", op.operands[0])
+        elif self.has_escapes and (self._is_unknown_call(op) or _is_raw_access(op)):
+            self._mark(op, None, writes=True)
+        elif self._touches_operands(op):
+            is_reader = _READERS.match(op.props.get("callee") or "")
+            for memref in filter(self._is_shared, memrefs(op.operands)):
+                self._mark(op, memref, writes=not (is_reader or only_reads(op, memref)))
+
+    def _touches_operands(self, op: Operation) -> bool:
+        if op.name in _NO_ACCESS or op.has("pure") or op.has("terminator"):
+            return False
+        if op.name == "func.call":
+            return leaves_program(op, self.symbols)
+        return not op.regions or op.name == "memref.generic_atomic_rmw"
+
+    def _visit_storage(self, op: Operation) -> None:
+        if not self._is_shared(op.result):
+            return
+        if op.name != "memref.alloc" and op.name != "memref.alloca":
+            self.has_host_data.add(self.aliases.of(op.result))
+        if op.name == "memref.get_global":
+            # A mirror that overlaps may be written back.
+            self.symbols.resolve(op, op["name"], "memref.global").props["constant"] = False
+        elif op.name != "memref.alloca":
+            op.props["alignment"] = max(op["alignment"] or 1, ALIGNMENT)
+        else:
+            scope = op.enclosing("memref.alloca_scope", "func.func", "llvm.func")
+            assert scope is not None
+            is_visible_at_exits = op.block is scope.body
+            for block in scope.regions[0].blocks:
+                if not block.terminator.successors:
+                    Builder.before(block.terminator).op(
+                        "mlirun.release", op.result if is_visible_at_exits else None, on_stack=True
+                    )
+
+    def _mark(self, op: Operation, memref: Value | None, writes: bool) -> None:
+        """Announce an access, in front of the outermost loop in which the device does nothing."""
+        if writes and memref is not None:
+            self.has_host_data.add(self.aliases.of(memref))
+        place, named = op, memref
+        for outer in op.ancestors():
+            while memref is not None and outer.defines(memref) and (source := viewed(memref)):
+                if memref.made_by("memref.reinterpret_cast"):  # It may reach beyond its source.
+                    break
+                memref = source
+            is_inner = memref is not None and outer.defines(memref)
+            if outer in self.holds_launch or outer.has("isolated") or is_inner:
+                break
+            if outer.has("loop"):
+                place, named = outer, memref
+        assert place.block is not None
+        marks = self.marked.setdefault(place.block, {})
+        if named not in marks or (writes and not marks[named]["writes"]):
+            marks[named] = Builder.before(place).op("mlirun.host_access", named, writes=writes)
+
+    def _bring_arguments(self, op: Operation) -> None:
+        kernel, arguments = launch.launched(op, self.symbols), op.group("args")
+        places = [at for at, value in enumerate(arguments) if memrefs([value])]
+        is_readable = kernel is not None and kernel.name == "gpu.func"
+        if places:
+            buffers = [arguments[at] for at in places]
+            brought = Builder.before(op).op(
+                "mlirun.to_device",
+                buffers,
+                to=types_of(buffers),
+                written=tuple(
+                    not (kernel and is_readable) or is_written(kernel.body.args[at], self.symbols)
+                    for at in places
+                ),
+                blank=tuple(
+                    not self.has_escapes and self.aliases.of(value) not in self.has_host_data
+                    for value in buffers
+                ),
+            )
+            for at, value in zip(places, brought.results, strict=True):
+                arguments[at] = value
+            op.set_group("args", arguments)
+        if self.has_raw_pointers and not op.results:
+            Builder.after(op).op("mlirun.wait")
+
+
+def _is_raw_access(op: Operation) -> bool:
+    has_pointer = any(isinstance(value.type, PointerType) for value in op.operands)
+    return has_pointer and op.name.startswith("llvm.") and not op.has("pure") and not op.successors

@@ -1,0 +1,137 @@
+"""Replacing calls with the bodies of their callees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.device import THREAD_OPS
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.symbols import Symbols, name_of
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.cleanup import keep_only_reachable
+from mlirun.syntax.functions import has_body
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    """Inline every function that is not recursive, and remove the private ones left unused."""
+
+    name = "inline"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for module in op.walk():
+            if module.has("symbol_table"):
+                graph = CallGraph(module)
+                allowed = {each for each in graph.callers if not each["no_inline"]}
+                graph.inline(allowed - graph.recursive())
+                members = module.body.ops()
+                roots = [
+                    each
+                    for each in members
+                    if each.name != "func.func" or each["sym_visibility"] != "private"
+                ]
+                keep_only_reachable(module, roots)
+
+
+@dataclass(frozen=True)
+class InlineThreadHelpers(Pass):
+    """Inline the helpers that must know their thread, so that only kernels hold such ops."""
+
+    name = "mlirun-inline-thread-helpers"
+    anchor = "gpu.module"
+
+    everything: bool = False  # For devices that have no calls worth keeping.
+
+    def run(self, op: Operation, context: Context) -> None:
+        graph = CallGraph(op)
+        chosen = graph.callers_of(
+            [each for each in graph.calls if self.everything or any(map(_is_bound, each.walk()))]
+        )
+        for function in chosen & graph.recursive():
+            why = "this device has no stack" if self.everything else "it uses gpu ops or assertions"
+            raise function.error(f"'@{name_of(function)}' cannot be recursive, since {why}")
+        graph.inline(chosen)
+        keep_only_reachable(op, [each for each in op.body.ops() if "gpu.kernel" in each.attrs])
+        for constant in op.find("func.constant"):
+            if graph.symbols.table(op).get(constant["value"]) in chosen:
+                raise constant.error("cannot take the address of a function that uses gpu ops")
+
+
+def _is_bound(op: Operation) -> bool:
+    is_shared = op.name == "memref.get_global" and is_workgroup(op.result.type)
+    return op.name in THREAD_OPS or op.name == "cf.assert" or is_shared
+
+
+class CallGraph:
+    """Which of a module's functions call which of its defined `func.func`s."""
+
+    def __init__(self, module: Operation) -> None:
+        self.symbols = Symbols()
+        table = self.symbols.table(module)
+        self.calls: dict[Operation, list[tuple[Operation, Operation]]] = {}
+        self.callers: dict[Operation, list[Operation]] = {}
+        for function in module.body.ops():
+            if function.name in ("func.func", "gpu.func") and has_body(function):
+                pairs = ((call, table.get(call["callee"])) for call in function.find("func.call"))
+                self.calls[function] = [(call, to) for call, to in pairs if to and has_body(to)]
+                for _, callee in self.calls[function]:
+                    self.callers.setdefault(callee, []).append(function)
+
+    def callers_of(self, functions: list[Operation]) -> set[Operation]:
+        """These functions and all that reach them."""
+        found, pending = set(functions), list(functions)
+        while pending:
+            fresh = set(self.callers.get(pending.pop(), ())) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def callees_first(self) -> list[Operation]:
+        order: list[Operation] = []
+        seen: set[Operation] = set()
+        pending = [(function, False) for function in reversed(self.calls)]
+        while pending:
+            function, is_done = pending.pop()
+            if is_done:
+                order.append(function)
+            elif function not in seen:
+                seen.add(function)
+                pending += [(function, True), *((to, False) for _, to in self.calls[function])]
+        return order
+
+    def recursive(self) -> set[Operation]:
+        """At least one function of every cycle."""
+        rank = {function: at for at, function in enumerate(self.callees_first())}
+        return {to for f, calls in self.calls.items() for _, to in calls if rank[to] >= rank[f]}
+
+    def inline(self, chosen: set[Operation]) -> None:
+        for function in self.callees_first():
+            for call, callee in self.calls[function]:
+                if callee in chosen:
+                    inline_call(call, callee)
+
+
+def inline_call(call: Operation, callee: Operation) -> None:
+    body = callee.regions[0].clone({})
+    entry = body.blocks[0]
+    for parameter, argument in zip(entry.args, call.operands, strict=True):
+        parameter.replace_uses(argument)
+    entry.args = []
+    builder = Builder.before(call)
+    results: list[Value]
+    if len(body.blocks) == 1 and entry.terminator.name == "func.return":
+        *ops, exit = entry.ops()
+        for op in ops:
+            builder.insert(op)
+        results = exit.operands
+        exit.erase()
+    else:
+        for exit in [block.terminator for block in body.blocks]:
+            if exit.name == "func.return":
+                Builder.before(exit).op("scf.yield", exit.operands)
+                exit.erase()
+        types = types_of(call.results)
+        results = builder.op("scf.execute_region", to=types, regions=[body]).results
+    call.replace_with(results)

@@ -1,0 +1,1 @@
+"""The named pipelines, and the steps of `mlirun run` for each device."""

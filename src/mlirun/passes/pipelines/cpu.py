@@ -1,0 +1,11 @@
+"""The pipeline for the CPU device."""
+
+from __future__ import annotations
+
+from mlirun.passes.base import Step
+from mlirun.passes.pipelines.device import run_pipeline
+from mlirun.passes.to_llvm.cpu import GpuToCPU
+
+
+def steps() -> list[Step]:
+    return run_pipeline([GpuToCPU()], shares_memory=True)

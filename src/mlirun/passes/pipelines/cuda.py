@@ -1,0 +1,64 @@
+"""The pipelines for NVIDIA's cards."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.passes.base import Nested, Pipeline, Step
+from mlirun.passes.binary import ModuleToBinary
+from mlirun.passes.canonicalize import Canonicalize
+from mlirun.passes.cleanup import CSE, ReconcileCasts
+from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.outline import OutlineKernels
+from mlirun.passes.pipelines.device import run_pipeline
+from mlirun.passes.scf_to_cf import ScfToCf
+from mlirun.passes.to_llvm.host import GpuToLLVM
+from mlirun.passes.to_llvm.nvvm import AttachNVVMTarget, GpuToNVVM
+
+
+def steps(chip: str, format: str = "isa") -> list[Step]:
+    return run_pipeline([GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)], format)
+
+
+@dataclass(frozen=True)
+class LowerToNVVM(Pipeline):
+    """Lower a whole program for CUDA."""
+
+    name = "gpu-lower-to-nvvm-pipeline"
+
+    cubin_triple: str = AttachNVVMTarget.triple
+    cubin_chip: str = AttachNVVMTarget.chip
+    cubin_features: str = AttachNVVMTarget.features
+    cubin_format: str = "fatbin"
+    opt_level: int = 2
+    index_bitwidth: int = 64
+    ptxas_cmd_options: str = ""
+    host_bare_ptr_calling_convention: bool = False
+    kernel_bare_ptr_calling_convention: bool = False
+    allow_pattern_rollback: bool = True  # How upstream's driver works; the result is the same.
+
+    def __post_init__(self) -> None:
+        self.steps()  # Each pass checks its options.
+
+    def steps(self) -> list[Step]:
+        bare = self.kernel_bare_ptr_calling_convention
+        return [
+            OutlineKernels(),
+            ScfToCf(),
+            ExpandStridedMetadata(),
+            AttachNVVMTarget(
+                triple=self.cubin_triple,
+                chip=self.cubin_chip,
+                features=self.cubin_features,
+                O=self.opt_level,
+                ptxas_cmd_options=self.ptxas_cmd_options,
+            ),
+            LowerAffine(),
+            Canonicalize(),
+            Nested("gpu.module", [GpuToNVVM(self.index_bitwidth, bare), ReconcileCasts()]),
+            GpuToLLVM(self.host_bare_ptr_calling_convention, bare),
+            ModuleToBinary(self.cubin_format),
+            Canonicalize(),
+            CSE(),
+            ReconcileCasts(),
+        ]

@@ -1,0 +1,58 @@
+"""The passes and pipelines that users can name. Each is imported on first use."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from mlirun.ir.diagnostics import Error, suggestion
+from mlirun.passes.base import Pass, Pipeline
+
+_MODULES = {
+    "binary": "gpu-module-to-binary",
+    "canonicalize": "canonicalize",
+    "cleanup": "cse reconcile-unrealized-casts strip-debuginfo symbol-dce",
+    "expand.passes": "arith-expand convert-vector-to-scf expand-strided-metadata lower-affine",
+    "fold_aliases": "fold-memref-alias-ops",
+    "inline": "inline",
+    "outline": "gpu-kernel-outlining gpu-launch-sink-index-computations",
+    "pipelines.cuda": "gpu-lower-to-nvvm-pipeline",
+    "pipelines.vulkan": "test-vulkan-runner-pipeline",
+    "scf_to_cf": "convert-scf-to-cf",
+    "structurize": "lift-cf-to-scf",
+    "to_llvm.host": "gpu-to-llvm",
+    "to_llvm.nvvm": "convert-gpu-to-nvvm nvvm-attach-target",
+    "to_llvm.passes": "convert-arith-to-llvm convert-cf-to-llvm convert-func-to-llvm"
+    " convert-index-to-llvm convert-math-to-llvm convert-to-llvm convert-ub-to-llvm"
+    " convert-vector-to-llvm finalize-memref-to-llvm llvm-request-c-wrappers",
+    "to_spirv.abi": "spirv-lower-abi-attrs spirv-update-vce",
+    "to_spirv.passes": "convert-gpu-to-spirv spirv-attach-target test-convert-to-spirv",
+    "to_spirv.webgpu": "spirv-webgpu-prepare",
+}
+NAMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+_RETIRED = {
+    "gpu-to-cubin": "'nvvm-attach-target' and 'gpu-module-to-binary'",
+    "gpu-to-hsaco": "'rocdl-attach-target' and 'gpu-module-to-binary'",
+    "test-lower-to-nvvm": "'gpu-lower-to-nvvm-pipeline'",
+    "gpu-lower-to-nvvm": "'gpu-lower-to-nvvm-pipeline'",
+    "convert-memref-to-llvm": "'finalize-memref-to-llvm'",
+}
+
+
+class PipelineError(Error):
+    """A pass or option that does not exist, or a pipeline that cannot be read."""
+
+
+def find(name: str) -> type[Pass] | type[Pipeline]:
+    if name in _RETIRED:
+        raise PipelineError(f"upstream has retired '{name}'; use {_RETIRED[name]}")
+    if name not in NAMES:
+        raise PipelineError(f"unknown or unsupported pass '{name}'{suggestion(name, NAMES)}")
+    module = import_module(f"mlirun.passes.{NAMES[name]}")
+    return next(
+        each
+        for each in vars(module).values()
+        if isinstance(each, type)
+        and issubclass(each, Pass | Pipeline)
+        and getattr(each, "name", None) == name
+    )

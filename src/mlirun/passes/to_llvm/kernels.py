@@ -1,0 +1,104 @@
+"""What the conversions of kernels share, whatever the device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from mlirun.dialects.gpu import kernels
+from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.llvm.types import ArrayType, PointerType
+from mlirun.ir import types as t
+from mlirun.ir.attributes import DenseArrayAttr
+from mlirun.ir.base import Type
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement, Rewriter
+from mlirun.passes.expand import gpu, memref
+from mlirun.passes.to_llvm import control, descriptor, driver
+from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
+
+EXPANSIONS = Patterns({**driver.EXPANSIONS, **memref.COPY, **gpu.IDS, **gpu.SHUFFLES})
+EXPANSIONS.update(gpu.REDUCTIONS)
+PATTERNS = Patterns(driver.PATTERNS)
+
+DYNAMIC_SHARED = "__dynamic_shared_memory"
+
+_SHARED_ALIGNMENT = 16
+_LEVELS = {"thread_id": "block", "block_dim": "block", "block_id": "grid", "grid_dim": "grid"}
+
+
+def convert_kernels(
+    converter: Converter,
+    patterns: Mapping[str, Pattern],
+    expansions: Mapping[str, Pattern],
+    lanes: int,
+) -> None:
+    expander = gpu.SubgroupRewriter(converter.root, lanes)
+    driver.convert(converter, patterns, expansions, expander)
+    for op in converter.root.walk()[1:]:
+        if op.name.startswith("gpu."):
+            raise op.error("cannot stand inside a kernel")
+
+
+def known_extent(op: Operation) -> int | None:
+    """The size that a query of an id or size refers to, if its function says what it is."""
+    level = _LEVELS.get(op.name.removeprefix("gpu."))
+    function = op.enclosing("llvm.func", "gpu.func", "func.func")
+    size = kernels.known_size(function, level) if function and level else None
+    return size[AXES.index(op["dimension"])] if size else None
+
+
+@EXPANSIONS("gpu.func")
+def _buffers_as_allocations(rw: Rewriter, op: Operation) -> Replacement:
+    workgroup, private = kernels.buffers_of(op)
+    described = op["workgroup_attrib_attrs"]
+    with rw.at(op.body, op.body.first):
+        for at, buffer in enumerate(workgroup):
+            wanted = described[at].get("llvm.align") if described else None
+            buffer.replace_uses(_workgroup_buffer(rw, op, buffer.type, getattr(wanted, "value", 1)))
+        for buffer in private:
+            buffer.replace_uses(rw("memref.alloca", to=buffer.type))
+    del op.body.args[len(op["function_type"].inputs) :]
+    return KEEP
+
+
+def _workgroup_buffer(rw: Rewriter, op: Operation, type: Type, alignment: int) -> Value:
+    wanted = t.as_memref(type)
+    if wanted.count is None or wanted.layout:
+        raise op.error(f"needs a static shape and no layout in workgroup memory, but got {type}")
+    name = rw.symbols.around(op).fresh_name("__workgroup")
+    alignment = max(alignment, _SHARED_ALIGNMENT)
+    shared = gpu.workgroup_global(rw, op, name, wanted, alignment)
+    return shared if shared.type is type else rw("memref.memory_space_cast", shared, to=type)
+
+
+@EXPANSIONS("memref.alloc", "memref.alloca")
+def _workgroup_allocation(rw: Rewriter, op: Operation) -> Replacement:
+    if not is_workgroup(op.result.type):
+        return KEEP
+    return _workgroup_buffer(rw, op, op.result.type, op["alignment"] or 1)
+
+
+@EXPANSIONS("memref.dealloc")
+def _workgroup_deallocation(rw: Rewriter, op: Operation) -> Replacement:
+    return None if is_workgroup(op.operands[0].type) else KEEP
+
+
+@EXPANSIONS("vector.print")
+def _print_in_kernel(rw: Rewriter, op: Operation) -> Replacement:
+    raise op.error("is not supported inside a kernel; use 'gpu.printf'")
+
+
+@PATTERNS("gpu.func")
+def convert_kernel(rw: Converter, op: Operation) -> None:
+    function = control.convert_function(rw, op)
+    for level in ("block", "grid", "cluster"):
+        if size := kernels.known_size(op, level):
+            function.attrs[f"gpu.known_{level}_size"] = DenseArrayAttr(t.i32, size)
+
+
+def dynamic_shared_memory(rw: Converter, op: Operation, size: Value | int) -> Value:
+    if rw.table.get(DYNAMIC_SHARED) is None:
+        rw.new_global(DYNAMIC_SHARED, ArrayType(0, t.i8), addr_space=SHARED_SPACE, alignment=128)
+    start = rw("llvm.mlir.addressof", to=PointerType(SHARED_SPACE), global_name=DYNAMIC_SHARED)
+    return descriptor.dense(rw, t.as_memref(op.result.type), start, start, [size])

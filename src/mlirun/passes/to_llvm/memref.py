@@ -1,0 +1,330 @@
+"""Patterns for memref."""
+
+from __future__ import annotations
+
+from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
+from mlirun.dialects.memref.views import VIEWS
+from mlirun.ir import types as t
+from mlirun.ir.attributes import DenseAttr, from_pattern
+from mlirun.ir.base import Type
+from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.folding import known_integer
+from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
+from mlirun.passes import emit
+from mlirun.passes.expand.memref import copy_body, update_atomically
+from mlirun.passes.to_llvm import descriptor
+from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
+from mlirun.passes.to_llvm.descriptor import Descriptor, Size
+from mlirun.passes.to_llvm.numbers import converted_constant
+from mlirun.syntax.directives import mixed
+
+PATTERNS = Patterns()
+EXPANSIONS = Patterns()
+
+_MALLOC_ALIGNMENT = 16
+_ATOMIC_INSTRUCTIONS = {
+    "addf": "fadd", "addi": "add", "andi": "_and", "assign": "xchg", "maximumf": "fmaximum",
+    "maxnumf": "fmax", "maxs": "max", "maxu": "umax", "minimumf": "fminimum", "minnumf": "fmin",
+    "mins": "min", "minu": "umin", "ori": "_or", "xori": "_xor",
+}  # fmt: skip
+
+
+def allocation(rw: Converter, op: Operation) -> tuple[t.MemRefType, list[Size], Size]:
+    """The type and sizes of what an op allocates, and how many elements its layout spans."""
+    type = t.as_memref(op.result.type)
+    sizes = descriptor.shape(rw, type, op.group("dynamicSizes"))
+    if type.layout is None:
+        return type, sizes, descriptor.dense_strides(rw, sizes)[1]
+    offset, *strides = _static_layout(op, type)
+    span: Size = offset + 1
+    for size, stride in zip(sizes, strides, strict=True):
+        span = rw.add(span, rw.multiply(rw.add(size, -1), stride))
+    return type, sizes, 0 if type.count == 0 else span
+
+
+def _static_layout(op: Operation, type: t.MemRefType) -> list[int]:
+    layout = type.strided
+    extents = [layout.offset, *layout.strides] if layout else [None]
+    known = [extent for extent in extents if extent is not None and extent >= 0]
+    if len(known) < len(extents):
+        raise op.error(f"of {type} is not supported: a layout needs static, positive strides")
+    return known
+
+
+def allocated(
+    rw: Converter, op: Operation, start: Value, aligned: Value, sizes: list[Size]
+) -> Value:
+    type = t.as_memref(op.result.type)
+    pointers = [rw.to_space(each, rw.pointer_into(type)) for each in (start, aligned)]
+    if type.layout is None:
+        return descriptor.dense(rw, type, pointers[0], pointers[1], sizes)
+    offset, *strides = _static_layout(op, type)
+    return descriptor.pack(rw, type, [*pointers, offset, *sizes, *strides])
+
+
+@PATTERNS("memref.alloc")
+def allocate(rw: Converter, op: Operation, allocator: str = "malloc") -> Value:
+    type, sizes, count = allocation(rw, op)
+    element_size = rw.size_of(rw.convert(type.element))
+    alignment = max(op["alignment"] or 1, element_size if isinstance(element_size, int) else 1)
+    slack = alignment if alignment > _MALLOC_ALIGNMENT else 0
+    size = rw.constant(rw.add(rw.multiply(count, element_size), slack))
+    start = aligned = rw.call(allocator, rw.resize(size, t.i64), to=ptr)
+    if slack:
+        negated = rw("llvm.sub", rw.constant(0), rw("llvm.ptrtoint", start, to=rw.index))
+        aligned = rw.step(start, t.i8, rw("llvm.and", negated, rw.constant(alignment - 1)))
+    return allocated(rw, op, start, aligned, sizes)
+
+
+def _may_outlive_iteration(memref: Value) -> bool:
+    pending = [memref]
+    while pending:
+        value = pending.pop()
+        for user in value.users:
+            if user.name in VIEWS:
+                pending.append(user.result)
+            elif user.has("terminator") or user.regions or _passes_on(user, value):
+                return True
+    return False
+
+
+def _passes_on(user: Operation, memref: Value) -> bool:
+    is_stored = user.name == "memref.store" and user.operands[0] is memref
+    return is_stored or any(not t.is_number(t.scalar_of(each.type)) for each in user.results)
+
+
+@PATTERNS("memref.alloca")
+def _alloca(rw: Converter, op: Operation) -> Value:
+    type, sizes, count = allocation(rw, op)
+    element = rw.convert(type.element)
+    if isinstance(count, int) and not _may_outlive_iteration(op.result):
+        start = rw.slot(element, count, **op.props)  # A loop then does not eat the stack.
+    else:
+        start = rw("llvm.alloca", rw.constant(count), to=ptr, elem_type=element, **op.props)
+    return allocated(rw, op, start, start, sizes)
+
+
+@EXPANSIONS("memref.alloca_scope")
+def _alloca_scope(rw: Rewriter, op: Operation) -> list[Value]:
+    allocas = op.find("memref.alloca", "llvm.alloca")
+    grows = any(each.operands or _may_outlive_iteration(each.result) for each in allocas)
+    saved = [rw("llvm.intr.stacksave", to=ptr)] if grows else []
+    results = copy_body(rw, op.body)
+    for top in saved:
+        rw.op("llvm.intr.stackrestore", top)
+    return results
+
+
+def pointer_of(rw: Converter, memref: Value, field: int) -> Value:
+    if isinstance(memref.type, t.MemRefType):
+        return rw.member(rw.converted(memref), field)
+    return descriptor.unranked_part(rw, memref, field)
+
+
+@PATTERNS("memref.dealloc")
+def _dealloc(rw: Converter, op: Operation) -> None:
+    rw.call("free", rw.to_space(pointer_of(rw, op.operands[0], descriptor.ALLOCATED)))
+
+
+def element_address(rw: Converter, op: Operation) -> Value:
+    return Descriptor(rw, op.operand("memref")).address(op.group("indices"))
+
+
+def _access_properties(op: Operation) -> dict[str, object]:
+    return {name: op[name] for name in ("alignment", "nontemporal") if op[name]}
+
+
+@PATTERNS("memref.load")
+def _load(rw: Converter, op: Operation) -> Value:
+    type = rw.convert(op.result.type)
+    return rw("llvm.load", element_address(rw, op), to=type, **_access_properties(op))
+
+
+@PATTERNS("memref.store")
+def _store(rw: Converter, op: Operation) -> None:
+    store = rw.op("llvm.store", rw.converted(op.operands[0]), element_address(rw, op))
+    store.props.update(_access_properties(op))
+
+
+@EXPANSIONS("memref.atomic_rmw")
+def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
+    kind, value = op["kind"], op.operands[0]
+    if kind in _ATOMIC_INSTRUCTIONS and t.bit_width(value.type) >= 8:
+        return KEEP
+    mnemonic = kind + "i" * (kind[-1] in "su")
+    return update_atomically(
+        rw, op, lambda old: value if kind == "assign" else emit.arith(rw, mnemonic, old, value)
+    )
+
+
+@PATTERNS("memref.atomic_rmw")
+def _atomic(rw: Converter, op: Operation) -> Value:
+    value, instruction = rw.converted(op.operands[0]), _ATOMIC_INSTRUCTIONS[op["kind"]]
+    address = element_address(rw, op)
+    return rw("llvm.atomicrmw", address, value, bin_op=instruction, ordering="acq_rel")
+
+
+@PATTERNS("mlirun.compare_and_swap")
+def _compare_and_swap(rw: Converter, op: Operation) -> list[Value]:
+    type = rw.convert(op.result.type)
+    if not t.is_number(type):
+        raise op.error(f"cannot update {op.result.type} atomically")
+    bits, word = t.IntegerType(t.bit_width(type)), t.IntegerType(8 * t.byte_size(type))
+
+    def as_word(name: str) -> Value:
+        return rw.resize(rw("llvm.bitcast", rw.converted(op.operand(name)), to=bits), word)
+
+    outcome = rw(
+        "llvm.cmpxchg",
+        element_address(rw, op),
+        as_word("expected"),
+        as_word("value"),
+        success_ordering="acq_rel",
+        failure_ordering="monotonic",
+    )
+    found = rw("llvm.bitcast", rw.resize(rw.member(outcome, 0), bits), to=type)
+    return [found, rw.member(outcome, 1)]
+
+
+@PATTERNS("memref.copy")
+def _copy(rw: Converter, op: Operation) -> None:
+    if all(isinstance(x.type, t.MemRefType) and x.type.is_contiguous for x in op.operands):
+        source, target = (Descriptor(rw, value) for value in op.operands)
+        size = source.bytes
+        rw.op("llvm.intr.memmove", target.address(), source.address(), size, isVolatile=False)
+    else:
+        element = rw.convert(t.as_any_memref(op.operands[0].type).element)
+        ends = [rw.spill(descriptor.unranked(rw, value)) for value in op.operands]
+        rw.call("memrefCopy", rw.constant(rw.size_of(element)), *ends)
+
+
+@PATTERNS("memref.global")
+def _global(rw: Converter, op: Operation) -> None:
+    memref, value = op["type"], op["initial_value"]
+    if memref.layout:
+        raise op.error(f"of {memref} is not supported: a global cannot have a layout")
+    element: Type = rw.convert(memref.element)
+    type = element
+    for size in reversed(memref.shape):
+        type = ArrayType(size, type)
+    space = rw.pointer_into(memref).space
+    is_external = value is None and space != SHARED_SPACE
+    is_private = op["sym_visibility"] == "private" and not is_external
+    result = rw.op(
+        "llvm.mlir.global",
+        regions=[Region()],
+        sym_name=op["sym_name"],
+        global_type=type,
+        linkage="private" if is_private else "external",
+        addr_space=space,
+        constant=op["constant"],
+        alignment=op["alignment"],
+    )
+    if isinstance(value, DenseAttr):
+        if space == SHARED_SPACE:
+            raise op.error("in workgroup memory cannot have an initial value")
+        result.props["value"] = (
+            converted_constant(value, t.TensorType(memref.shape, element))
+            if memref.shape
+            else from_pattern(value.stored()[0], element)
+        )
+    elif not is_external and is_llvm(type):
+        result.regions[0].insert([Block()])
+        with rw.at(result.body):
+            rw.op("llvm.return", rw("llvm.mlir.undef", to=type))
+
+
+@PATTERNS("memref.get_global")
+def _get_global(rw: Converter, op: Operation) -> Value:
+    type = t.as_memref(op.result.type)
+    start = rw("llvm.mlir.addressof", to=rw.pointer_into(type), global_name=op["name"])
+    return descriptor.from_pointer(rw, type, start)
+
+
+@PATTERNS("memref.dim")
+def _dim(rw: Converter, op: Operation) -> Value:
+    memref, dim = op.operands
+    if not isinstance(memref.type, t.MemRefType):
+        return descriptor.unranked_part(rw, memref, descriptor.SIZES, rw.converted(dim))
+    sizes = Descriptor(rw, memref).sizes
+    known = known_integer(dim)
+    if known is not None and 0 <= known < len(sizes):
+        return rw.constant(sizes[known])
+    chosen = rw.constant(0)
+    for at, size in enumerate(sizes):
+        is_this = rw("llvm.icmp", rw.converted(dim), rw.constant(at), predicate="eq")
+        chosen = rw("llvm.select", is_this, rw.constant(size), chosen)
+    return chosen
+
+
+@PATTERNS("memref.rank")
+def _rank(rw: Converter, op: Operation) -> Value:
+    type = op.operands[0].type
+    if isinstance(type, t.MemRefType):
+        return rw.constant(type.rank)
+    return rw.member(rw.converted(op.operands[0]), 0)
+
+
+@PATTERNS("memref.extract_aligned_pointer_as_index")
+def _pointer_as_index(rw: Converter, op: Operation) -> Value:
+    return rw("llvm.ptrtoint", pointer_of(rw, op.operands[0], descriptor.ALIGNED), to=rw.index)
+
+
+@PATTERNS("memref.extract_strided_metadata")
+def _metadata(rw: Converter, op: Operation) -> list[Value]:
+    source = Descriptor(rw, op.operands[0])
+    base = descriptor.pack(rw, t.as_memref(op.result.type), [source.allocated, source.aligned, 0])
+    return [base, *map(rw.constant, (source.offset, *source.sizes, *source.strides))]
+
+
+@PATTERNS("memref.assume_alignment")
+def _assume_alignment(rw: Converter, op: Operation) -> Value:
+    source = Descriptor(rw, op.operands[0])
+    address = rw("llvm.ptrtoint", source.address(), to=rw.index)
+    low_bits = rw("llvm.and", address, rw.constant(op["alignment"] - 1))
+    rw.op("llvm.intr.assume", rw("llvm.icmp", low_bits, rw.constant(0), predicate="eq"))
+    return source.value
+
+
+@PATTERNS("memref.cast")
+def _cast(rw: Converter, op: Operation) -> Value:
+    source = op.operands[0]
+    if isinstance(op.result.type, t.UnrankedMemRefType):
+        if not _may_outlive_iteration(op.result):
+            return descriptor.unranked(rw, source)
+        value = rw.converted(source)
+        address = rw("llvm.alloca", rw.constant(1), to=ptr, elem_type=value.type)
+        rw.op("llvm.store", value, address)
+        return rw.pack([rw.constant(t.as_memref(source.type).rank), address])
+    if isinstance(source.type, t.UnrankedMemRefType):
+        return rw("llvm.load", rw.member(rw.converted(source), 1), to=rw.convert(op.result.type))
+    return rw.converted(source)
+
+
+@PATTERNS("memref.memory_space_cast")
+def _space_cast(rw: Converter, op: Operation) -> Value:
+    type = t.as_memref(op.result.type)
+    parts = descriptor.to_slots(rw, op.operands[0], False)
+    pointers = [rw.to_space(each, rw.pointer_into(type)) for each in parts[:2]]
+    return descriptor.pack(rw, type, pointers + parts[2:])
+
+
+@PATTERNS("memref.reinterpret_cast")
+def _reinterpret(rw: Converter, op: Operation) -> Value:
+    pointers = [
+        pointer_of(rw, op.operands[0], at) for at in (descriptor.ALLOCATED, descriptor.ALIGNED)
+    ]
+    extents = [
+        rw.converted(extent) if isinstance(extent, Value) else extent
+        for group in ("offsets", "sizes", "strides")
+        for extent in mixed(op, group, f"static_{group}")
+    ]
+    return descriptor.pack(rw, t.as_memref(op.result.type), [*pointers, *extents])
+
+
+@PATTERNS("memref.view")
+def _view(rw: Converter, op: Operation) -> Value:
+    source, type = Descriptor(rw, op.operands[0]), t.as_memref(op.result.type)
+    start = source.address([op.operand("byte_shift")])
+    sizes = descriptor.shape(rw, type, op.group("sizes"))
+    return descriptor.dense(rw, type, source.allocated, start, sizes)

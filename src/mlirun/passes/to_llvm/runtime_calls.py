@@ -1,0 +1,95 @@
+"""Host code for `mlirun run`: `gpu-to-llvm`, plus the calls that only mlirun's runtime has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.llvm.types import StructType, ptr
+from mlirun.ir import types as t
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import Patterns
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.to_llvm import descriptor, driver, host, memref
+from mlirun.passes.to_llvm.converter import Converter
+
+# A view's flags.
+WRITTEN, BLANK = 1, 2
+
+_PATTERNS = Patterns(host.PATTERNS)
+_VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
+
+
+@dataclass(frozen=True)
+class HostToLLVM(Pass):
+    name = "mlirun-host-to-llvm"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        driver.convert(host.HostConverter(op, host.GpuToLLVM()), _PATTERNS, skip="gpu.module")
+
+
+@_PATTERNS("memref.alloc")
+def _checked_alloc(rw: Converter, op: Operation) -> Value:
+    return memref.allocate(rw, op, "mlirunAllocate")
+
+
+@_PATTERNS("mlirun.main_queue")
+def _main_queue(rw: Converter, op: Operation) -> Value:
+    return rw.null()
+
+
+@_PATTERNS("mlirun.wait")
+def _wait(rw: Converter, op: Operation) -> None:
+    rw.call("mlirunWait")
+
+
+@_PATTERNS("mlirun.fail")
+def _fail(rw: Converter, op: Operation) -> None:
+    rw.call("mlirunFail", rw.string("assert_msg", op["message"]))
+
+
+def _views(rw: Converter, memrefs: list[Value], flags: list[int]) -> tuple[Value, list[Value]]:
+    """An array of views, and the address of the descriptor in each."""
+    views, addresses = rw.slot(_VIEW, len(memrefs)), []
+    for at, (value, flag) in enumerate(zip(memrefs, flags, strict=True)):
+        unranked = descriptor.unranked(rw, value)
+        size = rw.size_of(rw.convert(t.as_any_memref(value.type).element))
+        fields = (rw.member(unranked, 0), rw.member(unranked, 1), size, flag)
+        for position, field in enumerate(fields):
+            rw.op("llvm.store", rw.constant(field), rw.step(views, _VIEW, at, position))
+        addresses.append(rw.member(unranked, 1))
+    return views, addresses
+
+
+@_PATTERNS("mlirun.to_device")
+def _to_device(rw: Converter, op: Operation) -> list[Value]:
+    flags = [WRITTEN * x + BLANK * y for x, y in zip(op["written"], op["blank"], strict=True)]
+    views, addresses = _views(rw, op.operands, flags)
+    rw.call("mlirunToDevice", views, rw.constant(len(addresses)))
+    pairs = zip(addresses, op.results, strict=True)
+    return [rw("llvm.load", address, to=rw.convert(result.type)) for address, result in pairs]
+
+
+@_PATTERNS("mlirun.host_access")
+def _host_access(rw: Converter, op: Operation) -> None:
+    view = _views(rw, op.operands, [WRITTEN * op["writes"]])[0] if op.operands else rw.null()
+    rw.call("mlirunToHost", view)
+
+
+@_PATTERNS("mlirun.release")
+def _release(rw: Converter, op: Operation) -> None:
+    if not op.operands:
+        rw.call("mlirunEvict")
+    elif op["on_stack"]:
+        rw.call("mlirunReleaseView", _views(rw, op.operands, [0])[0])
+    else:
+        start = memref.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
+        rw.call("mlirunReleaseHeap", rw.to_space(start))
+
+
+@_PATTERNS("mlirun.output_buffer")
+def _output_buffer(rw: Converter, op: Operation) -> list[Value]:
+    sites = rw("llvm.mlir.addressof", to=ptr, global_name=op["sites"])
+    parts = rw.call("mlirunOutputBuffer", sites, to=StructType((ptr, t.i64, t.i32)))
+    start, words, serial = (rw.member(parts, at) for at in range(3))
+    return [descriptor.dense(rw, t.as_memref(op.result.type), start, start, [words]), serial]

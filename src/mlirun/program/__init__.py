@@ -1,0 +1,1 @@
+"""Source and device in, callable program out."""

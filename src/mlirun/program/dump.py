@@ -1,0 +1,34 @@
+"""Writing each stage of a compile into a folder."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from mlirun.ir.base import to_bytes
+from mlirun.ir.core import Operation
+from mlirun.ir.diagnostics import Error
+from mlirun.syntax.printer import print_module
+
+_LONGEST_NAME = 120
+
+
+class Dump:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._count = 0
+
+    def stage(self, name: str, module: Operation) -> None:
+        self.file(f"{name}.mlir", to_bytes(print_module(module)))
+
+    def file(self, name: str, data: bytes) -> None:
+        """Files are numbered in the order in which they were made."""
+        safe = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-_LONGEST_NAME:]
+        path = os.path.join(self._folder, f"{self._count:02}-{safe}")
+        self._count += 1
+        try:
+            os.makedirs(self._folder, exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(data)
+        except OSError as error:
+            raise Error(f"cannot write '{path}': {error.strerror}") from None

@@ -1,0 +1,69 @@
+"""From a lowered module to an executable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlirun import targets
+from mlirun.dialects.gpu.attributes import target_name
+from mlirun.dialects.gpu.kernels import selected_object
+from mlirun.ir.core import Operation
+from mlirun.ir.diagnostics import CompileError, suggestion
+from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.program.dump import Dump
+from mlirun.runtime import native
+from mlirun.runtime.device import Device
+from mlirun.runtime.executable import Executable
+from mlirun.runtime.libraries import Libraries
+from mlirun.syntax.functions import has_body
+from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.host import HostWriter
+from mlirun.targets.llvm.module import outside_symbols
+
+_FUNCTIONS = ("func.func", "llvm.func")
+
+
+def find_entry(module: Operation, name: str) -> Operation:
+    function = SymbolTable(module).get(name)
+    if function is None or function.name not in _FUNCTIONS or not has_body(function):
+        defined = [name_of(x) for x in module.body.ops() if x.name in _FUNCTIONS and has_body(x)]
+        listed = f"; choose one with -e: {', '.join(defined[:10])}" if defined else ""
+        hint = suggestion(name, defined) or listed
+        raise CompileError(
+            f"the program defines no function '{name}'{hint}", (function or module).loc
+        )
+    return function
+
+
+def device_kind_of(module: Operation) -> str | None:
+    """The kind of device that a module's binaries were compiled for."""
+    kinds = (targets.device_for(selected_object(each)) for each in module.find("gpu.binary"))
+    return next(filter(None, kinds), None)
+
+
+def link(
+    module: Operation,
+    entries: Sequence[str],
+    device: Device,
+    libraries: Libraries,
+    level: int = 3,
+    dump: Dump | None = None,
+) -> Executable:
+    text = HostWriter(module, [find_entry(module, name) for name in entries]).text()
+    for binary in module.find("gpu.binary"):
+        chosen = selected_object(binary)
+        if targets.device_for(chosen) != device.kind:
+            raise binary.error(
+                f"is for #{target_name(chosen.target)}, which {device.name} cannot run"
+            )
+    imports = {}
+    for name, user in outside_symbols(module).items():
+        address = libraries.address(name)
+        if address is None:
+            hint = suggestion(name, native.provided()) or "; name its library with --shared-libs"
+            raise CompileError(f"no library defines '{name}'{hint}", user.loc)
+        imports[name] = address
+    if dump:
+        dump.file("host.ll", text.encode())
+    code = backend.compile_ir(text, backend.this_machine(), level=level, loc=module.loc)["object"]
+    return Executable(code, entries, imports, device)

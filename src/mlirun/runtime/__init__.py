@@ -1,0 +1,1 @@
+"""The JIT, the calls that programs make, and the devices behind them."""

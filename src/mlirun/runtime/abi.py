@@ -1,0 +1,102 @@
+"""The records that Python and native code share. Native code gets an accessor for each field."""
+
+from __future__ import annotations
+
+from ctypes import Structure, c_int64, c_void_p
+
+STREAM_COUNT = 32
+
+# A region's state.
+ON_DEVICE, HOST_IS_STALE = 1, 2
+
+
+def _fields(pointers: str = "", integers: str = "") -> list[tuple[str, type]]:
+    return [(x, c_void_p) for x in pointers.split()] + [(x, c_int64) for x in integers.split()]
+
+
+class Launch(Structure):
+    """Sizes are at least 1. `shared` is in bytes, and `count` is the number of parameters."""
+
+    _fields_ = _fields(
+        integers="grid_x grid_y grid_z block_x block_y block_z cluster_x cluster_y cluster_z"
+        " shared count"
+    )
+
+
+class Kernel(Launch):
+    """A loaded kernel. The fields of `Launch` hold the most that it can be launched with."""
+
+    _fields_ = _fields("handle", "threads")
+
+
+class Calls(Structure):
+    """A device's native functions. Each takes `state` first, and gives an i32 that is 0 if well.
+
+        launch(handle, Launch *, stream, void **parameters)   must copy the parameters
+        synchronize(stream)
+        copy(target, source, i64 bytes, stream)               any mix of host and device addresses
+        fill(target, i32 bits, i64 width in bytes, i64 count, stream)
+        create_stream(stream *)
+        create_event(event *)     record_event(event, stream)     wait_event(stream, event)
+        synchronize_event(event)  destroy_event(event)            perhaps while it is pending
+
+    Work on the null stream follows all earlier work, and precedes all later work, of any stream;
+    to synchronize it is to wait for everything. A device with one queue leaves the last six null.
+    """
+
+    _fields_ = _fields(
+        "state launch synchronize copy fill create_stream create_event record_event wait_event"
+        " synchronize_event destroy_event"
+    )
+
+
+class Region(Structure):
+    """A range of addresses that a kernel can be given, by adding `shift` to them.
+
+    For host memory, `mirror` is where its copy on the device starts. Only the states in `tracked`
+    are kept, so memory that the host cannot touch never makes it wait.
+    """
+
+    _fields_ = _fields("mirror", "start end shift state tracked")
+
+
+class View(Structure):
+    """A memref of any rank. The runtime works out the range of its addresses."""
+
+    _fields_ = (
+        _fields(integers="rank")
+        + _fields("descriptor", "element_size flags")
+        + _fields(integers="start end")
+    )
+
+
+class State(Calls):
+    """One thread's part of a running program."""
+
+    _fields_ = _fields(
+        "exit site stdout regions streams output device_output sites",
+        "region_count stream_turn is_busy output_words serial",
+    )
+
+
+def accessors() -> str:
+    """LLVM IR such as `@State.site(ptr)`, `@State.set_site(ptr, ptr)` and `@View.at(ptr, i64)`."""
+    parts = []
+    for record in (Launch, Kernel, Region, View, State):
+        name = record.__name__
+        fields = [x for base in record.__mro__[::-1] for x in vars(base).get("_fields_", ())]
+        parts.append(
+            f"define internal ptr @{name}.at(ptr %first, i64 %index) alwaysinline {{\n"
+            f"  %at = getelementptr [{len(fields)} x i64], ptr %first, i64 %index\n"
+            "  ret ptr %at\n}"
+        )
+        for at, (field, kind) in enumerate(fields):
+            type = "ptr" if kind is c_void_p else "i64"
+            address = f"  %at = getelementptr i64, ptr %record, i64 {at}\n"
+            parts += [
+                f"define internal {type} @{name}.{field}(ptr %record) alwaysinline {{\n{address}"
+                f"  %value = load {type}, ptr %at\n  ret {type} %value\n}}",
+                f"define internal void @{name}.set_{field}(ptr %record, {type} %value)"
+                f" alwaysinline {{\n{address}  store {type} %value, ptr %at\n  ret void\n}}",
+            ]
+    return "\n".join(parts) + "\n"

@@ -1,0 +1,127 @@
+"""The runtime calls that are not on the path of a launch."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING
+
+from mlirun.ir.base import from_bytes
+from mlirun.ir.diagnostics import RunError
+from mlirun.ir.location import Position
+from mlirun.runtime import abi, devices, native
+from mlirun.runtime.device import RAISED
+from mlirun.runtime.memrefs import MemRef
+from mlirun.runtime.native import export
+
+if TYPE_CHECKING:
+    from mlirun.runtime.session import Session
+
+_BLANK = 2
+
+
+@export("mgpuModuleLoad", "Pq", "P")
+def _load(session: Session, code: int, size: int) -> int:
+    return session.modules.load(session.device, ctypes.string_at(code, size), None)
+
+
+@export("mgpuModuleLoadJIT", "Pi", "P")
+def _load_assembly(session: Session, text: int, level: int) -> int:
+    return session.modules.load(session.device, ctypes.string_at(text), level)
+
+
+@export("mgpuModuleUnload", "P")
+def _unload(session: Session, module: int) -> None:
+    session.wait()
+    session.modules.unload(module)
+
+
+@export("mgpuModuleGetFunction", "PP", "P")
+def _kernel(session: Session, module: int, name: int) -> int:
+    return session.modules.kernel(session.device, module, from_bytes(ctypes.string_at(name)))
+
+
+@export("mgpuMemAlloc", "qPb", "P")
+def _allocate(session: Session, size: int, stream: int, is_shared: int) -> int:
+    return session.memory.allocate(size, bool(is_shared))
+
+
+@export("mgpuMemFree", "PP")
+def _free(session: Session, address: int, stream: int) -> None:
+    session.memory.free(address)
+
+
+@export("mgpuMemHostRegister", "Pq")
+def _register(session: Session, address: int, size: int) -> None:
+    session.memory.register(address, address + size)
+
+
+@export("mgpuMemHostUnregister", "P")
+def _unregister(session: Session, address: int) -> None:
+    session.memory.unregister(address)
+
+
+@export("mgpuMemHostRegisterMemRef", "qPq")
+def _register_memref(session: Session, rank: int, descriptor: int, element_size: int) -> None:
+    session.memory.register(*MemRef.at(descriptor, rank).bounds(element_size))
+
+
+@export("mgpuMemHostUnregisterMemRef", "qPq")
+def _unregister_memref(session: Session, rank: int, descriptor: int, element_size: int) -> None:
+    session.memory.unregister(MemRef.at(descriptor, rank).bounds(element_size)[0])
+
+
+@export("mgpuSetDefaultDevice", "i")
+def _set_device(session: Session, ordinal: int) -> None:
+    session.switch_to(devices.open_device(session.device.kind, ordinal))
+
+
+@export("mlirunMirror", "P")
+def _mirror(session: Session, address: int) -> None:
+    view = abi.View.from_address(address)
+    session.memory.mirror(view.start, view.end, bool(view.flags & _BLANK))
+
+
+@export("mlirunDropMirrors", "qq")
+def _release(session: Session, start: int, end: int) -> None:
+    session.memory.release(start, end)
+
+
+@export("mlirunEvict")
+def _evict(session: Session) -> None:
+    session.memory.evict()
+
+
+@export("mlirunOpenOutput", "P")
+def _open_output(session: Session, sites: int) -> None:
+    session.open_output(sites)
+
+
+@export("mlirunShowOutput")
+def _show_output(session: Session) -> None:
+    if session.output:
+        session.output.show(session.state.stdout)
+
+
+@export("mlirunFail", "P")
+def _fail(session: Session, message: int) -> None:
+    where = Position.parse(from_bytes(ctypes.string_at(session.state.site)))
+    session.wait()  # What kernels printed, or their own failure, came first.
+    raise RunError(f"assertion failed: {from_bytes(ctypes.string_at(message))}", where)
+
+
+@export("mlirunOutOfMemory", "q")
+def _out_of_memory(session: Session, size: int) -> None:
+    if size < 0:
+        raise RunError("cannot allocate this memref: a size is negative or too large")
+    raise RunError(f"out of host memory: cannot allocate {size} bytes")
+
+
+@export("mlirunRefuseLaunch", "PP")
+def _refuse_launch(session: Session, kernel: int, launch: int) -> None:
+    raise session.modules.refusal(session.device, kernel, abi.Launch.from_address(launch))
+
+
+@export("mlirunDeviceFailed", "i")
+def _device_failed(session: Session, status: int) -> None:
+    raised = native.current.error
+    raise raised if status == RAISED and raised else session.device.explain(status)

@@ -1,0 +1,81 @@
+"""The kinds of device. Each package has `find()`, which lists them, and `open(ordinal)`."""
+
+from __future__ import annotations
+
+import os
+import threading
+from importlib import import_module
+
+from mlirun.ir.diagnostics import Error, count, suggestion
+from mlirun.runtime.device import Absent, Device, Listing
+
+KINDS = ("cuda", "cpu")  # The best first.
+
+_open: dict[tuple[str, int], Device] = {}
+_lock = threading.RLock()
+
+
+class UnknownDevice(Error):
+    """A name that is no device's."""
+
+
+def find(kind: str) -> list[Listing]:
+    """The devices of one kind, of which there is at least one; else raises `Absent`."""
+    if kind not in KINDS:
+        raise Absent(f"this version of mlirun has no {kind} device")
+    listings: list[Listing] = import_module(f"{__name__}.{kind}").find()
+    return listings
+
+
+def preferred(listings: list[Listing]) -> int:
+    return next((at for at, listing in enumerate(listings) if listing.is_gpu), 0)
+
+
+def open_device(kind: str, ordinal: int | None = None) -> Device:
+    """Without an ordinal, the first real GPU of that kind, or else its first device."""
+    try:
+        listings = find(kind)
+    except Absent as absent:
+        raise Absent(f"no {kind} device: {absent.message}") from None
+    if ordinal is None:
+        ordinal = preferred(listings)
+    if not 0 <= ordinal < len(listings):
+        present = count(len(listings), f"{kind} device")
+        raise Absent(f"there is no {kind}:{ordinal}; this machine has {present}")
+    with _lock:
+        if (kind, ordinal) not in _open:
+            _open[kind, ordinal] = import_module(f"{__name__}.{kind}").open(ordinal)
+        return _open[kind, ordinal]
+
+
+def parse_name(name: str) -> tuple[str, int | None]:
+    kind, colon, ordinal = name.partition(":")
+    if kind not in KINDS:
+        hint = suggestion(kind, KINDS) or f"; the devices are {', '.join(KINDS)}"
+        raise UnknownDevice(f"unknown device '{kind}'{hint}")
+    if colon and not (ordinal.isascii() and ordinal.isdigit() and len(ordinal) < 10):
+        raise UnknownDevice(f"expected a number after '{kind}:', but got '{ordinal}'")
+    return kind, int(ordinal) if colon else None
+
+
+def default_name() -> str:
+    """`MLIRUN_DEVICE`, else the best kind that has a real GPU, else the CPU."""
+    if name := os.environ.get("MLIRUN_DEVICE"):
+        return name
+    for kind in KINDS:
+        try:
+            if any(listing.is_gpu for listing in find(kind)):
+                return kind
+        except Absent:
+            continue
+    return "cpu"
+
+
+def select(name: str | None = None) -> Device:
+    return open_device(*parse_name(name or default_name()))
+
+
+def of_kind(kind: str) -> Device:
+    """A device of that kind: the one in `MLIRUN_DEVICE`, if that names one."""
+    name = os.environ.get("MLIRUN_DEVICE", "")
+    return select(name) if name.partition(":")[0] == kind else open_device(kind)

@@ -1,0 +1,81 @@
+"""The built-in device: blocks of compiled kernels go over a pool of native threads."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+from typing import TYPE_CHECKING
+
+from mlirun.ir.diagnostics import RunError
+from mlirun.runtime import abi, jit, native
+from mlirun.runtime.device import Allocation, Device, Listing
+from mlirun.targets.cpu import ENTRY_PREFIX, MOST_SHARED_BYTES
+
+if TYPE_CHECKING:
+    from mlirun.passes.base import Step
+
+_MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
+
+
+def _thread_count() -> int:
+    wanted = os.environ.get("MLIRUN_CPU_THREADS", "")
+    return int(wanted) if re.fullmatch(r"[1-9]\d{0,3}", wanted) else len(os.sched_getaffinity(0))
+
+
+def find() -> list[Listing]:
+    return [Listing(f"{os.uname().machine}, {_thread_count()} threads", is_gpu=False)]
+
+
+def open(ordinal: int) -> Device:
+    return _CPU(ordinal)
+
+
+class _CPU(Device):
+    kind = "cpu"
+
+    def __init__(self, ordinal: int) -> None:
+        super().__init__(ordinal)
+        native.library()
+        pool = jit.own_library(jit.read_sources(__file__, "pool.ll"))
+        self.calls = abi.Calls(
+            state=_thread_count(),
+            **{
+                name: pool[f"mlirun_cpu_{name}"]
+                for name in ("launch", "synchronize", "copy", "fill")
+            },
+        )
+
+    def steps(self) -> list[Step]:
+        from mlirun.passes.pipelines import cpu
+
+        return cpu.steps()
+
+    def load(self, code: bytes, level: int | None) -> jit.Library:
+        if not code.startswith(b"\x7fELF"):
+            raise RunError("this binary was not compiled for the cpu device")
+        return jit.Library(code, ())
+
+    def unload(self, module: jit.Library) -> None:
+        module.close()
+
+    def kernel(self, module: jit.Library, name: str) -> abi.Kernel:
+        entry = module.find(ENTRY_PREFIX + name)
+        if entry is None:
+            raise RunError(f"the binary has no kernel '{name}'")
+        blocks, threads = [_MOST_BLOCKS] * 3, [_MOST_THREADS] * 3
+        limits = (*blocks, *threads, *blocks, MOST_SHARED_BYTES)
+        return abi.Kernel(*limits, handle=entry, threads=_MOST_THREADS)
+
+    def allocate(self, size: int, is_shared: bool) -> Allocation:
+        address = ctypes.c_void_p()
+        wanted = ctypes.c_size_t(256), ctypes.c_size_t(size)
+        if native.libc.posix_memalign(ctypes.byref(address), *wanted) or not address.value:
+            raise RunError(f"out of memory on the cpu device: cannot allocate {size} bytes")
+        return Allocation(address.value)
+
+    def free(self, address: int) -> None:
+        native.libc.free(ctypes.c_void_p(address))
+
+    def register(self, address: int, size: int) -> None:
+        """Kernels can use any memory already."""

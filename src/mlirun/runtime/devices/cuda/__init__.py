@@ -1,0 +1,178 @@
+"""NVIDIA's cards, through the driver alone."""
+
+from __future__ import annotations
+
+import ctypes
+from contextlib import suppress
+from ctypes import byref, c_int, c_size_t, c_void_p
+from functools import cache
+from typing import TYPE_CHECKING
+
+from mlirun.ir.base import to_bytes
+from mlirun.ir.diagnostics import RunError
+from mlirun.runtime import abi, jit, native
+from mlirun.runtime.device import Absent, Allocation, Device, Listing
+from mlirun.runtime.devices.cuda import driver
+from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
+from mlirun.targets.nvptx import chips
+
+if TYPE_CHECKING:
+    from mlirun.passes.base import Step
+
+_MOST_IN_CLUSTER = 8
+_LOG_SIZE = 4096
+_HOT_FUNCTIONS = (
+    "cuLaunchKernel cuLaunchKernelEx cuCtxSynchronize cuStreamSynchronize cuMemcpyAsync"
+    " cuMemsetD16Async cuMemsetD32Async cuStreamCreate cuEventCreate cuEventRecord"
+    " cuStreamWaitEvent cuEventSynchronize cuEventDestroy_v2"
+)
+
+
+def _attribute(ordinal: int, name: str, step: int = 0) -> int:
+    card = fetch(c_int, "cuDeviceGet", ordinal)
+    return fetch(
+        c_int, "cuDeviceGetAttribute", CONSTANTS[f"CU_DEVICE_ATTRIBUTE_{name}"] + step, card
+    )
+
+
+def _capability(ordinal: int) -> int:
+    major, minor = (_attribute(ordinal, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+    return 10 * major + minor
+
+
+@cache
+def find() -> list[Listing]:
+    listings = []
+    for ordinal in range(fetch(c_int, "cuDeviceGetCount")):
+        card, name = fetch(c_int, "cuDeviceGet", ordinal), ctypes.create_string_buffer(256)
+        call("cuDeviceGetName", name, len(name), card)
+        memory = fetch(c_size_t, "cuDeviceTotalMem_v2", card) / 2**30
+        listings.append(
+            Listing(f"{name.value.decode()}, sm_{_capability(ordinal)}, {memory:.0f} GiB")
+        )
+    if not listings:
+        raise Absent("NVIDIA's driver sees no card")
+    return listings
+
+
+def local_chip() -> str | None:
+    with suppress(Absent, RunError):
+        return f"sm_{_capability(0)}"
+    return None
+
+
+def open(ordinal: int) -> Device:
+    return _Card(ordinal)
+
+
+@cache
+def _calls() -> abi.Calls:
+    library = driver.library()
+    # A driver too old for clusters lacks one function, which no launch that it accepts reaches.
+    imports = {
+        name: native.address_of(getattr(library, name, library.cuLaunchKernel))
+        for name in _HOT_FUNCTIONS.split()
+    }
+    hot = jit.own_library(jit.read_sources(__file__, "calls.ll"), imports)
+    return abi.Calls(**{name: hot[f"mlirun_cuda_{name}"] for name, *_ in abi.Calls._fields_[1:]})
+
+
+class _Card(Device):
+    kind = "cuda"
+
+    def __init__(self, ordinal: int) -> None:
+        super().__init__(ordinal)
+        card, context = fetch(c_int, "cuDeviceGet", ordinal), fetch(c_void_p, "cuCtxGetCurrent")
+        if not context or fetch(c_int, "cuCtxGetDevice") != card:
+            context = fetch(c_void_p, "cuDevicePrimaryCtxRetain", card)
+        self._context = c_void_p(context)
+        self._capability = _capability(ordinal)
+        self._pinned: set[int] = set()
+        self.calls = _calls()
+
+    def steps(self) -> list[Step]:
+        from mlirun.passes.pipelines import cuda
+
+        return cuda.steps(chips.for_card(self._capability))
+
+    def enter(self) -> None:
+        call("cuCtxSetCurrent", self._context)
+
+    def load(self, code: bytes, level: int | None) -> c_void_p:
+        log = ctypes.create_string_buffer(_LOG_SIZE)
+        options = {
+            "ERROR_LOG_BUFFER": ctypes.addressof(log),
+            "ERROR_LOG_BUFFER_SIZE_BYTES": len(log),
+        }
+        if level is not None:
+            options["OPTIMIZATION_LEVEL"] = 4 if level >= 3 else level  # The driver counts to 4.
+        names = (c_int * len(options))(*(CONSTANTS[f"CU_JIT_{name}"] for name in options))
+        values = (c_void_p * len(options))(*options.values())
+        try:
+            return c_void_p(
+                fetch(c_void_p, "cuModuleLoadDataEx", code, len(options), names, values)
+            )
+        except RunError as error:
+            error.epilogue = log.value.decode(errors="replace")
+            raise
+
+    def unload(self, module: c_void_p) -> None:
+        call("cuModuleUnload", module)
+
+    def kernel(self, module: c_void_p, name: str) -> abi.Kernel:
+        function = c_void_p()
+        status = driver.library().cuModuleGetFunction(
+            byref(function), module, to_bytes(chips.ptx_name(name))
+        )
+        if status == CONSTANTS["CUDA_ERROR_NOT_FOUND"]:
+            raise RunError(f"the binary has no kernel '{name}'")
+        if status:
+            raise driver.error(status, "cuModuleGetFunction")
+        threads, static = (
+            fetch(c_int, "cuFuncGetAttribute", CONSTANTS[f"CU_FUNC_ATTRIBUTE_{name}"], function)
+            for name in ("MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES")
+        )
+        shared = _attribute(self.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
+        permission = CONSTANTS["CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"]
+        call("cuFuncSetAttribute", function, permission, shared)
+        sizes = [
+            _attribute(self.ordinal, f"MAX_{level}_DIM_X", axis)
+            for level in ("GRID", "BLOCK")
+            for axis in range(3)
+        ]
+        cluster = [_MOST_IN_CLUSTER if self._capability >= 90 else 1] * 3
+        return abi.Kernel(*sizes, *cluster, shared, handle=function, threads=threads)
+
+    def allocate(self, size: int, is_shared: bool) -> Allocation:
+        address, library = c_void_p(), driver.library()
+        if is_shared:
+            flags = CONSTANTS["CU_MEM_ATTACH_GLOBAL"]
+            status = library.cuMemAllocManaged(byref(address), c_size_t(size), flags)
+        else:
+            status = library.cuMemAlloc_v2(byref(address), c_size_t(size))
+        if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
+            raise RunError(f"out of memory on {self.name}: cannot allocate {size} bytes")
+        if status:
+            raise driver.error(status, f"allocating {size} bytes")
+        return Allocation(address.value or 0)
+
+    def allocate_log(self, size: int) -> Allocation:
+        # Managed memory would move back to the host each time that it is polled.
+        flags = CONSTANTS["CU_MEMHOSTALLOC_DEVICEMAP"]
+        address = fetch(c_void_p, "cuMemHostAlloc", c_size_t(size), flags)
+        self._pinned.add(address)
+        return Allocation(address)
+
+    def free(self, address: int) -> None:
+        is_pinned = address in self._pinned
+        self._pinned.discard(address)
+        call("cuMemFreeHost" if is_pinned else "cuMemFree_v2", c_void_p(address))
+
+    def register(self, address: int, size: int) -> None:
+        call("cuMemHostRegister_v2", c_void_p(address), c_size_t(size), 0)
+
+    def unregister(self, address: int) -> None:
+        call("cuMemHostUnregister", c_void_p(address))
+
+    def explain(self, status: int) -> RunError:
+        return driver.error(status, f"work on {self.name}")

@@ -1,0 +1,124 @@
+; The CUDA device's calls. Its streams are blocking ones, which the null stream is ordered against.
+
+; CUlaunchConfig: grid and block, shared bytes, stream, attributes and their number.
+%Config = type {[6 x i32], i32, ptr, ptr, i32}
+; CUlaunchAttribute: its id, and a value of 64 bytes.
+%Attribute = type {i32, i32, [16 x i32]}
+
+declare i32 @cuLaunchKernel(ptr, i32, i32, i32, i32, i32, i32, i32, ptr, ptr, ptr)
+declare i32 @cuLaunchKernelEx(ptr, ptr, ptr, ptr)
+declare i32 @cuCtxSynchronize()
+declare i32 @cuStreamSynchronize(ptr)
+declare i32 @cuMemcpyAsync(ptr, ptr, i64, ptr)
+declare i32 @cuMemsetD16Async(ptr, i16 zeroext, i64, ptr)
+declare i32 @cuMemsetD32Async(ptr, i32, i64, ptr)
+declare i32 @cuStreamCreate(ptr, i32)
+declare i32 @cuEventCreate(ptr, i32)
+declare i32 @cuEventRecord(ptr, ptr)
+declare i32 @cuStreamWaitEvent(ptr, ptr, i32)
+declare i32 @cuEventSynchronize(ptr)
+declare i32 @cuEventDestroy_v2(ptr)
+
+define internal i32 @word(ptr %launch, i64 %position) alwaysinline {
+  %at = getelementptr i64, ptr %launch, i64 %position
+  %wide = load i64, ptr %at
+  %word = trunc i64 %wide to i32
+  ret i32 %word
+}
+
+define i32 @mlirun_cuda_launch(ptr %state, ptr %kernel, ptr %launch, ptr %stream, ptr %parameters) {
+entry:
+  %config = alloca %Config
+  %attribute = alloca %Attribute, align 8
+  %shared = call i32 @word(ptr %launch, i64 9)
+  %cluster.at = getelementptr i64, ptr %launch, i64 6
+  %cluster = load <3 x i64>, ptr %cluster.at, align 8
+  %blocks = call i64 @llvm.vector.reduce.mul(<3 x i64> %cluster)
+  %is.plain = icmp eq i64 %blocks, 1
+  br i1 %is.plain, label %plain, label %clustered
+plain:
+  %gx = call i32 @word(ptr %launch, i64 0)
+  %gy = call i32 @word(ptr %launch, i64 1)
+  %gz = call i32 @word(ptr %launch, i64 2)
+  %bx = call i32 @word(ptr %launch, i64 3)
+  %by = call i32 @word(ptr %launch, i64 4)
+  %bz = call i32 @word(ptr %launch, i64 5)
+  %status = call i32 @cuLaunchKernel(
+      ptr %kernel, i32 %gx, i32 %gy, i32 %gz, i32 %bx, i32 %by, i32 %bz, i32 %shared, ptr %stream,
+      ptr %parameters, ptr null)
+  ret i32 %status
+clustered:
+  store i32 4, ptr %attribute  ; CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+  %value.at = getelementptr %Attribute, ptr %attribute, i32 0, i32 2
+  %cluster.words = trunc <3 x i64> %cluster to <3 x i32>
+  store <3 x i32> %cluster.words, ptr %value.at, align 4
+  %with.shared = insertvalue %Config {[6 x i32] poison, i32 0, ptr null, ptr null, i32 1}, i32 %shared, 1
+  %with.stream = insertvalue %Config %with.shared, ptr %stream, 2
+  %whole = insertvalue %Config %with.stream, ptr %attribute, 3
+  store %Config %whole, ptr %config
+  %sizes = load <6 x i64>, ptr %launch, align 8
+  %size.words = trunc <6 x i64> %sizes to <6 x i32>
+  store <6 x i32> %size.words, ptr %config, align 4
+  %extended = call i32 @cuLaunchKernelEx(ptr %config, ptr %kernel, ptr %parameters, ptr null)
+  ret i32 %extended
+}
+
+define i32 @mlirun_cuda_synchronize(ptr %state, ptr %stream) {
+entry:
+  %is.everything = icmp eq ptr %stream, null
+  br i1 %is.everything, label %everything, label %one
+everything:
+  %all = call i32 @cuCtxSynchronize()
+  ret i32 %all
+one:
+  %status = call i32 @cuStreamSynchronize(ptr %stream)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_copy(ptr %state, ptr %target, ptr %source, i64 %bytes, ptr %stream) {
+  %status = call i32 @cuMemcpyAsync(ptr %target, ptr %source, i64 %bytes, ptr %stream)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_fill(ptr %state, ptr %target, i32 %bits, i64 %width, i64 %count, ptr %stream) {
+entry:
+  %is.short = icmp eq i64 %width, 2
+  br i1 %is.short, label %shorts, label %words
+shorts:
+  %short = trunc i32 %bits to i16
+  %narrow = call i32 @cuMemsetD16Async(ptr %target, i16 zeroext %short, i64 %count, ptr %stream)
+  ret i32 %narrow
+words:
+  %status = call i32 @cuMemsetD32Async(ptr %target, i32 %bits, i64 %count, ptr %stream)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_create_stream(ptr %state, ptr %result) {
+  %status = call i32 @cuStreamCreate(ptr %result, i32 0)  ; CU_STREAM_DEFAULT
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_create_event(ptr %state, ptr %result) {
+  %status = call i32 @cuEventCreate(ptr %result, i32 2)  ; CU_EVENT_DISABLE_TIMING
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_record_event(ptr %state, ptr %event, ptr %stream) {
+  %status = call i32 @cuEventRecord(ptr %event, ptr %stream)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_wait_event(ptr %state, ptr %stream, ptr %event) {
+  %status = call i32 @cuStreamWaitEvent(ptr %stream, ptr %event, i32 0)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_synchronize_event(ptr %state, ptr %event) {
+  %status = call i32 @cuEventSynchronize(ptr %event)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_destroy_event(ptr %state, ptr %event) {
+  %status = call i32 @cuEventDestroy_v2(ptr %event)
+  ret i32 %status
+}

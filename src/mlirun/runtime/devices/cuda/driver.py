@@ -1,0 +1,75 @@
+"""The CUDA driver's library, and the constants of `cuda.h` that are used."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from mlirun.ir.diagnostics import KernelAssertionError, RunError
+from mlirun.runtime.device import Absent
+
+CONSTANTS = {
+    "CUDA_ERROR_OUT_OF_MEMORY": 2,
+    "CUDA_ERROR_NO_DEVICE": 100,
+    "CUDA_ERROR_NOT_FOUND": 500,
+    "CUDA_ERROR_ILLEGAL_ADDRESS": 700,
+    "CUDA_ERROR_ASSERT": 710,
+    "CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X": 2,  # Then y and z, and the same three of the grid.
+    "CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X": 5,
+    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": 75,
+    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": 76,
+    "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 97,
+    "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": 0,
+    "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES": 1,
+    "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES": 8,
+    "CU_JIT_ERROR_LOG_BUFFER": 5,
+    "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES": 6,
+    "CU_JIT_OPTIMIZATION_LEVEL": 7,
+    "CU_MEM_ATTACH_GLOBAL": 1,
+    "CU_MEMHOSTALLOC_DEVICEMAP": 2,
+}
+
+
+@cache
+def library() -> ctypes.CDLL:
+    try:
+        # Global, so that programs can call the driver too, as they can under upstream's runtime.
+        driver = ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
+    except OSError:
+        raise Absent("libcuda.so.1 was not found; install NVIDIA's driver") from None
+    status = driver.cuInit(0)
+    if status == CONSTANTS["CUDA_ERROR_NO_DEVICE"]:
+        raise Absent("NVIDIA's driver sees no card; check CUDA_VISIBLE_DEVICES")
+    if status:
+        raise Absent(f"NVIDIA's driver does not start ({_describe(driver, status)}); reinstall it")
+    return driver
+
+
+def _describe(driver: ctypes.CDLL, status: int) -> str:
+    name, text = ctypes.c_char_p(), ctypes.c_char_p()
+    driver.cuGetErrorName(status, ctypes.byref(name))
+    driver.cuGetErrorString(status, ctypes.byref(text))
+    parts = [part.decode() for part in (name.value, text.value) if part]
+    return ": ".join(parts) or f"status {status}"
+
+
+def error(status: int, during: str) -> RunError:
+    if status == CONSTANTS["CUDA_ERROR_ASSERT"]:
+        return KernelAssertionError("an assertion failed in a kernel (CUDA_ERROR_ASSERT)")
+    failure = RunError(f"{during} failed with {_describe(library(), status)}")
+    if status >= CONSTANTS["CUDA_ERROR_ILLEGAL_ADDRESS"]:
+        failure.note("kernels run while the host goes on, so the fault may be in an earlier launch")
+    return failure
+
+
+def call(name: str, *arguments: Any) -> None:
+    if status := library()[name](*arguments):
+        raise error(status, name.removesuffix("_v2"))
+
+
+def fetch(type: Any, name: str, *arguments: Any) -> int:
+    """Call a function that gives its result through its first parameter."""
+    result = type()
+    call(name, ctypes.byref(result), *arguments)
+    return result.value or 0

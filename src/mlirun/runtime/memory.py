@@ -1,0 +1,110 @@
+"""A session's memory on its device: allocations, registered host memory, and mirrors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mlirun.ir.diagnostics import RunError
+from mlirun.runtime import abi
+from mlirun.runtime.device import Device
+from mlirun.runtime.regions import EVERYTHING, Regions
+
+if TYPE_CHECKING:
+    from mlirun.runtime.session import Session
+
+_ALIGNMENT = 256
+_ALL_STATES = abi.ON_DEVICE | abi.HOST_IS_STALE
+
+
+class Memory:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.regions = Regions(session.state)
+        self._allocations: dict[int, Device] = {}
+        self._registered: dict[int, Device] = {}
+
+    def allocate(self, size: int, is_shared: bool) -> int:
+        if size < 0:
+            raise RunError(f"cannot allocate {size} bytes: a size is negative or too large")
+        if size == 0:
+            return 0
+        device = self._session.device
+        start, shift = device.allocate(size, is_shared)
+        self._allocations[start] = device
+        tracked = _ALL_STATES if is_shared else 0
+        self.regions.add(abi.Region(start=start, end=start + size, shift=shift, tracked=tracked))
+        return start
+
+    def free(self, start: int) -> None:
+        if start:
+            if start not in self._allocations:
+                raise RunError("this memory is not from 'gpu.alloc', or has been freed already")
+            self._forget(start)
+            self._allocations.pop(start).free(start)
+
+    def register(self, start: int, end: int) -> None:
+        self.evict(start, end)
+        if start < end and not self.regions.overlapping(start, end):
+            self._session.device.register(start, end - start)
+            self._registered[start] = self._session.device
+            self.regions.add(abi.Region(start=start, end=end, tracked=_ALL_STATES))
+        elif start < end and not self._is_inside_one(start, end):
+            raise RunError("this memory partly overlaps memory that is registered already")
+
+    def unregister(self, start: int) -> None:
+        if start in self._registered:
+            self._forget(start)
+            self._registered.pop(start).unregister(start)
+
+    def _is_inside_one(self, start: int, end: int) -> bool:
+        return any(x.start <= start and end <= x.end for x in self.regions.overlapping(start, end))
+
+    def _forget(self, start: int) -> None:
+        self._session.wait()
+        for region in self.regions.overlapping(start, start + 1):
+            self.regions.remove(region)
+
+    def mirror(self, start: int, end: int, is_blank: bool) -> None:
+        """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
+        others = self.regions.overlapping(start, end)
+        if any(not region.mirror for region in others):
+            raise RunError("a memref that is passed to this kernel reaches outside its allocation")
+        if others:
+            start, end = min(start, others[0].start), max(end, others[-1].end)
+            self.evict(start, end)
+        lead = start % _ALIGNMENT  # So that whatever is aligned on the host is aligned there too.
+        address, shift = self._session.device.allocate(lead + end - start, is_shared=False)
+        self.regions.add(
+            abi.Region(
+                mirror=address + lead,
+                start=start,
+                end=end,
+                shift=address + lead + shift - start,
+                state=abi.ON_DEVICE if is_blank and not others else 0,
+                tracked=_ALL_STATES,
+            )
+        )
+
+    def evict(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
+        """Bring mirrored memory back to the host, and drop its mirrors."""
+        if self.regions.overlapping(start, end):
+            self._session.claim(start, end)
+            self.drop_mirrors(start, end)
+
+    def drop_mirrors(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
+        for region in self.regions.overlapping(start, end):
+            if region.mirror:
+                self._session.wait()
+                self.regions.remove(region)
+                self._session.device.free(region.mirror - region.start % _ALIGNMENT)
+
+    def release(self, start: int, end: int) -> None:
+        """The host is about to free this range."""
+        self.drop_mirrors(start, end)
+        for region in self.regions.overlapping(start, end):
+            self.unregister(region.start)
+
+    def close(self) -> None:
+        self.release(*EVERYTHING)
+        for start in list(self._allocations):
+            self.free(start)

@@ -1,0 +1,123 @@
+"""The runtime's native half, and the way back from it into Python.
+
+An exception cannot unwind through compiled frames. So a Python function that native code calls
+leaves its exception in `current.error`, and its native stub jumps back to `mlirunEnter`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from mlirun.ir.base import joined
+from mlirun.runtime import jit
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_TYPES = {"P": "ptr", "q": "i64", "i": "i32", "h": "i16", "b": "i8", "f": "float", "d": "double"}
+_SLOT = 8
+
+libc = ctypes.CDLL(None)
+
+
+class _Current(threading.local):
+    session: Any = None
+    error: BaseException | None = None
+
+
+current = _Current()
+
+
+class _Export(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    inputs: str
+    result: str
+    layout: struct.Struct
+
+
+_exports: list[_Export] = []
+
+
+def export(name: str, inputs: str = "", result: str = "") -> Callable[[_F], _F]:
+    """Make a function callable from programs. It takes the session, then `struct`-coded values."""
+
+    def add(function: _F) -> _F:
+        padded = "".join(f"{code}{_SLOT - struct.calcsize(code)}x" for code in inputs)
+        _exports.append(_Export(name, function, inputs, result, struct.Struct(padded)))
+        return function
+
+    return add
+
+
+def memory(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+
+
+def _dispatch(number: int, slots: int) -> int:
+    try:
+        entry = _exports[number]
+        arguments = entry.layout.unpack(memory(slots, entry.layout.size))
+        result = entry.function(current.session, *arguments)
+        if entry.result:
+            struct.pack_into(entry.result, memory(slots, _SLOT), 0, result)
+    except BaseException as error:
+        current.error = error
+        return 1
+    return 0
+
+
+_DISPATCH = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)(_dispatch)
+
+
+def _stub(number: int, entry: _Export) -> str:
+    result = _TYPES.get(entry.result, "void")
+    parameters = [f"{_TYPES[code]} %value{at}" for at, code in enumerate(entry.inputs)]
+    lines = [f"%slots = alloca i64, i32 {len(parameters) + 1}"]
+    for at, parameter in enumerate(parameters):
+        lines += [
+            f"%slot{at} = getelementptr i64, ptr %slots, i32 {at}",
+            f"store {parameter}, ptr %slot{at}",
+        ]
+    lines.append(f"call void @in_python(i32 {number}, ptr %slots)")
+    if entry.result:
+        lines.append(f"%result = load {result}, ptr %slots")
+    lines.append(f"ret {result} %result" if entry.result else "ret void")
+    return f"define {result} @{entry.name}({joined(parameters)}) {{\n" + "\n".join(lines) + "\n}\n"
+
+
+@cache
+def _text() -> str:
+    from mlirun.runtime import calls, randomness, utilities  # noqa: F401  They add the exports.
+
+    _exports.sort(key=lambda entry: entry.name)
+    files = ("session.ll", "queue.ll", "regions.ll", "utilities.ll", "conversions.ll")
+    return jit.read_sources(__file__, *files) + "".join(map(_stub, range(len(_exports)), _exports))
+
+
+@cache
+def provided() -> frozenset[str]:
+    """The names of the functions that programs find in the runtime."""
+    return frozenset(jit.exported(_text()))
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+_starting = threading.Lock()
+
+
+@cache
+def _library() -> jit.Library:
+    library = jit.own_library(_text(), {"dispatch": address_of(_DISPATCH)})
+    ctypes.CFUNCTYPE(None)(library["mlirunStart"])()
+    return library
+
+
+def library() -> jit.Library:
+    with _starting:
+        return _library()

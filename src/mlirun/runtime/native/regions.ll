@@ -1,0 +1,285 @@
+; Keeping host memory and its mirrors on the device in step. `regions.py` makes and drops them.
+; A region's states: 1 says that the device has its contents, 2 that the host's are out of date.
+; A view's flags: 1 says that it will be written, 2 that the host has put nothing in it.
+
+declare ptr @malloc(i64)
+declare i64 @malloc_usable_size(ptr)
+
+define ptr @mlirunAllocate(i64 %bytes) {
+entry:
+  %start = call ptr @malloc(i64 %bytes)
+  %has.failed = icmp eq ptr %start, null
+  br i1 %has.failed, label %report, label %done
+report:
+  call void @mlirunOutOfMemory(i64 %bytes)
+  br label %done
+done:
+  ret ptr %start
+}
+
+; Sets the view's range of addresses, and says whether it has any element.
+define internal i1 @measure(ptr %view) {
+entry:
+  %rank = call i64 @View.rank(ptr %view)
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %aligned.at = getelementptr i64, ptr %descriptor, i64 1
+  %offset.at = getelementptr i64, ptr %descriptor, i64 2
+  %sizes = getelementptr i64, ptr %descriptor, i64 3
+  %strides = getelementptr i64, ptr %sizes, i64 %rank
+  %offset = load i64, ptr %offset.at
+  br label %loop
+loop:
+  %dim = phi i64 [0, %entry], [%dim.next, %extend]
+  %low = phi i64 [%offset, %entry], [%low.next, %extend]
+  %high = phi i64 [%offset, %entry], [%high.next, %extend]
+  %is.last = icmp eq i64 %dim, %rank
+  br i1 %is.last, label %finish, label %look
+look:
+  %size.at = getelementptr i64, ptr %sizes, i64 %dim
+  %size = load i64, ptr %size.at
+  %is.empty = icmp sle i64 %size, 0
+  br i1 %is.empty, label %empty, label %extend
+extend:
+  %stride.at = getelementptr i64, ptr %strides, i64 %dim
+  %stride = load i64, ptr %stride.at
+  %steps = sub i64 %size, 1
+  %reach = mul i64 %steps, %stride
+  %down = call i64 @llvm.smin(i64 %reach, i64 0)
+  %up = call i64 @llvm.smax(i64 %reach, i64 0)
+  %low.next = add i64 %low, %down
+  %high.next = add i64 %high, %up
+  %dim.next = add i64 %dim, 1
+  br label %loop
+empty:
+  call void @View.set_start(ptr %view, i64 0)
+  call void @View.set_end(ptr %view, i64 0)
+  ret i1 false
+finish:
+  %aligned = load i64, ptr %aligned.at
+  %element = call i64 @View.element_size(ptr %view)
+  %low.bytes = mul i64 %low, %element
+  %start = add i64 %aligned, %low.bytes
+  %past = add i64 %high, 1
+  %past.bytes = mul i64 %past, %element
+  %end = add i64 %aligned, %past.bytes
+  call void @View.set_start(ptr %view, i64 %start)
+  call void @View.set_end(ptr %view, i64 %end)
+  ret i1 true
+}
+
+; The first region that ends after `address`. The table ends in one that starts after everything.
+define internal ptr @region_from(ptr %state, i64 %address) {
+entry:
+  %regions = call ptr @State.regions(ptr %state)
+  %count = call i64 @State.region_count(ptr %state)
+  br label %loop
+loop:
+  %low = phi i64 [0, %entry], [%low.next, %halve]
+  %high = phi i64 [%count, %entry], [%high.next, %halve]
+  %is.found = icmp eq i64 %low, %high
+  br i1 %is.found, label %done, label %halve
+halve:
+  %sum = add i64 %low, %high
+  %middle = lshr i64 %sum, 1
+  %candidate = call ptr @Region.at(ptr %regions, i64 %middle)
+  %end = call i64 @Region.end(ptr %candidate)
+  %is.before = icmp sle i64 %end, %address
+  %above = add i64 %middle, 1
+  %low.next = select i1 %is.before, i64 %above, i64 %low
+  %high.next = select i1 %is.before, i64 %high, i64 %middle
+  br label %loop
+done:
+  %region = call ptr @Region.at(ptr %regions, i64 %low)
+  ret ptr %region
+}
+
+define internal void @move(ptr %region, i1 %to.device) {
+entry:
+  %mirror = call ptr @Region.mirror(ptr %region)
+  %is.direct = icmp eq ptr %mirror, null
+  br i1 %is.direct, label %done, label %copy
+copy:
+  %start = call i64 @Region.start(ptr %region)
+  %end = call i64 @Region.end(ptr %region)
+  %bytes = sub i64 %end, %start
+  %host = inttoptr i64 %start to ptr
+  %target = select i1 %to.device, ptr %mirror, ptr %host
+  %source = select i1 %to.device, ptr %host, ptr %mirror
+  call void @mgpuMemcpy(ptr %target, ptr %source, i64 %bytes, ptr null)
+  br label %done
+done:
+  ret void
+}
+
+; Gives the view a region that holds all of it.
+define internal void @cover(ptr %state, ptr %view) {
+entry:
+  %has.elements = call i1 @measure(ptr %view)
+  br i1 %has.elements, label %look, label %done
+look:
+  %start = call i64 @View.start(ptr %view)
+  %end = call i64 @View.end(ptr %view)
+  %region = call ptr @region_from(ptr %state, i64 %start)
+  %region.start = call i64 @Region.start(ptr %region)
+  %region.end = call i64 @Region.end(ptr %region)
+  %starts.inside = icmp sle i64 %region.start, %start
+  %ends.inside = icmp sle i64 %end, %region.end
+  %is.inside = and i1 %starts.inside, %ends.inside
+  br i1 %is.inside, label %done, label %mirror
+mirror:
+  call void @mlirunMirror(ptr %view)
+  br label %done
+done:
+  ret void
+}
+
+; Brings the view's contents to the device, and points its descriptor there.
+define internal void @redirect(ptr %state, ptr %view) {
+entry:
+  %start = call i64 @View.start(ptr %view)
+  %is.empty = icmp eq i64 %start, 0
+  br i1 %is.empty, label %done, label %look
+look:
+  %region = call ptr @region_from(ptr %state, i64 %start)
+  %old = call i64 @Region.state(ptr %region)
+  %is.there = trunc i64 %old to i1
+  br i1 %is.there, label %point, label %upload
+upload:
+  call void @move(ptr %region, i1 true)
+  br label %point
+point:
+  %flags = call i64 @View.flags(ptr %view)
+  %is.written = trunc i64 %flags to i1
+  %gained = select i1 %is.written, i64 3, i64 1
+  %both = or i64 %old, %gained
+  %tracked = call i64 @Region.tracked(ptr %region)
+  %new = and i64 %both, %tracked
+  call void @Region.set_state(ptr %region, i64 %new)
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %aligned.at = getelementptr i64, ptr %descriptor, i64 1
+  %aligned = load i64, ptr %aligned.at
+  %shift = call i64 @Region.shift(ptr %region)
+  %moved = add i64 %aligned, %shift
+  store i64 %moved, ptr %aligned.at
+  br label %done
+done:
+  ret void
+}
+
+; Covering one view may merge the regions of others, so all are covered before any is redirected.
+define void @mlirunToDevice(ptr %views, i64 %count) {
+entry:
+  %state = call ptr @state()
+  br label %covering
+covering:
+  %i = phi i64 [0, %entry], [%i.next, %covering]
+  %view = call ptr @View.at(ptr %views, i64 %i)
+  call void @cover(ptr %state, ptr %view)
+  %i.next = add i64 %i, 1
+  %i.more = icmp ult i64 %i.next, %count
+  br i1 %i.more, label %covering, label %redirecting
+redirecting:
+  %j = phi i64 [0, %covering], [%j.next, %redirecting]
+  %same = call ptr @View.at(ptr %views, i64 %j)
+  call void @redirect(ptr %state, ptr %same)
+  %j.next = add i64 %j, 1
+  %j.more = icmp ult i64 %j.next, %count
+  br i1 %j.more, label %redirecting, label %done
+done:
+  ret void
+}
+
+; Lets the host read, or also write, all regions that overlap a range.
+define internal void @claim(i64 %start, i64 %end, i32 %writes) {
+entry:
+  %state = call ptr @state()
+  %first = call ptr @region_from(ptr %state, i64 %start)
+  %only.reads = icmp eq i32 %writes, 0
+  %blocking = select i1 %only.reads, i64 2, i64 3
+  %kept = xor i64 %blocking, -1
+  br label %loop
+loop:
+  %region = phi ptr [%first, %entry], [%following, %next]
+  %must.wait = phi i1 [false, %entry], [%must.wait.now, %next]
+  %region.start = call i64 @Region.start(ptr %region)
+  %overlaps = icmp slt i64 %region.start, %end
+  br i1 %overlaps, label %look, label %finish
+look:
+  %old = call i64 @Region.state(ptr %region)
+  %is.stale = icmp uge i64 %old, 2
+  br i1 %is.stale, label %download, label %next
+download:
+  call void @move(ptr %region, i1 false)
+  br label %next
+next:
+  %new = and i64 %old, %kept
+  call void @Region.set_state(ptr %region, i64 %new)
+  %has.changed = icmp ne i64 %old, %new
+  %must.wait.now = or i1 %must.wait, %has.changed
+  %following = call ptr @Region.at(ptr %region, i64 1)
+  br label %loop
+finish:
+  br i1 %must.wait, label %wait, label %done
+wait:
+  call void @mlirunWait()
+  br label %done
+done:
+  ret void
+}
+
+define void @mlirunClaimRange(ptr %bounds) {
+  %start = load i64, ptr %bounds
+  %end.at = getelementptr i64, ptr %bounds, i64 1
+  %end = load i64, ptr %end.at
+  call void @claim(i64 %start, i64 %end, i32 1)
+  ret void
+}
+
+; The host is about to touch a view or, given null, to write anything.
+define void @mlirunToHost(ptr %view) {
+entry:
+  %is.everything = icmp eq ptr %view, null
+  br i1 %is.everything, label %everything, label %one
+everything:
+  call void @claim(i64 0, i64 9223372036854775807, i32 1)
+  ret void
+one:
+  call i1 @measure(ptr %view)
+  %start = call i64 @View.start(ptr %view)
+  %end = call i64 @View.end(ptr %view)
+  %flags = call i64 @View.flags(ptr %view)
+  %writes = trunc i64 %flags to i32
+  call void @claim(i64 %start, i64 %end, i32 %writes)
+  ret void
+}
+
+define internal void @release(i64 %start, i64 %end) {
+entry:
+  %state = call ptr @state()
+  %region = call ptr @region_from(ptr %state, i64 %start)
+  %region.start = call i64 @Region.start(ptr %region)
+  %overlaps = icmp slt i64 %region.start, %end
+  br i1 %overlaps, label %drop, label %done
+drop:
+  call void @mlirunDropMirrors(i64 %start, i64 %end)
+  br label %done
+done:
+  ret void
+}
+
+define void @mlirunReleaseView(ptr %view) {
+  call i1 @measure(ptr %view)
+  %start = call i64 @View.start(ptr %view)
+  %end = call i64 @View.end(ptr %view)
+  call void @release(i64 %start, i64 %end)
+  ret void
+}
+
+; The allocator knows the whole buffer, of which the memref that is freed may show only a part.
+define void @mlirunReleaseHeap(ptr %allocated) {
+  %start = ptrtoint ptr %allocated to i64
+  %bytes = call i64 @malloc_usable_size(ptr %allocated)
+  %end = add i64 %start, %bytes
+  call void @release(i64 %start, i64 %end)
+  ret void
+}

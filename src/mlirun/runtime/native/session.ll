@@ -1,0 +1,103 @@
+; Entering and leaving a program. Each thread finds its `State` through a pthread key.
+
+@key = internal global i32 0
+@crash_status = internal global i32 0
+@crash_message = internal global ptr null
+@stderr = external global ptr
+
+declare i32 @dispatch(i32, ptr)
+declare i32 @pthread_key_create(ptr, ptr)
+declare i32 @pthread_setspecific(i32, ptr)
+declare ptr @pthread_getspecific(i32)
+declare i32 @_setjmp(ptr) returns_twice
+declare void @_longjmp(ptr, i32) noreturn
+declare ptr @signal(i32, ptr)
+declare i32 @raise(i32)
+declare void @_exit(i32) noreturn
+declare void @abort() noreturn
+declare i32 @fflush(ptr)
+declare i32 @fputs(ptr, ptr)
+
+define void @mlirunStart() {
+  call i32 @pthread_key_create(ptr @key, ptr null)
+  ret void
+}
+
+define internal ptr @state() alwaysinline {
+  %key = load i32, ptr @key
+  %state = call ptr @pthread_getspecific(i32 %key)
+  ret ptr %state
+}
+
+; Calls `function(argument)`. Gives 0 if it returned, and 1 if it was abandoned.
+define i32 @mlirunEnter(ptr %state, ptr %function, ptr %argument) noinline optnone {
+entry:
+  %exit = alloca [64 x i64], align 16
+  %key = load i32, ptr @key
+  %outer.state = call ptr @pthread_getspecific(i32 %key)
+  %outer.exit = call ptr @State.exit(ptr %state)
+  call i32 @pthread_setspecific(i32 %key, ptr %state)
+  call void @State.set_exit(ptr %state, ptr %exit)
+  %jumped = call i32 @_setjmp(ptr %exit) returns_twice
+  %is.start = icmp eq i32 %jumped, 0
+  br i1 %is.start, label %run, label %leave
+run:
+  call void %function(ptr %argument)
+  br label %leave
+leave:
+  call void @State.set_exit(ptr %state, ptr %outer.exit)
+  call i32 @pthread_setspecific(i32 %key, ptr %outer.state)
+  ret i32 %jumped
+}
+
+define internal void @in_python(i32 %number, ptr %slots) noinline {
+entry:
+  %status = call i32 @dispatch(i32 %number, ptr %slots)
+  %is.well = icmp eq i32 %status, 0
+  br i1 %is.well, label %done, label %failed
+failed:
+  %state = call ptr @state()
+  %is.foreign = icmp eq ptr %state, null
+  br i1 %is.foreign, label %give.up, label %abandon
+abandon:
+  %exit = call ptr @State.exit(ptr %state)
+  call void @_longjmp(ptr %exit, i32 1)
+  unreachable
+give.up:
+  call void @abort()
+  unreachable
+done:
+  ret void
+}
+
+; Says where in the source the next runtime call stands.
+define void @mlirunAt(ptr %site) {
+  %state = call ptr @state()
+  call void @State.set_site(ptr %state, ptr %site)
+  ret void
+}
+
+; Keeps what was printed before a crash. With a status of 0, the signal then takes its course.
+define internal void @on_crash(i32 %signal) {
+entry:
+  call ptr @signal(i32 %signal, ptr null)
+  call i32 @fflush(ptr null)
+  %status = load i32, ptr @crash_status
+  %passes = icmp eq i32 %status, 0
+  br i1 %passes, label %again, label %report
+again:
+  call i32 @raise(i32 %signal)
+  ret void
+report:
+  %message = load ptr, ptr @crash_message
+  %stream = load ptr, ptr @stderr
+  call i32 @fputs(ptr %message, ptr %stream)
+  call void @_exit(i32 %status)
+  unreachable
+}
+
+define ptr @mlirunCrashHandler(i32 %status, ptr %message) {
+  store i32 %status, ptr @crash_status
+  store ptr %message, ptr @crash_message
+  ret ptr @on_crash
+}

@@ -1,0 +1,104 @@
+"""One thread's run of a program: its device, its memory, and the way out after a failure."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from mlirun.ir.base import from_bytes
+from mlirun.ir.diagnostics import Error
+from mlirun.ir.location import Position
+from mlirun.runtime import abi, native
+from mlirun.runtime.device import Device
+from mlirun.runtime.memory import Memory
+from mlirun.runtime.modules import Modules
+from mlirun.runtime.output import KernelOutput
+
+_POINTER = ctypes.c_void_p
+
+
+@cache
+def _enter() -> Callable[..., int]:
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *[_POINTER] * 3)(native.library()["mlirunEnter"])
+
+
+class Session:
+    def __init__(self, device: Device, modules: Modules) -> None:
+        self.state = abi.State(stdout=_POINTER.in_dll(native.libc, "stdout"))
+        self.modules = modules
+        self.memory = Memory(self)
+        self.output: KernelOutput | None = None
+        self._streams: dict[Device, Any] = {}
+        self._use(device)
+
+    def _use(self, device: Device) -> None:
+        self.device = device
+        device.enter()
+        ctypes.memmove(
+            ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
+        )
+        streams = self._streams.setdefault(device, (_POINTER * abi.STREAM_COUNT)())
+        self.state.streams = ctypes.addressof(streams)
+
+    def switch_to(self, device: Device) -> None:
+        if device is not self.device:
+            self.wait()
+            self.memory.evict()
+            self._close_output()
+            self._use(device)
+            self.modules.move_to(device)
+
+    def run(self, function: int, argument: int = 0) -> None:
+        """Call a native function of one pointer. Whatever ends it early is raised here."""
+        current = native.current
+        outer, current.session = current.session, self
+        try:
+            was_abandoned = _enter()(ctypes.addressof(self.state), function, argument)
+        finally:
+            current.session = outer
+        if was_abandoned:
+            error, current.error = current.error, None
+            assert error is not None
+            if isinstance(error, Error) and error.where is None and self.state.site:
+                error.where = Position.parse(from_bytes(ctypes.string_at(self.state.site)))
+            raise error
+
+    def wait(self) -> None:
+        if self.state.is_busy:
+            self.run(native.library()["mlirunWait"])
+
+    def claim(self, start: int, end: int) -> None:
+        """Let the host read and write a range of addresses."""
+        bounds = (ctypes.c_int64 * 2)(start, end)
+        self.run(native.library()["mlirunClaimRange"], ctypes.addressof(bounds))
+
+    def write(self, data: bytes) -> None:
+        """Print, in order with what native code prints."""
+        size = ctypes.c_size_t(len(data))
+        native.libc.fwrite(data, ctypes.c_size_t(1), size, _POINTER(self.state.stdout))
+
+    def flush(self) -> None:
+        native.libc.fflush(None)
+
+    def open_output(self, sites: int) -> None:
+        self.wait()
+        self._close_output()
+        self.output = output = KernelOutput(self.device, ctypes.string_at(sites))
+        address, shift = output.allocation
+        self.state.output, self.state.device_output = address, address + shift
+        self.state.output_words, self.state.sites = output.words, sites
+
+    def _close_output(self) -> None:
+        output, self.output = self.output, None
+        self.state.output = self.state.sites = None
+        if output:
+            output.close()
+
+    def close(self) -> None:
+        """Free what the program left behind, as far as a failed device still allows."""
+        for step in (self.wait, self.memory.close, self._close_output):
+            with suppress(Error):
+                step()

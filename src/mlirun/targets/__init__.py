@@ -1,0 +1,46 @@
+"""IR to bytes. Nothing here needs a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+from mlirun.dialects.gpu.attributes import Object, target_name
+from mlirun.ir.base import Attribute
+from mlirun.ir.core import Operation
+
+# For each target attribute, the package with its `serialize`, and the device that runs the result.
+_TARGETS = {
+    "mlirun.cpu": ("cpu", "cpu"),
+    "nvvm.target": ("nvptx", "cuda"),
+    "spirv.target_env": ("spirv", "vulkan"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    format: str = "fatbin"  # Or "bin" or "assembly".
+    toolkit: str = ""
+    link: tuple[str, ...] = ()
+    tool_options: tuple[str, ...] = ()
+    keep: Callable[[str, bytes], None] | None = None  # Given each by-product, with a file name.
+    local_chip: Callable[[], str | None] = lambda: None
+
+
+def serialize(module: Operation, target: Attribute, options: Options) -> Object:
+    name = target_name(target)
+    if name not in _TARGETS:
+        raise module.error(f"has the target #{name}, which is not supported")
+    package = import_module(f"{__name__}.{_TARGETS[name][0]}")
+    compiled: Object = package.serialize(module, target, options)
+    return compiled
+
+
+def device_for(compiled: Object) -> str | None:
+    """The kind of device that runs an object."""
+    if target_name(compiled.target) == "spirv.target_env":
+        from mlirun.targets.spirv.interface import reflect
+
+        return "opencl" if reflect(compiled.data).is_kernel_flavour else "vulkan"
+    return _TARGETS.get(target_name(compiled.target), (None, None))[1]

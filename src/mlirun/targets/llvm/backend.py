@@ -1,0 +1,116 @@
+"""Optimising and emitting, in a child process: LLVM ends its process when it meets an error."""
+
+from __future__ import annotations
+
+import atexit
+import marshal
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import NamedTuple
+
+from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.location import Location
+
+_JOBS_PER_WORKER = 500  # The optimiser leaks a little with each.
+_LONGEST_MESSAGE = 600
+
+
+class Machine(NamedTuple):
+    triple: str = ""  # By default this process's.
+    cpu: str = ""
+    features: str = ""
+
+
+def this_machine() -> Machine:
+    return Machine(cpu=os.environ.get("MLIRUN_CPU") or "native")
+
+
+class _Worker:
+    def __init__(self) -> None:
+        script = os.path.join(os.path.dirname(__file__), "worker.py")
+        self.log = os.fdopen(os.memfd_create("llvm"), "w+b")
+        self.process = subprocess.Popen(
+            [sys.executable, "-I", "-S", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+        )
+        self.owner = os.getpid()
+        self.jobs = 0
+        self._send([str(each) for each in sys.path])
+
+    def _send(self, message: list[str] | dict[str, object]) -> None:
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError):  # The missing reply will tell.
+            self.process.stdin.write(marshal.dumps(message))
+            self.process.stdin.flush()
+
+    def ask(self, job: dict[str, object]) -> dict[str, bytes] | str:
+        """The outputs, or LLVM's complaint."""
+        assert self.process.stdout is not None
+        self.jobs += 1
+        self.log.seek(0)
+        self.log.truncate()
+        self._send(job)
+        try:
+            reply: dict[str, bytes] | str = marshal.load(self.process.stdout)
+        except EOFError:
+            status = self.process.wait()
+            self.log.seek(0)
+            return self.log.read().decode(errors="replace") or f"it ended with status {status}"
+        return reply
+
+    @property
+    def is_fit(self) -> bool:
+        is_mine = self.owner == os.getpid()
+        return is_mine and self.process.poll() is None and self.jobs < _JOBS_PER_WORKER
+
+    def stop(self) -> None:
+        if self.owner == os.getpid():
+            self.process.kill()
+            self.process.communicate()
+            self.log.close()
+
+
+_workers: list[_Worker] = []  # At most one.
+_lock = threading.RLock()
+
+
+def start() -> None:
+    """Have a worker ready. Calling this early hides its start-up behind other work."""
+    with _lock:
+        if _workers and not _workers[0].is_fit:
+            stop()
+        if not _workers:
+            _workers.append(_Worker())
+
+
+@atexit.register
+def stop() -> None:
+    while _workers:
+        _workers.pop().stop()
+
+
+def compile_ir(
+    text: str,
+    machine: Machine,
+    outputs: tuple[str, ...] = ("object",),
+    level: int = 3,
+    libraries: tuple[str, ...] = (),
+    loc: Location | None = None,
+) -> dict[str, bytes]:
+    """Each of the wanted `outputs`: "llvm" once optimised, "assembly" or "object"."""
+    job = dict(machine._asdict(), text=text, outputs=outputs, level=level, libraries=libraries)
+    with _lock:
+        start()
+        try:
+            reply = _workers[0].ask(job)
+        except BaseException:  # Such as Ctrl-C; its reply would be taken for the next job's.
+            stop()
+            raise
+    if isinstance(reply, str):
+        raise CompileError(f"LLVM cannot compile this: {reply.strip()[:_LONGEST_MESSAGE]}", loc)
+    return reply

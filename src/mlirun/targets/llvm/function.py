@@ -1,0 +1,149 @@
+"""Writing one function's blocks. Each op is written by the entry for its name in a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias, TypeVar
+
+from mlirun.ir.base import joined
+from mlirun.ir.cfg import edges, reverse_postorder
+from mlirun.ir.core import Block, Operation, Value
+from mlirun.ir.rewrite import CAST
+from mlirun.targets.llvm import constants
+from mlirun.targets.llvm.layout import UnsupportedType, spelt
+
+# Gives the instruction that computes the op's result; None if it has written all that it needs.
+Writer: TypeAlias = Callable[["FunctionWriter", Operation], str | None]
+_W = TypeVar("_W", bound=Writer)
+
+_LOWERED_BY = {
+    "affine": "lower-affine",
+    "arith": "convert-arith-to-llvm",
+    "cf": "convert-cf-to-llvm",
+    "func": "convert-func-to-llvm",
+    "gpu": "gpu-to-llvm",
+    "gpu.launch": "gpu-kernel-outlining",
+    "gpu.module": "gpu-module-to-binary",
+    "gpu.func": "convert-gpu-to-nvvm",
+    "index": "convert-index-to-llvm",
+    "math": "convert-math-to-llvm",
+    "memref": "finalize-memref-to-llvm",
+    "scf": "convert-scf-to-cf",
+    "ub": "convert-ub-to-llvm",
+    "vector": "convert-vector-to-llvm",
+    CAST: "reconcile-unrealized-casts",
+}
+
+
+class Writers(dict[str, Writer]):
+    def __call__(self, *names: str) -> Callable[[_W], _W]:
+        def add(writer: _W) -> _W:
+            self.update(dict.fromkeys(names, writer))
+            return writer
+
+        return add
+
+
+def not_lowered(op: Operation) -> Exception:
+    """The error for an op that LLVM IR has no word for. A cast blames the op that needs it."""
+    for _ in range(4):
+        neighbours = [value.op for value in op.operands if value.op]
+        neighbours += [user for value in op.results for user in value.users]
+        culprits = [each for each in neighbours if not each.name.startswith("llvm.")]
+        if op.name == CAST and culprits:
+            op = min(culprits, key=lambda each: each.name == CAST)
+    remedy = _LOWERED_BY.get(op.name) or _LOWERED_BY.get(op.name.partition(".")[0])
+    if remedy is None:
+        return op.error("is not supported for this target")
+    return op.error(f"has not been lowered; the pass '{remedy}' does that, as does 'mlirun run'")
+
+
+class FunctionWriter:
+    def __init__(self, writers: Mapping[str, Writer]) -> None:
+        self.lines: list[str] = []
+        self.prologue: list[str] = []  # For the start of the entry block.
+        self.names: dict[Value, str] = {}
+        self._writers = writers
+        self._count = 0
+        self._labels: dict[Block, str] = {}
+        self._incoming: dict[Block, list[tuple[str, list[Value]]]] = {}
+        self._detours: list[str] = []
+
+    def fresh(self) -> str:
+        self._count += 1
+        return f"%v{self._count}"
+
+    def typed(self, value: Value) -> str:
+        return f"{spelt(value.type)} {self.names[value]}"
+
+    def all_typed(self, values: Iterable[Value]) -> str:
+        return joined(map(self.typed, values))
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def let(self, instruction: str) -> str:
+        name = self.fresh()
+        self.lines.append(f"  {name} = {instruction}")
+        return name
+
+    def slot(self, type: str) -> str:
+        name = self.fresh()
+        self.prologue.append(f"  {name} = alloca {type}")
+        return name
+
+    def labels(self, branch: Operation) -> list[str]:
+        """Where a branch goes. A phi cannot tell two edges from a block apart, so they detour."""
+        assert branch.block is not None
+        source, labels = self._labels[branch.block], []
+        has_repeats = len(set(branch.successors)) < len(branch.successors)
+        for block, values in edges(branch):
+            label, origin = self._labels[block], source
+            if has_repeats and values:
+                origin = self.fresh()
+                self._detours.append(f"{origin[1:]}:\n  br label {label}")
+                label = origin
+            self._incoming[block].append((origin, values))
+            labels.append(f"label {label}")
+        return labels
+
+    def body(self, function: Operation) -> str:
+        """The text between the braces; the entry arguments must already have names."""
+        blocks = reverse_postorder([function.body])
+        for block in blocks:
+            self._labels[block], self._incoming[block] = self.fresh(), []
+        for block in blocks[1:]:
+            self.names.update((argument, self.fresh()) for argument in block.args)
+        written = []
+        for block in blocks:
+            self.lines = []
+            for op in block.ops():
+                self._write(op)
+            written.append(self.lines)
+        text = []
+        for block, lines in zip(blocks, written, strict=True):
+            text.append(f"{self._labels[block][1:]}:")
+            text += self.prologue if block is blocks[0] else self._phis(block)
+            text += lines
+        return "\n".join(text + self._detours)
+
+    def _phis(self, block: Block) -> Iterable[str]:
+        for at, argument in enumerate(block.args):
+            sources = (f"[{self.names[values[at]]}, {x}]" for x, values in self._incoming[block])
+            yield f"  {self.names[argument]} = phi {spelt(argument.type)} {joined(sources)}"
+
+    def _write(self, op: Operation) -> None:
+        try:
+            if op.name in constants.CONSTANT_OPS:
+                self.names[op.result] = constants.of_op(op)
+                return
+            writer = self._writers.get(op.name)
+            if writer is None:
+                raise not_lowered(op)
+            instruction = writer(self, op)
+        except UnsupportedType as error:
+            raise op.error(f"has the type {error}, which LLVM lacks") from None
+        if instruction is not None and op.results:
+            self.names[op.result] = self.let(instruction)
+        elif instruction is not None:
+            self.do(instruction)

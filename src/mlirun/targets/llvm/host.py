@@ -1,0 +1,188 @@
+"""The host's module, in which binaries and launches become calls of the GPU runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlirun.dialects.gpu import launch
+from mlirun.dialects.gpu.kernels import selected_object
+from mlirun.dialects.llvm.types import ptr, void
+from mlirun.ir import types as t
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.base import joined, quoted, to_bytes
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.symbols import name_of
+from mlirun.targets.llvm.constants import symbol
+from mlirun.targets.llvm.function import FunctionWriter, not_lowered
+from mlirun.targets.llvm.instructions import WRITERS, write_call
+from mlirun.targets.llvm.layout import spelt
+from mlirun.targets.llvm.module import ModuleWriter
+
+# Functions of one pointer, which the runtime calls.
+CONSTRUCT, DESTRUCT, CALL_PREFIX = "mlirun.construct", "mlirun.destruct", "mlirun.call."
+
+_RUNTIME_PREFIXES = ("mgpu", "mlirun")
+
+
+class HostWriter(ModuleWriter):
+    """Kernels are looked up once, and each runtime call first says where it is in the source.
+
+    An entry is called through 8-byte slots: the address for its result, and then its parameters.
+    """
+
+    def __init__(self, module: Operation, entries: Sequence[Operation] = ()) -> None:
+        super().__init__(module)
+        self.writers = {**WRITERS, "gpu.launch_func": self._launch, "llvm.call": self._call}
+        self._entries = entries
+        self._strings: dict[str, str] = {}
+        self._kernels: dict[tuple[str, str], tuple[str, Operation]] = {}
+        self._declarations: dict[str, str] = {}
+        self._binaries: dict[str, Operation] = {}
+        self._structors: dict[str, list[tuple[int, str]]] = {"ctors": [], "dtors": []}
+
+    def member(self, op: Operation) -> None:
+        if op.name == "gpu.binary":
+            self._binaries[name_of(op)] = op
+        elif op.name in ("llvm.mlir.global_ctors", "llvm.mlir.global_dtors"):
+            self._structors[op.name[-5:]] += zip(op["priorities"], op[op.name[-5:]], strict=True)
+        else:
+            super().member(op)
+
+    def finish(self) -> None:
+        start, end = FunctionWriter({}), FunctionWriter({})
+        for name, binary in self._binaries.items():
+            self._load(start, name, binary)
+        for (module, name), (cell, site) in self._kernels.items():
+            handle = start.let(f"load ptr, ptr {symbol(f'mlirun.module.{module}')}")
+            self._at(start, site)
+            arguments = f"ptr {handle}", f"ptr {self._string(name)}"
+            function = self._runtime(start, "ptr", "mgpuModuleGetFunction", *arguments)
+            start.do(f"store ptr {function}, ptr {cell}")
+            self.parts.append(f"{cell} = internal global ptr null")
+        for w, kind in ((start, "ctors"), (end, "dtors")):
+            for _, name in sorted(self._structors[kind], key=lambda x: x[0], reverse=w is end):
+                w.do(f"call void {symbol(name)}()")
+        for name in self._binaries:
+            handle = end.let(f"load ptr, ptr {symbol(f'mlirun.module.{name}')}")
+            self._runtime(end, "void", "mgpuModuleUnload", f"ptr {handle}")
+        self._define(CONSTRUCT, start)
+        self._define(DESTRUCT, end)
+        for entry in self._entries:
+            self._define(CALL_PREFIX + name_of(entry), _through_slots(entry))
+        table = self.symbols.table(self.module)
+        self.parts += [text for name, text in self._declarations.items() if not table.get(name)]
+
+    def _define(self, name: str, w: FunctionWriter) -> None:
+        body = "\n".join([*w.lines, "  ret void"])
+        self.parts.append(f"define void {symbol(name)}(ptr %slots) {{\n{body}\n}}")
+
+    def _bytes(self, name: str, data: bytes, alignment: int = 1) -> str:
+        value = f"[{len(data)} x i8] c{quoted(data)}"
+        self.parts.append(f"{symbol(name)} = private constant {value}, align {alignment}")
+        return symbol(name)
+
+    def _string(self, text: str) -> str:
+        if text not in self._strings:
+            name = f"mlirun.string.{len(self._strings)}"
+            self._strings[text] = self._bytes(name, to_bytes(text) + b"\0")
+        return self._strings[text]
+
+    def _runtime(self, w: FunctionWriter, result: str, name: str, *arguments: str) -> str:
+        types = joined(argument.partition(" ")[0] for argument in arguments)
+        self._declarations[name] = f"declare {result} @{name}({types})"
+        call = f"call {result} @{name}({joined(arguments)})"
+        if result != "void":
+            return w.let(call)
+        w.do(call)
+        return ""
+
+    def _at(self, w: FunctionWriter, op: Operation) -> None:
+        self._runtime(w, "void", "mlirunAt", f"ptr {self._string(str(op.loc.shown_at))}")
+
+    def _load(self, w: FunctionWriter, name: str, binary: Operation) -> None:
+        chosen = selected_object(binary)
+        is_text = chosen.format == "assembly"
+        data = self._bytes(f"mlirun.binary.{name}", chosen.data + b"\0" * is_text, 8)
+        self._at(w, binary)
+        if is_text:
+            level = chosen.properties and chosen.properties.get("O")
+            how = "mgpuModuleLoadJIT", f"i32 {level.value if isinstance(level, IntegerAttr) else 0}"
+        else:
+            how = "mgpuModuleLoad", f"i64 {len(chosen.data)}"
+        handle = self._runtime(w, "ptr", how[0], f"ptr {data}", how[1])
+        cell = symbol(f"mlirun.module.{name}")
+        self.parts.append(f"{cell} = internal global ptr null")
+        w.do(f"store ptr {handle}, ptr {cell}")
+
+    def _call(self, w: FunctionWriter, op: Operation) -> str:
+        if (op["callee"] or "").startswith(_RUNTIME_PREFIXES):
+            self._at(w, op)
+        return write_call(w, op)
+
+    def _launch(self, w: FunctionWriter, op: Operation) -> None:
+        stream = op.optional("stream")
+        is_lowered = not op.results and not op.group("after") and (not stream or stream.type is ptr)
+        if not is_lowered or op.operand("gridX").type is t.index:
+            raise not_lowered(op)
+        fresh = symbol(f"mlirun.kernel.{len(self._kernels)}")
+        cell, _ = self._kernels.setdefault(op["kernel"], (fresh, op))
+        function = w.let(f"load ptr, ptr {cell}")
+        sizes = [
+            f"i64 {_widened(w, size)}"
+            for level in ("cluster", "grid", "block")
+            for size in launch.sizes(op, level)
+        ]
+        shared = op.optional("shared")
+        parameters = _parameters(w, op.group("args"))
+        self._at(w, op)
+        queue = f"ptr {w.names[stream] if stream else self._runtime(w, 'ptr', 'mgpuStreamCreate')}"
+        self._runtime(
+            w,
+            "void",
+            "mgpuLaunchKernel" if len(sizes) == 6 else "mlirunLaunchClusters",
+            f"ptr {function}",
+            *sizes,
+            w.typed(shared) if shared else "i32 0",
+            queue,
+            f"ptr {parameters}",
+            "ptr null",
+            f"i64 {len(op.group('args'))}",
+        )
+        if stream is None:
+            self._runtime(w, "void", "mgpuStreamSynchronize", queue)
+            self._runtime(w, "void", "mgpuStreamDestroy", queue)
+
+
+def _widened(w: FunctionWriter, size: Value) -> str:
+    if t.bit_width(size.type) == 64:
+        return w.names[size]
+    return w.let(f"{'zext' if t.bit_width(size.type) < 64 else 'trunc'} {w.typed(size)} to i64")
+
+
+def _parameters(w: FunctionWriter, values: Sequence[Value]) -> str:
+    """An array of pointers to the values. Each has at least 8 bytes, all of them defined."""
+    array = w.slot(f"[{len(values)} x ptr]")
+    for at, value in enumerate(values):
+        is_short = t.is_number(value.type) and t.bit_width(value.type) < 64
+        slot = w.slot("i64" if is_short else spelt(value.type))
+        if is_short:
+            w.do(f"store i64 0, ptr {slot}")
+        text = f"i8 {w.let(f'zext {w.typed(value)} to i8')}" if value.type is t.i1 else None
+        w.do(f"store {text or w.typed(value)}, ptr {slot}")
+        w.do(f"store ptr {slot}, ptr {w.let(f'getelementptr ptr, ptr {array}, i64 {at}')}")
+    return array
+
+
+def _through_slots(function: Operation) -> FunctionWriter:
+    w, type = FunctionWriter({}), function["function_type"]
+    arguments = []
+    for at, parameter in enumerate(map(spelt, type.inputs), 1):
+        slot = w.let(f"getelementptr i64, ptr %slots, i64 {at}")
+        arguments.append(f"{parameter} {w.let(f'load {parameter}, ptr {slot}, align 8')}")
+    call = f"call {spelt(type.result)} {symbol(name_of(function))}({joined(arguments)})"
+    if type.result is void:
+        w.do(call)
+    else:
+        value = f"{spelt(type.result)} {w.let(call)}"
+        w.do(f"store {value}, ptr {w.let('load ptr, ptr %slots')}, align 8")
+    return w

@@ -1,0 +1,135 @@
+"""A module of the llvm dialect as LLVM IR text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
+from mlirun.ir.attributes import ArrayAttr, StringAttr
+from mlirun.ir.base import Attribute, joined, quoted
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols, name_of
+from mlirun.syntax.functions import has_body
+from mlirun.targets.llvm import constants
+from mlirun.targets.llvm.constants import symbol
+from mlirun.targets.llvm.function import FunctionWriter, Writer, not_lowered
+from mlirun.targets.llvm.instructions import WRITERS, convention, value_attributes, words
+from mlirun.targets.llvm.layout import UnsupportedType, alignment_of, size_of, spelt
+
+_SHARED_SPACE = 3
+_KEYWORD_ATTRIBUTES = (
+    "alwaysinline cold convergent hot inlinehint minsize mustprogress nofree noinline norecurse"
+    " noreturn nosync nounwind optnone optsize presplitcoroutine returns_twice willreturn"
+)
+
+
+class ModuleWriter:
+    """A target subclasses this to add ops, and to mark its kernels."""
+
+    writers: Mapping[str, Writer] = WRITERS
+
+    def __init__(self, module: Operation) -> None:
+        self.module = module
+        self.symbols = Symbols()
+        self.parts: list[str] = []
+
+    def text(self) -> str:
+        for call in self.module.find("llvm.call"):
+            if call["callee"] is not None and call["var_callee_type"] is None:
+                type = self.symbols.resolve(call, call["callee"], "llvm.func")["function_type"]
+                call.props["var_callee_type"] = type if type.is_variadic else None
+        for op in self.module.body.ops():
+            try:
+                self.member(op)
+            except UnsupportedType as error:
+                raise op.error(f"has the type {error}, which LLVM lacks") from None
+        self.finish()
+        return "\n\n".join(self.parts) + "\n"
+
+    def member(self, op: Operation) -> None:
+        if op.name == "llvm.func":
+            self.function(op)
+        elif op.name == "llvm.mlir.global":
+            self.parts.append(_global(op))
+        else:
+            raise not_lowered(op)
+
+    def finish(self) -> None:
+        """Add whatever needs the whole module to have been seen."""
+
+    def function(
+        self, op: Operation, name: str = "", prefix: str | None = None, suffix: str = ""
+    ) -> None:
+        """Write a function; `prefix` replaces its linkage and convention."""
+        type, is_defined = op["function_type"], has_body(op)
+        w = FunctionWriter(self.writers)
+        names = [w.fresh() for _ in type.inputs]
+        attributes = value_attributes(op["arg_attrs"], len(names))
+        parameters = list(map(words, map(spelt, type.inputs), attributes, names))
+        if prefix is None:
+            is_stated = is_defined or op["linkage"] == "extern_weak"
+            prefix = words(op["linkage"].replace("external", "") * is_stated, convention(op))
+        head = words(
+            "define" if is_defined else "declare",
+            prefix,
+            *value_attributes(op["res_attrs"], 0),
+            spelt(type.result),
+            f"{symbol(name or name_of(op))}({joined(parameters + ['...'] * type.is_variadic)})",
+            *(word for flag, word in FUNCTION_FLAGS.items() if op[flag]),
+            *(_passed_through(op, each) for each in op["passthrough"] or ()),
+            suffix,
+        )
+        if is_defined:
+            w.names.update(zip(op.body.args, names, strict=True))
+            head += f" {{\n{w.body(op)}\n}}"
+        self.parts.append(head)
+
+
+def _passed_through(op: Operation, attribute: Attribute) -> str:
+    parts = attribute.items if isinstance(attribute, ArrayAttr) else (attribute,)
+    texts = [part.value for part in parts if isinstance(part, StringAttr)]
+    if len(texts) != len(parts) or len(texts) not in (1, 2):
+        raise op.error(f"cannot pass {attribute} through to LLVM")
+    is_keyword = len(texts) == 1 and texts[0] in _KEYWORD_ATTRIBUTES.split()
+    return texts[0] if is_keyword else "=".join(map(quoted, texts))
+
+
+def _global(op: Operation) -> str:
+    type, linkage, space = op["global_type"], op["linkage"], op["addr_space"]
+    if op["value"] is not None or has_body(op):
+        value, linkage = constants.initializer(op), re.sub("^external$", "", linkage)
+    elif space == _SHARED_SPACE and not size_of(type):
+        value, linkage = spelt(type), "external"  # Dynamic shared memory.
+    else:
+        value = spelt(type) + ("" if linkage in ("external", "extern_weak") else " undef")
+    if op["thread_local_"]:
+        raise op.error("cannot be thread_local: the JIT has no such storage")
+    head = words(
+        linkage,
+        op["unnamed_addr"].replace("none", ""),
+        f"addrspace({space})" if space else "",
+        "externally_initialized" * op["externally_initialized"],
+        "constant" if op["constant"] else "global",
+    )
+    return f"{symbol(name_of(op))} = {head} {value}, align {op['alignment'] or alignment_of(type)}"
+
+
+def outside_symbols(module: Operation) -> dict[str, Operation]:
+    """Each name that a module uses but does not define, with an op that uses it."""
+    declared = {
+        name_of(op)
+        for op in module.body.ops()
+        if op.name in ("llvm.func", "llvm.mlir.global")
+        and not has_body(op)
+        and op.props.get("value") is None
+        and op["linkage"] == "external"
+        and op.props.get("addr_space") != _SHARED_SPACE
+    }
+    found: dict[str, Operation] = {}
+    for op in module.walk("gpu.module"):
+        if op.name in ("llvm.call", "llvm.mlir.addressof"):
+            name = op["callee" if op.name == "llvm.call" else "global_name"]
+            if name in declared and not name.startswith("llvm."):
+                found.setdefault(name, op)
+    return found

@@ -1,0 +1,76 @@
+"""The child process that optimises and emits. It imports nothing of mlirun, to start quickly."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def _machine(llvm: Any, job: dict[str, Any]) -> Any:
+    cpu, features = job["cpu"], job["features"]
+    if cpu == "native":
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    target = llvm.Target.from_triple(job["triple"] or llvm.get_process_triple())
+    return target.create_target_machine(
+        cpu=cpu, features=features, opt=job["level"], reloc="pic", codemodel="default"
+    )
+
+
+def _link(llvm: Any, module: Any, path: str, context: Any) -> None:
+    """Add a bitcode library, of which only what the module uses will survive."""
+    with open(path, "rb") as file:
+        library = llvm.parse_bitcode(file.read(), context)
+    library.triple, library.data_layout = module.triple, module.data_layout
+    names = [each.name for each in library.functions if not each.is_declaration]
+    for name in names:
+        library.get_function(name).linkage = "linkonce_odr"  # Copied only if referred to.
+    module.link_in(library)
+    for function in module.functions:
+        if function.name in names and not function.is_declaration:
+            function.linkage = "internal"
+
+
+def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
+    machine, context = _machine(llvm, job), llvm.create_context()
+    head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    module = llvm.parse_assembly(head + job["text"], context)
+    for path in job["libraries"]:
+        _link(llvm, module, path, context)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(job["level"])
+    tuning.loop_vectorization = tuning.slp_vectorization = job["level"] > 1
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    emitters: dict[str, Callable[[], bytes]] = {
+        "llvm": lambda: str(module).encode(),
+        "assembly": lambda: machine.emit_assembly(module.clone()).encode(),
+        "object": lambda: machine.emit_object(module.clone()),
+    }
+    return {kind: emitters[kind]() for kind in job["outputs"]}
+
+
+def main() -> None:
+    jobs, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever LLVM prints must not get into a reply.
+    sys.path[:] = marshal.load(jobs)
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    while jobs.peek(1):
+        job = marshal.load(jobs)
+        try:
+            reply: dict[str, bytes] | str = _compile(llvm, job)
+        except (RuntimeError, OSError) as error:
+            reply = str(error)
+        marshal.dump(reply, replies)
+        replies.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The nvvm dialect as LLVM IR."""
+
+from __future__ import annotations
+
+import re
+
+from mlirun.dialects import nvvm
+from mlirun.dialects.gpu.kernels import is_kernel
+from mlirun.ir import attributes as a
+from mlirun.ir import types as t
+from mlirun.ir.base import joined
+from mlirun.ir.core import Operation
+from mlirun.ir.definition import REGISTRY
+from mlirun.ir.symbols import name_of
+from mlirun.syntax.functions import has_body
+from mlirun.targets.llvm.function import FunctionWriter, Writers
+from mlirun.targets.llvm.instructions import WRITERS, call, words
+from mlirun.targets.llvm.layout import spelt
+from mlirun.targets.llvm.module import ModuleWriter
+from mlirun.targets.nvptx.chips import ptx_name
+
+_WRITERS = Writers(WRITERS)
+_BOUNDS = ("nvvm.maxntid", "nvvm.reqntid", "nvvm.cluster_dim", "nvvm.minctasm", "nvvm.maxnreg")
+
+
+class KernelWriter(ModuleWriter):
+    writers = _WRITERS
+
+    def __init__(self, module: Operation, flush_denormals: bool) -> None:
+        super().__init__(module)
+        self._flushes = flush_denormals
+
+    def member(self, op: Operation) -> None:
+        if op.name != "llvm.func" or not has_body(op):
+            super().member(op)
+            return
+        suffix = words(
+            "convergent nounwind",
+            '"denormal-fp-math-f32"="preserve-sign,preserve-sign"' * self._flushes,
+            *(f'"{name}"="{_numbers(op.attrs[name])}"' for name in _BOUNDS if name in op.attrs),
+        )
+        if is_kernel(op) or "nvvm.kernel" in op.attrs:
+            self.function(op, ptx_name(name_of(op)), "ptx_kernel", suffix)
+        else:
+            self.function(op, prefix="internal", suffix=suffix)
+
+    def finish(self) -> None:
+        if self._flushes:
+            self.parts.append(
+                '!llvm.module.flags = !{!0}\n!0 = !{i32 4, !"nvvm-reflect-ftz", i32 1}'
+            )
+
+
+def _numbers(attribute: object) -> str:
+    if isinstance(attribute, a.DenseArrayAttr):
+        return ",".join(map(str, attribute.values))
+    return str(attribute.value) if isinstance(attribute, a.IntegerAttr) else ""
+
+
+@_WRITERS(*(name for name in REGISTRY.ops if name.startswith(nvvm.REGISTER)))
+def _register(w: FunctionWriter, op: Operation) -> str:
+    name = re.sub(r"(dynamic|total)\.smem\.size", r"\1_smem_size", op.name)
+    bounds = op.props.get("range")
+    known = f"range(i32 {joined(bounds)})" if bounds and bounds[0] != bounds[1] else ""
+    return words("call", known, spelt(op.result.type), f"@llvm.{name}()")
+
+
+@_WRITERS("nvvm.exit", "nvvm.bar.warp.sync", "nvvm.nanosleep", "nvvm.rcp.approx.ftz.f")
+def _same_name(w: FunctionWriter, op: Operation) -> str:
+    return call(op, f"llvm.{op.name}", map(w.typed, op.operands))
+
+
+@_WRITERS("nvvm.barrier0", "nvvm.barrier")
+def _barrier(w: FunctionWriter, op: Operation) -> str:
+    if op.operands and (op.group("predicate") or not op.group("id")):
+        raise op.error("is supported with an id, or an id and a thread count")
+    variant = "count" if len(op.operands) == 2 else "all"
+    arguments = list(map(w.typed, op.operands)) or ["i32 0"]
+    return call(op, f"llvm.nvvm.barrier.cta.sync.aligned.{variant}", arguments)
+
+
+@_WRITERS("nvvm.shfl.sync")
+def _shuffle(w: FunctionWriter, op: Operation) -> str:
+    suffix = f"{op.operand('value').type}{'p' * op['return_value_and_is_valid']}"
+    return call(op, f"llvm.nvvm.shfl.sync.{op['kind']}.{suffix}", map(w.typed, op.operands))
+
+
+@_WRITERS("nvvm.vote.sync")
+def _vote(w: FunctionWriter, op: Operation) -> str:
+    if op.result.type is not (wanted := t.i32 if op["kind"] == "ballot" else t.i1):
+        raise op.error(f"of kind '{op['kind']}' gives {wanted}")
+    return call(op, f"llvm.nvvm.vote.{op['kind']}.sync", map(w.typed, op.operands))
+
+
+@_WRITERS("nvvm.redux.sync")
+def _reduce(w: FunctionWriter, op: Operation) -> str:
+    return call(op, f"llvm.nvvm.redux.sync.{op['kind']}", map(w.typed, op.operands))
