@@ -1,4 +1,4 @@
-"""Pipelines for Vulkan: upstream's, and the steps that `mlirun run` adds for a known device."""
+"""Pipelines for Vulkan: upstream's, and that of `mlirun run` for a known device."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mlirun.passes.base import Nested, Pipeline, Step
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.pipeline_text import make_step
+from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.to_spirv.general import (
     GlobalsToArguments,
     KernelsToSpirv,
@@ -15,6 +16,14 @@ from mlirun.passes.to_spirv.general import (
 )
 from mlirun.passes.to_spirv.guards import GuardKernels
 from mlirun.targets.spirv.interface import Features
+
+_TYPICAL_CAPABILITIES = (
+    "PhysicalStorageBufferAddresses Int64 Float64 Int64Atomics StorageBuffer8BitAccess"
+    " StorageBuffer16BitAccess GroupNonUniformBallot GroupNonUniformShuffle"
+    " GroupNonUniformArithmetic SignedZeroInfNanPreserve"
+)
+# A desktop GPU, for compiling without a device.
+TYPICAL = Features(capabilities=tuple(_TYPICAL_CAPABILITIES.split()))
 
 
 @dataclass(frozen=True)
@@ -45,11 +54,15 @@ class VulkanRunnerPipeline(Pipeline):
 
 
 def preparation(features: Features) -> list[Step]:
-    """For the top module, after outlining. They add assertions and kernel arguments."""
+    """Steps that add assertions and kernel arguments, so they precede the host's analyses."""
     guards = GuardKernels(features.loop_limit or 0)
     return [InlineThreadHelpers(everything=True), GlobalsToArguments(), guards]
 
 
 def kernel_steps(features: Features) -> list[Step]:
-    """For each `gpu.module`, once its output is recorded; `gpu-module-to-binary` comes next."""
     return [KernelsToSpirv(target_for(features, is_kernel_flavour=False))]
+
+
+def steps(features: Features = TYPICAL) -> list[Step]:
+    """The whole pipeline of `mlirun run`."""
+    return run_pipeline(kernel_steps(features), before_output=preparation(features))
