@@ -322,3 +322,53 @@ def test_long_loop_is_right_or_fails_at_its_line(launch, count):
         assert "cut this loop short" in str(error)
     else:
         assert int(out) % 2**64 == wanted
+
+
+def test_globals_and_buffers_chosen_by_branches(launch):
+    around = """
+      memref.global "private" constant @odd : memref<4xi16> = dense<[1, 3, 5, 7]>
+      memref.global "private" constant @even : memref<4xi16> = dense<[0, 2, 4, 6]>"""
+    tile = f"memref<4xi16, {SHARED}>"
+    body = f"""
+      %c2 = arith.constant 2 : index
+      %is_low = index.cmp ult(%t, %c2)
+      cf.cond_br %is_low, ^low, ^high
+    ^low:
+      %odd = memref.get_global @odd : memref<4xi16>
+      cf.br ^join(%odd : memref<4xi16>)
+    ^high:
+      %even = memref.get_global @even : memref<4xi16>
+      cf.cond_br %flag, ^join(%even : memref<4xi16>), ^done
+    ^join(%table: memref<4xi16>):
+      %first = memref.alloca() : {tile}
+      %second = memref.alloca() : {tile}
+      %tile = arith.select %is_low, %first, %second : {tile}
+      %v = memref.load %table[%t] : memref<4xi16>
+      %old = memref.load %a[%t] : memref<4xi16>
+      memref.store %old, %first[%t] : {tile}
+      memref.store %v, %tile[%t] : {tile}
+      %w = memref.load %first[%t] : {tile}
+      %sum = arith.addi %v, %w : i16
+      memref.store %sum, %a[%t] : memref<4xi16>
+      cf.br ^done
+    ^done:"""
+    for flag, wanted in ((True, [2, 6, 104, 106]), (False, [2, 6, 100, 100])):
+        a = np.full(4, 100, np.int16)
+        launch(kernel("%a: memref<4xi16>, %flag: i1", body, around), *row(4), a, np.bool_(flag))
+        assert a.tolist() == wanted
+
+
+def test_transfers_bitcasts_and_memrefs_of_vectors(launch):
+    body = """
+      %pad = arith.constant -1 : i16
+      %v = vector.transfer_read %a[%t], %pad : memref<?xi16>, vector<4xi16>
+      %bytes = vector.bitcast %v : vector<4xi16> to vector<8xi8>
+      %words = vector.bitcast %bytes : vector<8xi8> to vector<2xi32>
+      %own = memref.alloca() : memref<3xvector<2xi32>>
+      memref.store %words, %own[%t] : memref<3xvector<2xi32>>
+      %again = memref.load %own[%t] : memref<3xvector<2xi32>>
+      %c0 = arith.constant 0 : index
+      vector.transfer_write %again, %b[%t, %c0] : vector<2xi32>, memref<3x2xi32>"""
+    a, b = np.array([1, -2, 300, -400, 5], np.int16), np.zeros((3, 2), np.int32)
+    launch(kernel("%a: memref<?xi16>, %b: memref<3x2xi32>", body), *row(3), a, b)
+    assert b.view(np.int16).tolist() == [[*a.tolist(), -1][at : at + 4] for at in range(3)]

@@ -197,3 +197,15 @@ def test_integers(launch, width):
             )
             wanted = None if is_undefined else reference(x, y)
             assert wanted is None or result % 2**64 == u(wanted), (case, x, y)
+
+
+@pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+def test_float_comparisons(launch, type):
+    x, y = floats(type, 1, 10), floats(type, 2, 10)
+    unordered = np.isnan(x) | np.isnan(y)
+    relations = {"eq": x == y, "gt": x > y, "ge": x >= y, "lt": x < y, "le": x <= y, "ne": x != y}
+    wanted = {"ord": ~unordered, "uno": unordered}
+    for name, holds in relations.items():
+        wanted |= {f"o{name}": holds & ~unordered, f"u{name}": holds | unordered}
+    ops = [f"%v = arith.cmpf {p}, %a, %b : {type}\n%r = arith.extui %v : i1 to i8" for p in wanted]
+    np.testing.assert_array_equal(evaluate(launch, "i8", ops, x, y), list(wanted.values()))

@@ -228,3 +228,24 @@ def test_aliases_fold_to_the_right_element():
     [load] = apply(source, "fold-memref-alias-ops,canonicalize").find("memref.load")
     assert load.operands[0].op is None
     assert [index.op["value"].value for index in load.operands[1:]] == [1, 0, 5]
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        POCL,
+        replace(LAVAPIPE, subgroup_size=64),
+        replace(
+            LAVAPIPE, version=(1, 6), capabilities=(*MINIMAL.capabilities, "AtomicFloat32AddEXT")
+        ),
+    ],
+)
+def test_vector_arguments_and_optional_instructions_are_valid(features):
+    body = """%x = vector.reduction <add>, %v : vector<3xf32> into f32
+      %y = gpu.subgroup_reduce maximumf %x : (f32) -> f32
+      %z = math.sin %y fastmath<afn> : f32
+      %old = memref.atomic_rmw addf %z, %a[] : (f32, memref<f32>) -> f32"""
+    module = lower_for(kernel("%v: vector<3xf32>, %a: memref<f32>", body), features)
+    validate(binaries(module)[0], "spv1.2" if features is POCL else "vulkan1.3")
+    has_float_atomics = "AtomicFloat32AddEXT" in features.capabilities
+    assert bool(module.find("spirv.EXT.AtomicFAdd")) == has_float_atomics

@@ -56,8 +56,8 @@ class KernelsToSpirv(Pass):
         vce = Vce(device.version, tuple(sorted(target.capabilities)), extensions)
         op.props["targets"] = (TargetEnv(vce, api="OpenCL" if target.is_kernel else "Vulkan"),)
         op.props["offloadingHandler"] = None
-        if op.find("spirv.module"):
-            return
+        for given in op.find("spirv.module"):
+            raise given.error("has its own argument convention, so it needs `mlirun-runner`")
         if target.is_general_shader:
             for capability in ("PhysicalStorageBufferAddresses", "Int64"):
                 target.require(op, capability, "passing memrefs by address")

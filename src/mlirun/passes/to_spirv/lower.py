@@ -62,6 +62,8 @@ def convert_module(source: Operation, target: Target, builder: Builder) -> Opera
     )
     globals = SymbolTable(module)
     for kernel in filter(is_kernel, work.body.ops()):
+        if kernel.name != "gpu.func":
+            raise kernel.error("is a kernel that is already lowered; only a 'gpu.func' converts")
         globals.record(_convert_kernel(kernel, target, globals))
     return module
 
