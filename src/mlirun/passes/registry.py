@@ -8,6 +8,7 @@ from mlirun.ir.diagnostics import Error, suggestion
 from mlirun.passes.base import Pass, Pipeline
 
 _MODULES = {
+    "async_region": "gpu-async-region",
     "binary": "gpu-module-to-binary",
     "canonicalize": "canonicalize",
     "cleanup": "cse reconcile-unrealized-casts strip-debuginfo symbol-dce",
