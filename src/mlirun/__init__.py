@@ -1,3 +1,21 @@
 """Compile and run MLIR GPU programs."""
 
-__version__ = "0.1.0"
+from __future__ import annotations
+
+from mlirun.ir.diagnostics import CompileError, Error, RunError
+from mlirun.version import __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mlirun.program.api import compile, devices
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("compile", "devices"):
+            raise AttributeError(f"module 'mlirun' has no attribute '{name}'")
+        from mlirun.program import api  # The commands start faster without it.
+
+        return getattr(api, name)
+
+
+__all__ = ["CompileError", "Error", "RunError", "__version__", "compile", "devices"]

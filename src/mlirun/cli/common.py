@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import re
 import signal
 import stat
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mlirun.ir.diagnostics import Error, suggestion
 
@@ -22,14 +23,18 @@ _DEEPEST_RECURSION = 20_000
 class Parser(argparse.ArgumentParser):
     """Takes a long flag with one dash or two, as upstream's tools do, and never a mere prefix."""
 
-    def __init__(self, prog: str, description: str | None = None, **options: object) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False, **options)  # type: ignore[arg-type]
+    def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False, **options)
 
     def knows(self, flag: str) -> bool:
         return flag in self._option_string_actions
 
     def with_two_dashes(self, arguments: Sequence[str]) -> list[str]:
         return ["-" * self.knows("-" + word.partition("=")[0]) + word for word in arguments]
+
+    def _parse_optional(self, word: str) -> Any:
+        """Let a flag's value be any negative number, such as -1e3, -inf or -1,2."""
+        return None if re.match(r"-([\d.]|inf$)", word) else super()._parse_optional(word)
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         options, rest = self.parse_known_args(self.with_two_dashes(arguments))

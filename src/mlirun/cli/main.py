@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from mlirun import __version__
 from mlirun.cli.common import Parser, run_command
 from mlirun.ir.diagnostics import suggestion
+from mlirun.version import __version__
 
 _COMMANDS = {
     "run": "Compile a program for a device, and run it.",
+    "compare": "Run a program on every device, and show where they differ.",
+    "bench": "Time a program's calls, kernels and copies.",
     "compile": "Compile a program for a device that need not be present.",
     "devices": "List the devices, and say what an absent one needs.",
+    "cache": "Describe or empty the cache of compiled programs.",
 }
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import NoReturn
 
-from mlirun import __version__
 from mlirun.cli.common import Parser, run_command, write_output
 from mlirun.ir.base import to_bytes
 from mlirun.ir.verifier import verify
@@ -16,6 +15,7 @@ from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.syntax.printer import print_module
+from mlirun.version import __version__
 
 
 def main() -> NoReturn:

@@ -2,55 +2,103 @@
 
 from __future__ import annotations
 
-import ctypes
+import sys
 from argparse import Namespace
+from typing import Any
 
-from mlirun.cli.common import FAILURE, Parser
-from mlirun.targets.llvm import backend
+from mlirun.cli import options as shared
+from mlirun.cli.common import Parser, write_output
+from mlirun.ir.diagnostics import Error, count
+from mlirun.program import source
+from mlirun.program.compiled import Parameter
 
 
 def describe(parser: Parser) -> None:
+    shared.add_program(parser)
+    shared.add_device(parser)
     add = parser.add_argument
-    add("file", help="the program; - is standard input")
-    add(
-        "--device", metavar="NAME[:N]", help="by default MLIRUN_DEVICE, else the best GPU, else cpu"
-    )
-    add("-e", dest="entry", default="main", metavar="ENTRY", help="the function to call")
-    add("--shared-libs", action="append", default=[], metavar="LIB,...", help="libraries to load")
+    outputs = "the next output: each returned value, then each argument that is written"
+    add("--output", action="append", default=[], metavar="FILE.npy", help=f"save {outputs}")
+    add("--expect", action="append", default=[], metavar="X", help=f"check {outputs}")
+    shared.add_tolerances(parser)
+    add("--profile", action="store_true", help="show where the time went, on standard error")
+    add("--json", action="store_true", help="give the profile as JSON")
+    add("--trace", metavar="FILE", help="profile, and write a trace that Perfetto opens")
     add("--dump-dir", metavar="DIR", help="write the IR after each pass, and the generated code")
 
 
 def command(options: Namespace, parser: Parser) -> int:
-    backend.start()
-
-    from mlirun.cli.execution import errors_in, handle_crashes
-    from mlirun.program import linking, lowering, results, source
-    from mlirun.program.dump import Dump
-    from mlirun.runtime import devices
-    from mlirun.runtime.libraries import Libraries
-
-    try:
-        kind, ordinal = devices.parse_name(options.device or devices.default_name())
-    except devices.UnknownDevice as error:
-        parser.error(error.message)
-    text = source.read(options.file)
-    module = source.parse(text)
-    entry = linking.find_entry(module, options.entry)
-    if entry["function_type"].inputs:
-        raise entry.error("is the entry point, so it cannot take arguments")
-    returned = results.Results(entry)
-    device = devices.open_device(kind, ordinal)
-    libraries = Libraries(path for paths in options.shared_libs for path in paths.split(","))
-    dump = Dump(options.dump_dir) if options.dump_dir else None
-    lowering.match_interfaces(module, libraries.has)
-    lowering.lower(module, device.steps(), dump)
-    with errors_in(text):
-        program = linking.link(module, [options.entry], device, libraries, dump=dump)
-        handle_crashes(
-            FAILURE, f"{text.name}: error: the program crashed, perhaps by a bad address\n"
-        )
-        program.call(options.entry, (ctypes.c_uint64 * 1)(returned.address))
-        program.finish()
-    for line in returned.texts():
-        print(line)
+    if options.json and not (options.profile or options.trace):
+        parser.error("--json needs --profile")
+    entry = shared.Entry(options, source.read(options.file), shared.device_name(options, parser))
+    entry.loaded.returns_data = bool(options.input)
+    expected = _read_expectations(entry, options)
+    outputs = _profile(entry, options) if options.profile or options.trace else entry.call()
+    entry.loaded.executable.finish()
+    if outputs:
+        _deliver(entry, outputs, expected, options)
     return 0
+
+
+def _read_expectations(entry: shared.Entry, options: Namespace) -> list[Any]:
+    name, _, parameters, results = entry.signature
+    pairs = zip(parameters, entry.arguments, strict=True)
+    outputs: list[Parameter] = [*results]
+    outputs += [
+        x._replace(kind="memref", shape=y.shape)
+        for x, y in pairs
+        if "written" in x.effects and hasattr(y, "shape")
+    ]
+    for flag, given in (("--output", options.output), ("--expect", options.expect)):
+        if len(given) > len(outputs):
+            has = count(len(outputs), "output")
+            raise Error(f"'{name}' has {has}, but {flag} is given {count(len(given), 'time')}")
+    if not options.expect:
+        return []
+    from mlirun.cli.values import as_array, read_value
+
+    wanted = zip(options.expect, outputs, strict=False)
+    return [as_array(read_value(text, each), each.element) for text, each in wanted]
+
+
+def _profile(entry: shared.Entry, options: Namespace) -> list[tuple[str, str, Any]]:
+    from mlirun.cli import reports
+    from mlirun.runtime.profiler import Profiler
+
+    profiler = Profiler(entry.loaded.executable.idle[0])
+    # A spinner would garble a program's own output on the same terminal.
+    with reports.progress("running", not (entry.loaded.may_print and sys.stdout.isatty())):
+        outputs = entry.call()
+        profiler.stop()
+    reports.show(reports.summary(entry.loaded, profiler), options.json, sys.stderr)
+    if options.trace:
+        reports.write_trace(options.trace, entry.loaded, profiler)
+    return outputs
+
+
+def _deliver(
+    entry: shared.Entry,
+    outputs: list[tuple[str, str, Any]],
+    expected: list[Any],
+    options: Namespace,
+) -> None:
+    from mlirun.cli import agreement, values
+
+    arrays = [values.as_array(value, element) for _, element, value in outputs]
+    for path, array in zip(options.output, arrays, strict=False):
+        write_output(path, values.to_npy(array))
+    taken = max(len(options.output), len(expected))
+    # Written arguments are shown only if nothing else would be.
+    is_silent = not (entry.signature.results or taken or entry.loaded.may_print)
+    for _, element, value in outputs[taken : None if is_silent else len(entry.signature.results)]:
+        print(values.show(value, element), flush=True)
+    tolerances = agreement.Tolerances(options.rtol, options.atol)
+    faults = [
+        f"{name} is not as expected: {difference[0]}"
+        for (name, _, _), actual, wanted in zip(outputs, arrays, expected, strict=False)
+        if (difference := agreement.array_difference(actual, wanted, tolerances))
+    ]
+    if faults:
+        error = Error(faults[0])
+        error.notes += [(fault, None) for fault in faults[1:]]
+        raise error

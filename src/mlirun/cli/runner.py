@@ -6,9 +6,9 @@ import ctypes
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mlirun import __version__
 from mlirun.cli.common import Parser, report, run_command
 from mlirun.targets.llvm import backend
+from mlirun.version import __version__
 
 _RESULTS = {"f32": ctypes.c_float, "i32": ctypes.c_int32, "i64": ctypes.c_int64, "void": None}
 
@@ -33,6 +33,7 @@ def _parser() -> Parser:
     for level in range(4):
         flags = f"-O{level}", f"--O{level}"
         add(*flags, dest="level", action="store_const", const=level, help="for the host's code")
+    add("--no-vulkan-timing", action="store_true", help="leave out the three lines at each launch")
     add("--version", action="version", version=f"mlirun {__version__}")
     parser.set_defaults(level=2)
     return parser
@@ -64,12 +65,14 @@ def command(arguments: Sequence[str]) -> int:
         raise entry.error(f"returns {given}, not {options.entry_point_result}; {remedy}")
     libraries = Libraries(path for paths in options.shared_libs for path in paths.split(","))
     device = devices.of_kind(libraries.device_kind or linking.device_kind_of(module) or "cpu")
+    device.reports_launch_times = not options.no_vulkan_timing
     result = (_RESULTS[given] or ctypes.c_int32)()
     try:
         with errors_in(text):
             program = linking.link(module, [options.entry], device, libraries, options.level)
             handle_crashes()
-            program.call(options.entry, (ctypes.c_uint64 * 1)(ctypes.addressof(result)))
+            slots = ctypes.pointer(result)
+            program.call(options.entry, ctypes.addressof(slots))
             program.finish()
     except KernelAssertionError as error:
         report(error, "mlirun-runner")

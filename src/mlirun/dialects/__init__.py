@@ -9,4 +9,5 @@ _DIALECTS = "affine arith builtin cf func gpu index llvm math memref mlirun nvvm
 
 for _name in _DIALECTS.split():
     REGISTRY.loaders[_name] = partial(import_module, f"{__name__}.{_name}")
+REGISTRY.loaders["async"] = partial(import_module, f"{__name__}.asynchronous")
 REGISTRY.loaders["spirv"] = partial(import_module, f"{__name__}.spirv.ops")

@@ -17,7 +17,7 @@ FUNCTION_TYPE = Property("a function type", FunctionType)
 _ARGUMENT_ATTRIBUTES = {"arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES}
 
 
-def _read_function(parser: Parser, draft: Draft) -> None:
+def read_function(parser: Parser, draft: Draft) -> None:
     if parser.token in ("private", "public", "nested"):
         draft.props["sym_visibility"] = parser.advance()
     draft.props["sym_name"] = parser.symbol()
@@ -27,7 +27,7 @@ def _read_function(parser: Parser, draft: Draft) -> None:
     functions.read_body(parser, draft, header.arguments)
 
 
-def _write_function(printer: Printer, op: Operation) -> None:
+def write_function(printer: Printer, op: Operation) -> None:
     printer.write(op["sym_visibility"] or "")
     printer.write(SYMBOL_NAME.text(op["sym_name"]))
     functions.write_header(printer, op, op["function_type"].inputs, op["function_type"].results)
@@ -84,7 +84,7 @@ def _write_indirect_call(printer: Printer, op: Operation) -> None:
 define(
     "func.func",
     "",
-    (_read_function, _write_function),
+    (read_function, write_function),
     props={
         "sym_name": SYMBOL_NAME,
         "function_type": FUNCTION_TYPE,

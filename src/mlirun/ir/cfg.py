@@ -18,7 +18,7 @@ def edges(op: Operation) -> list[Edge]:
     if "case_operand_segments" in op.props:
         values = iter(passed.pop())
         passed += [[next(values) for _ in range(size)] for size in op["case_operand_segments"]]
-    return list(zip(op.successors, passed, strict=True))
+    return list(zip(op.successors, passed or [[] for _ in op.successors], strict=True))
 
 
 def set_edges(op: Operation, new: Sequence[Edge]) -> None:
@@ -27,7 +27,7 @@ def set_edges(op: Operation, new: Sequence[Edge]) -> None:
         op.props["case_operand_segments"] = tuple(map(len, passed[1:]))
         passed[1:] = [[value for values in passed[1:] for value in values]]
     slots = [slot for slot in op.definition.operands if slot.arity == "*"]
-    for slot, values in zip(slots, passed, strict=True):
+    for slot, values in zip(slots, passed if slots else (), strict=True):
         op.set_group(slot.name, values)
     op.successors = [block for block, _ in new]
 

@@ -1,17 +1,25 @@
-"""Which of the host's memrefs may be the same memory, and which arguments a kernel may write."""
+"""Which of the host's memrefs may be the same memory, and what happens to a parameter."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable
 
+from mlirun.dialects.gpu.launch import launched
 from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
 from mlirun.ir.cfg import edges
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import Symbols
 from mlirun.syntax.functions import has_body
 
 OUTSIDE = "outside"  # Stands for memory that the program was given, or has lost track of.
+
+REGISTRATION = ("gpu.host_register", "gpu.host_unregister")
+POINTER_MAKERS = ("memref.extract_aligned_pointer_as_index", CAST)
+# The runner's utilities that write no memref.
+READERS = re.compile(r"(_mlir_ciface_)?(print[A-Z]|verifyMemRef|rtclock$|nanoTime$|mgpuMemGet)")
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.realloc", "gpu.alloc")
 _FOLLOWED = frozenset({*VIEWS, "arith.select", "func.call", *_ALLOCATIONS, "memref.get_global"})
@@ -65,6 +73,9 @@ class Aliases:
             self._join(op.result, ("global", op["name"]))
         elif name in VIEWS:
             self._join(op.result, op.operands[0])
+        elif name.startswith("async."):
+            arguments = op.body.args if name == "async.execute" else []
+            self._join(OUTSIDE, *memrefs(op.operands + arguments), *results)
         elif name == "func.call":
             self._visit_call(op)
         elif name == "func.func":
@@ -106,29 +117,49 @@ def _returned(function: Operation) -> list[Value]:
     return memrefs(value for exit in function.find("func.return") for value in exit.operands)
 
 
-def is_written(parameter: Value, symbols: Symbols) -> bool:
-    """Whether a kernel may write through one of its parameters."""
+def effects(parameter: Value, symbols: Symbols) -> set[str]:
+    """What may happen to a parameter's memory: "written", "freed", or "touched" by the host."""
+    found: set[str] = set()
     pending, seen = [parameter], {parameter}
     while pending:
         memref = pending.pop()
         for user in memref.users:
-            following: list[Value] = []
-            if user.name in VIEWS or user.name == "arith.select":
-                following = user.results[:1]
-            elif user.name == "func.call":
-                callee = symbols.resolve(user, user["callee"], "func.func")
-                if not has_body(callee):
-                    return True
-                pairs = zip(callee.body.args, user.operands, strict=True)
-                following = [inner for inner, outer in pairs if outer is memref]
-            elif not only_reads(user, memref) or "pointer" in user.name or "cast" in user.name:
-                return True
-            pending += [value for value in following if value not in seen]
-            seen.update(following)
-    return False
+            following = _flows_to(user, memref, symbols)
+            if following is not None:
+                pending += [value for value in following if value not in seen]
+                seen.update(following)
+            elif user.name in ("memref.dealloc", "memref.realloc", "gpu.dealloc"):
+                found.add("freed")
+            elif user.name in POINTER_MAKERS or not (user.has("pure") or user.name in REGISTRATION):
+                if user.name in POINTER_MAKERS or not only_reads(user, memref):
+                    found.add("written")
+                is_queued = user.name in ("gpu.memcpy", "gpu.memset", "gpu.launch_func")
+                if not is_queued and not user.enclosing("gpu.module"):
+                    found.add("touched")
+    return found
+
+
+def _flows_to(op: Operation, memref: Value, symbols: Symbols) -> list[Value] | None:
+    """The values that may be `memref` next, if passing it on is all that `op` does with it."""
+    if op.name in VIEWS or op.name == "arith.select":
+        return op.results[:1]
+    if op.name in ("func.call", "gpu.launch_func"):
+        is_call = op.name == "func.call"
+        callee = symbols.around(op).get(op["callee"]) if is_call else launched(op, symbols)
+        if callee is None or callee.name == "llvm.func" or not has_body(callee):
+            return None
+        pairs = zip(callee.body.args, op.operands if is_call else op.group("args"), strict=False)
+        return [inner for inner, outer in pairs if outer is memref] + memrefs(op.results)
+    if op.successors:
+        return memrefs(argument for block in op.successors for argument in block.args)
+    holder = op.parent if op.has("terminator") else op
+    if holder is not None and holder.name.startswith("scf."):
+        inner = [x for region in holder.regions for block in region.blocks for x in block.args]
+        return memrefs(inner + holder.results)
+    return [] if op.has("terminator") else None
 
 
 def only_reads(op: Operation, memref: Value) -> bool:
     if op.name in ("memref.copy", "gpu.memcpy"):
         return memref is not op.operand("target" if op.name == "memref.copy" else "dst")
-    return op.has("pure") or op.has("reads")
+    return op.has("pure") or op.has("reads") or bool(READERS.match(op.props.get("callee") or ""))

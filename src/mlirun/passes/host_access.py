@@ -14,13 +14,15 @@ from mlirun.dialects.gpu import launch
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value, types_of
-from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.aliases import (
     OUTSIDE,
+    POINTER_MAKERS,
+    READERS,
+    REGISTRATION,
     Aliases,
+    effects,
     is_device_only,
-    is_written,
     memrefs,
     only_reads,
     viewed,
@@ -31,11 +33,8 @@ from mlirun.passes.queueing import leaves_program
 
 ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
 
-_REGISTRATION = ("gpu.host_register", "gpu.host_unregister")
-_NO_ACCESS = frozenset({*_REGISTRATION, "gpu.dealloc", "gpu.memset", "memref.dealloc"})
-_POINTER_MAKERS = ("memref.extract_aligned_pointer_as_index", CAST)
-# The runner's utilities, which keep no pointer after they return.
-_READERS = re.compile(r"(_mlir_ciface_)?(print[A-Z]|verifyMemRef|rtclock$|nanoTime$|mgpuMemGet)")
+_NO_ACCESS = frozenset({*REGISTRATION, "gpu.dealloc", "gpu.memset", "memref.dealloc"})
+# Like the readers, these keep no pointer after they return.
 _WRITERS = re.compile(r"(_mlir_ciface_)?fill(Resource|[IF]32Buffer)")
 
 
@@ -57,8 +56,9 @@ class _Tracker:
         self.launches = [op for op in self.ops if op.name == "gpu.launch_func"]
         arguments = [value for op in self.launches for value in op.group("args")]
         self.shared = {self.aliases.of(value) for value in memrefs(arguments)}
+        self.shared.add(self.aliases.of(OUTSIDE))  # A caller's array may be on the device.
         self.has_raw_pointers = any(isinstance(x.type, PointerType) for x in arguments) or any(
-            op.name in _POINTER_MAKERS and memrefs(op.operands) for op in self.ops
+            op.name in POINTER_MAKERS and memrefs(op.operands) for op in self.ops
         )
         self.has_escapes = self.has_raw_pointers or any(map(self._may_keep_pointer, self.ops))
         self.holds_launch = self._holders_of_launches()
@@ -67,9 +67,9 @@ class _Tracker:
 
     def run(self) -> None:
         for op in self.ops:
-            if op.name in _REGISTRATION and not self.has_raw_pointers:
+            if op.name in REGISTRATION and not self.has_raw_pointers:
                 op.erase()
-            elif self.launches and op.name != "gpu.launch_func":
+            elif op.name != "gpu.launch_func":
                 self._visit(op)
             if op in self.holds_launch and op.block:
                 self.marked.pop(op.block, None)
@@ -82,7 +82,7 @@ class _Tracker:
 
     def _is_unknown_call(self, op: Operation) -> bool:
         name = op.props.get("callee") or ""
-        is_known = _READERS.match(name) or _WRITERS.match(name)
+        is_known = READERS.match(name) or _WRITERS.match(name)
         return leaves_program(op, self.symbols) and not is_known
 
     def _may_keep_pointer(self, op: Operation) -> bool:
@@ -92,6 +92,7 @@ class _Tracker:
         """The ops during which the device may take a buffer, or a buffer's storage may end."""
         graph = CallGraph(self.module)
         direct = [op for op in self.ops if op.name in ("gpu.launch_func", "func.call_indirect")]
+        direct += [op for op in self.ops if op.name.startswith("async.")]  # Other tasks may run.
         functions = graph.callers_of([f for op in direct if (f := op.enclosing("func.func"))])
         direct += [call for calls in graph.calls.values() for call, to in calls if to in functions]
         direct += [op for op in self.ops if op.name == "llvm.call"]
@@ -107,9 +108,8 @@ class _Tracker:
         elif self.has_escapes and (self._is_unknown_call(op) or _is_raw_access(op)):
             self._mark(op, None, writes=True)
         elif self._touches_operands(op):
-            is_reader = _READERS.match(op.props.get("callee") or "")
             for memref in filter(self._is_shared, memrefs(op.operands)):
-                self._mark(op, memref, writes=not (is_reader or only_reads(op, memref)))
+                self._mark(op, memref, writes=not only_reads(op, memref))
 
     def _touches_operands(self, op: Operation) -> bool:
         if op.name in _NO_ACCESS or op.has("pure") or op.has("terminator"):
@@ -129,7 +129,7 @@ class _Tracker:
         elif op.name != "memref.alloca":
             op.props["alignment"] = max(op["alignment"] or 1, ALIGNMENT)
         else:
-            scope = op.enclosing("memref.alloca_scope", "func.func", "llvm.func")
+            scope = op.enclosing("memref.alloca_scope", "async.execute", "func.func", "llvm.func")
             assert scope is not None
             is_visible_at_exits = op.block is scope.body
             for block in scope.regions[0].blocks:
@@ -169,7 +169,8 @@ class _Tracker:
                 buffers,
                 to=types_of(buffers),
                 written=tuple(
-                    not (kernel and is_readable) or is_written(kernel.body.args[at], self.symbols)
+                    not (kernel and is_readable)
+                    or "written" in effects(kernel.body.args[at], self.symbols)
                     for at in places
                 ),
                 blank=tuple(

@@ -25,6 +25,9 @@ class Inline(Pass):
             if module.has("symbol_table"):
                 graph = CallGraph(module)
                 allowed = {each for each in graph.callers if not each["no_inline"]}
+                allowed -= {
+                    each for each in allowed if each.find("async.coro.id", "llvm.intr.coro.id")
+                }
                 graph.inline(allowed - graph.recursive())
                 members = module.body.ops()
                 roots = [

@@ -20,6 +20,9 @@ _MODULES = {
     "pipelines.vulkan": "test-vulkan-runner-pipeline",
     "scf_to_cf": "convert-scf-to-cf",
     "structurize": "lift-cf-to-scf",
+    "tasks.coroutines": "async-func-to-async-runtime async-to-async-runtime",
+    "tasks.references": "async-runtime-ref-counting async-runtime-ref-counting-opt",
+    "tasks.to_llvm": "convert-async-to-llvm",
     "to_llvm.host": "gpu-to-llvm",
     "to_llvm.nvvm": "convert-gpu-to-nvvm nvvm-attach-target",
     "to_llvm.passes": "convert-arith-to-llvm convert-cf-to-llvm convert-func-to-llvm"

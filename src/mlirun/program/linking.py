@@ -10,8 +10,9 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.core import Operation
 from mlirun.ir.diagnostics import CompileError, suggestion
 from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump
-from mlirun.runtime import native
+from mlirun.program.loading import load
 from mlirun.runtime.device import Device
 from mlirun.runtime.executable import Executable
 from mlirun.runtime.libraries import Libraries
@@ -41,14 +42,13 @@ def device_kind_of(module: Operation) -> str | None:
     return next(filter(None, kinds), None)
 
 
-def link(
+def build(
     module: Operation,
     entries: Sequence[str],
     device: Device,
-    libraries: Libraries,
     level: int = 3,
     dump: Dump | None = None,
-) -> Executable:
+) -> Compiled:
     text = HostWriter(module, [find_entry(module, name) for name in entries]).text()
     for binary in module.find("gpu.binary"):
         chosen = selected_object(binary)
@@ -56,14 +56,15 @@ def link(
             raise binary.error(
                 f"is for #{target_name(chosen.target)}, which {device.name} cannot run"
             )
-    imports = {}
-    for name, user in outside_symbols(module).items():
-        address = libraries.address(name)
-        if address is None:
-            hint = suggestion(name, native.provided()) or "; name its library with --shared-libs"
-            raise CompileError(f"no library defines '{name}'{hint}", user.loc)
-        imports[name] = address
     if dump:
         dump.file("host.ll", text.encode())
     code = backend.compile_ir(text, backend.this_machine(), level=level, loc=module.loc)["object"]
-    return Executable(code, entries, imports, device)
+    return Compiled(
+        code, {name: str(x.loc.shown_at) for name, x in outside_symbols(module).items()}
+    )
+
+
+def link(
+    module: Operation, entries: Sequence[str], device: Device, libraries: Libraries, level: int = 3
+) -> Executable:
+    return load(build(module, entries, device, level), entries, device, libraries)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
@@ -13,6 +14,8 @@ from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.to_llvm.control import C_INTERFACE, C_PREFIX
 from mlirun.program.dump import Dump
 from mlirun.syntax.functions import has_body
+
+TARGETS = "cpu, vulkan, opencl, or a chip such as sm_90a"
 
 
 class UnknownTarget(Error):
@@ -25,11 +28,14 @@ def steps_for_target(target: str, wants_binary: bool) -> list[Step]:
         from mlirun.passes.pipelines import cpu
 
         return cpu.steps()
+    if target in ("vulkan", "opencl"):
+        steps: list[Step] = import_module(f"mlirun.passes.pipelines.{target}").steps()
+        return steps
     if re.fullmatch(r"sm_\d{2,3}[af]?", target):
         from mlirun.passes.pipelines import cuda
 
         return cuda.steps(target, "bin" if wants_binary else "isa")
-    raise UnknownTarget(f"unknown target '{target}'; give cpu, or an NVIDIA chip such as sm_90a")
+    raise UnknownTarget(f"unknown target '{target}'; give {TARGETS}")
 
 
 def local_chip() -> str | None:
@@ -41,7 +47,6 @@ def local_chip() -> str | None:
 def lower(module: Operation, steps: Sequence[Step], dump: Dump | None = None) -> None:
     context = Context(local_chip=local_chip)
     if dump:
-        dump.stage("input", module)
         context.after_pass, context.keep = dump.stage, dump.file
     run_steps(steps, module, context)
 

@@ -1,42 +1,84 @@
-"""The values that an entry returns."""
+"""Turning what an entry returns into Python values that own their memory."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
+import struct
+from collections.abc import Sequence
+from typing import Any
 
-from mlirun.ir import types as t
-from mlirun.ir.attributes import wrapped
-from mlirun.ir.core import Operation
-from mlirun.ir.numbers import bits_to_float, float_to_bits
+from mlirun.program.compiled import Parameter
+from mlirun.program.elements import ELEMENTS, numpy_dtype
+from mlirun.runtime import native
+from mlirun.runtime.memrefs import MemRef
+from mlirun.runtime.session import Session
+from mlirun.targets.llvm import DEVICE_ARRAY, GLOBAL_MEMORY, HOST_ARRAY
 
-_MOST_DIGITS = 17
+
+def _size(result: Parameter) -> int:
+    if result.kind == "scalar":
+        return ELEMENTS[result.element].size
+    return 8 * result.slot_count
 
 
 class Results:
-    """Memory for an entry's numbers, laid out as the struct that it returns."""
+    """Room for the struct of one call's results."""
 
-    def __init__(self, entry: Operation) -> None:
-        self._types = entry["function_type"].results
-        for type in self._types:
-            if not t.is_number(type) or t.bit_width(type) > 64:
-                raise entry.error(f"is the entry point, so it can return only numbers, not {type}")
-        self._memory = (ctypes.c_uint64 * (len(self._types) + 1))()
+    def __init__(self, results: Sequence[Parameter]) -> None:
+        self._results = results
+        self._memory = (ctypes.c_int64 * sum(_size(each) // 8 + 1 for each in results))()
         self.address = ctypes.addressof(self._memory)
+        self.values: list[Any] = []
 
-    def texts(self) -> Iterator[str]:
-        data, at = bytes(self._memory), 0
-        for type in self._types:
-            size = t.byte_size(type)
-            at += -at % size
-            bits = int.from_bytes(data[at : at + size], "little")
-            at += size
-            yield (
-                _shortest(bits, type) if isinstance(type, t.FloatType) else str(wrapped(bits, type))
-            )
+    def collect(self, session: Session) -> None:
+        """Copy the values out, and free the buffers: by convention, they are the caller's."""
+        at, owned = self.address, set()
+        for result in self._results:
+            at += -at % min(_size(result), 8)
+            if result.kind == "scalar":
+                self.values.append(_scalar(result.element, at))
+            else:
+                rank, descriptor = len(result.shape), at
+                if result.kind == "unranked":
+                    rank, descriptor = struct.unpack("qP", native.memory(at, 16))
+                    owned.add(descriptor)
+                allocated = ctypes.c_void_p.from_address(descriptor).value or 0
+                is_remote = allocated == DEVICE_ARRAY or session.memory.owns(allocated)
+                memref = MemRef.at(descriptor, rank)
+                self.values.append(_array(session, memref, result.element, is_remote))
+                owned.add(allocated)
+            at += _size(result)
+        for allocated in owned - {DEVICE_ARRAY, HOST_ARRAY, GLOBAL_MEMORY}:
+            if session.memory.owns(allocated):
+                session.memory.free(allocated)
+            else:
+                session.run(native.library()["mlirunReleaseHeap"], allocated)
+                native.libc.free(ctypes.c_void_p(allocated))
 
 
-def _shortest(bits: int, type: t.FloatType) -> str:
-    value = bits_to_float(bits, type)
-    candidates = (float(f"{value:.{digits}g}") for digits in range(1, _MOST_DIGITS + 1))
-    return repr(next((each for each in candidates if float_to_bits(each, type) == bits), value))
+def _scalar(element: str, address: int) -> Any:
+    size, _, code = ELEMENTS[element]
+    data = bytes(native.memory(address, size))
+    if element == "i1":
+        return bool(data[0] & 1)
+    return (struct.unpack("f", b"\0\0" + data) if element == "bf16" else struct.unpack(code, data))[
+        0
+    ]
+
+
+def _array(session: Session, memref: MemRef, element: str, is_remote: bool) -> Any:
+    import numpy as np
+
+    dtype = numpy_dtype(element)
+    start, end = memref.bounds(dtype.itemsize)
+    if start == end:
+        return np.empty(memref.sizes, dtype)
+    if is_remote:
+        data = np.empty(end - start, np.uint8)
+        session.copy(data.ctypes.data, start, end - start)
+    else:
+        session.claim(start, end, writes=False)
+        data = np.frombuffer(native.memory(start, end - start), np.uint8)
+    first = memref.aligned + memref.offset * dtype.itemsize - start
+    strides = [stride * dtype.itemsize for stride in memref.strides]
+    return np.ndarray(memref.sizes, dtype, data, first, strides).copy()

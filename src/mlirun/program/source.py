@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import codecs
 import sys
+from typing import TYPE_CHECKING
 
-import mlirun.dialects  # noqa: F401  Makes the dialects findable.
 from mlirun.ir.base import from_bytes
-from mlirun.ir.core import Operation
 from mlirun.ir.diagnostics import Error
 from mlirun.ir.location import STDIN, Source
-from mlirun.ir.verifier import verify
-from mlirun.syntax.parser import parse_module
+
+if TYPE_CHECKING:
+    from mlirun.ir.core import Operation
 
 
 def read(path: str) -> Source:
@@ -32,6 +32,11 @@ def read(path: str) -> Source:
 
 
 def parse(source: Source) -> Operation:
+    # A cached run reads its source, but needs none of these.
+    import mlirun.dialects  # noqa: F401
+    from mlirun.ir.verifier import verify
+    from mlirun.syntax.parser import parse_module
+
     module = parse_module(source)
     verify(module)
     return module

@@ -71,18 +71,23 @@ class View(Structure):
 
 
 class State(Calls):
-    """One thread's part of a running program."""
+    """One thread's part of a running program.
+
+    If the caller has a `main_stream`, all work goes there. `push(context)` and `pop(context *)`,
+    if set, surround each entry into the program.
+    """
 
     _fields_ = _fields(
-        "exit site stdout regions streams output device_output sites",
+        "exit tasks site stdout regions streams output device_output sites"
+        " main_stream push pop context",
         "region_count stream_turn is_busy output_words serial",
     )
 
 
-def accessors() -> str:
+def accessors(records: tuple[type, ...] = (Launch, Kernel, Region, View, State)) -> str:
     """LLVM IR such as `@State.site(ptr)`, `@State.set_site(ptr, ptr)` and `@View.at(ptr, i64)`."""
     parts = []
-    for record in (Launch, Kernel, Region, View, State):
+    for record in records:
         name = record.__name__
         fields = [x for base in record.__mro__[::-1] for x in vars(base).get("_fields_", ())]
         parts.append(

@@ -86,6 +86,11 @@ def _release(session: Session, start: int, end: int) -> None:
     session.memory.release(start, end)
 
 
+@export("mlirunAct", "P")
+def _act(session: Session, unused: int) -> None:
+    session.act()
+
+
 @export("mlirunEvict")
 def _evict(session: Session) -> None:
     session.memory.evict()
@@ -114,6 +119,11 @@ def _out_of_memory(session: Session, size: int) -> None:
     if size < 0:
         raise RunError("cannot allocate this memref: a size is negative or too large")
     raise RunError(f"out of host memory: cannot allocate {size} bytes")
+
+
+@export("mlirunDeadlock")
+def _deadlock(session: Session) -> None:
+    raise RunError("this waits for ever: no task that could make it ready is able to run")
 
 
 @export("mlirunRefuseLaunch", "PP")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -40,9 +42,17 @@ class Device(ABC):
 
     kind: str
     calls: abi.Calls
+    is_thread_safe = False  # Otherwise programs take turns.
+    has_own_clock = False
+    maps_host_memory = True  # Otherwise registered memory is mirrored like any other.
+    reports_launch_times = False  # Asks for the lines that upstream's Vulkan runtime prints.
+    # Native `push(context)` and `pop(context *)`, and the context; they replace `enter`.
+    scope: tuple[int, int, int] | None = None
+    dlpack_type: int | None = None  # Of the arrays that kernels can use where they are.
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
+        self.turn = threading.RLock()
         self._callbacks: list[Any] = []
 
     @property
@@ -52,6 +62,15 @@ class Device(ABC):
     @abstractmethod
     def steps(self) -> list[Step]:
         """The pipeline that compiles a program for exactly this device."""
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever `steps` would."""
+        return f"{self.name} {getattr(self, 'features', '')}"
+
+    def suits_caller(self) -> bool:
+        """False if the calling thread has since chosen another context on this device."""
+        return True
 
     def enter(self) -> None:  # noqa: B027  Most devices have nothing to do.
         """Make the device usable from the calling thread."""
@@ -89,6 +108,20 @@ class Device(ABC):
     def explain(self, status: int) -> RunError:
         """The error for a status that one of the native calls gave."""
         return RunError(f"{self.name} failed with status {status}")
+
+    def stamp(self, stream: int | None) -> Any:
+        """Note the time at which all that is queued on `stream` will have run."""
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p)
+        prototype(self.calls.synchronize)(self.calls.state, stream)
+        return time.perf_counter()
+
+    def seconds(self, stamp: Any) -> float:
+        """The time of a stamp, from any fixed start. Asked once for each, with the device idle."""
+        return float(stamp)
+
+    def resources(self, kernel: int) -> dict[str, int]:
+        """What is known of a kernel's "registers" and "shared_bytes", given its handle."""
+        return {}
 
     def callback(self, function: Callable[..., None], *parameters: Any) -> int:
         """A Python function as an entry of `calls`. It is not given the `state`."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from mlirun.ir.diagnostics import Error
@@ -11,42 +10,66 @@ from mlirun.runtime import jit, native
 from mlirun.runtime.device import Device
 from mlirun.runtime.modules import Modules
 from mlirun.runtime.session import Session
-from mlirun.targets.llvm.host import CALL_PREFIX, CONSTRUCT, DESTRUCT
+from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
 
 
 class Executable:
+    """Calls that overlap in time each take a session of their own from `idle`."""
+
     def __init__(
-        self, code: bytes, entries: Sequence[str], imports: Mapping[str, int], device: Device
+        self,
+        code: bytes,
+        entries: Iterable[str],
+        imports: Mapping[str, int],
+        device: Device,
+        stdout: int | None = None,
     ) -> None:
+        """The program prints to the C stream `stdout`; by default, to the process's."""
         native.library()
         exports = [CONSTRUCT, DESTRUCT, *(CALL_PREFIX + name for name in entries)]
         self._library = jit.Library(code, exports, imports)
-        self._modules = Modules()
-        self.session = Session(device, self._modules)
-        self.session.run(self._library[CONSTRUCT])
-
-    def call(self, entry: str, slots: ctypes.Array[ctypes.c_uint64]) -> None:
-        """Run an entry, and all that it has queued, to the end."""
-        session = self.session
+        self._modules, self._stdout = Modules(), stdout
+        self.device = device
+        self.idle = [self.new_session()]
         try:
-            session.run(self._library[CALL_PREFIX + entry], ctypes.addressof(slots))
-            session.wait()
+            self._run(self._library[CONSTRUCT])
         except Error:
-            with suppress(Error):  # What kernels printed before the failure is still shown.
-                session.wait()
+            self.close()
             raise
-        finally:
-            session.flush()
+
+    def new_session(self) -> Session:
+        session = Session(self.device, self._modules)
+        session.state.stdout = self._stdout or session.state.stdout
+        return session
+
+    def address(self, entry: str) -> int:
+        return self._library[CALL_PREFIX + entry]
+
+    def _run(self, function: int, argument: int = 0) -> None:
+        session = self.idle[0]
+        with self.device.turn:
+            try:
+                session.run(function, argument)
+                session.wait()
+            except Error:
+                with suppress(Error):  # What kernels printed before the failure is still shown.
+                    session.wait()
+                raise
+            finally:
+                session.flush()
+
+    def call(self, entry: str, slots: int) -> None:
+        """Run an entry, and all that it has queued, to the end. For one thread only."""
+        self._run(self.address(entry), slots)
 
     def finish(self) -> None:
         """Run the program's destructors."""
-        try:
-            self.session.run(self._library[DESTRUCT])
-        finally:
-            self.session.flush()
+        self._run(self._library[DESTRUCT])
 
     def close(self) -> None:
-        self.session.close()
-        with suppress(Error):
-            self._modules.unload_all()
+        with self.device.turn:
+            for session in self.idle:
+                session.close()
+            with suppress(Error):
+                self.idle[0].within(self._modules.unload_all)
         self._library.close()

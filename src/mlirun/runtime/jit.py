@@ -12,10 +12,10 @@ from functools import cache as once
 from itertools import count
 from typing import Any
 
-from mlirun import __version__
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, cache
 from mlirun.targets.llvm import backend
+from mlirun.version import __version__
 
 _lock = threading.RLock()
 _numbers = count()

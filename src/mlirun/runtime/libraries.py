@@ -23,8 +23,10 @@ _BUILT_IN = {
     "mlir_runner_utils": None,
     "mlir_c_runner_utils": None,
     "mlir_float16_utils": None,
+    "mlir_async_runtime": None,
 }
 _FILE_NAME = re.compile(r"(?:lib)?([\w-]+)(?:\.so[.\w]*|\.dylib|\.dll)?")
+PRINTERS = ("printf", "puts", "putchar")  # The optimiser may turn one into another.
 _ALLOCATORS = {
     "mlirAlloc": "malloc",
     "mlirAlignedAlloc": "aligned_alloc",
@@ -44,6 +46,13 @@ class Libraries:
             else:
                 self._loaded.append(_load(path))
 
+    @property
+    def identity(self) -> str:
+        """Changes when a library does, as far as its name leads to a file."""
+        stats = [os.stat(each._name) for each in self._loaded if os.path.exists(each._name)]
+        names = [each._name for each in self._loaded]
+        return repr((names, [(each.st_size, each.st_mtime_ns) for each in stats]))
+
     def has(self, name: str) -> bool:
         return name in native.provided() or self.address(name) is not None
 
@@ -52,8 +61,8 @@ class Libraries:
         for library in self._loaded:
             if (found := _find(library, name)) and found != _find(native.libc, name):
                 return found
-        if name in native.provided():
-            return native.library()[name]
+        if name in native.provided() or name in PRINTERS:
+            return native.library()[f"mlirun_{name}" if name in PRINTERS else name]
         return _find(native.libc, _ALLOCATORS.get(name, name))
 
 

@@ -22,6 +22,7 @@ class Memory:
         self.regions = Regions(session.state)
         self._allocations: dict[int, Device] = {}
         self._registered: dict[int, Device] = {}
+        self._borrowed: set[int] = set()
 
     def allocate(self, size: int, is_shared: bool) -> int:
         if size < 0:
@@ -43,6 +44,8 @@ class Memory:
             self._allocations.pop(start).free(start)
 
     def register(self, start: int, end: int) -> None:
+        if not self._session.device.maps_host_memory:
+            return
         self.evict(start, end)
         if start < end and not self.regions.overlapping(start, end):
             self._session.device.register(start, end - start)
@@ -67,7 +70,7 @@ class Memory:
     def mirror(self, start: int, end: int, is_blank: bool) -> None:
         """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
         others = self.regions.overlapping(start, end)
-        if any(not region.mirror for region in others):
+        if any(not region.mirror or region.start in self._borrowed for region in others):
             raise RunError("a memref that is passed to this kernel reaches outside its allocation")
         if others:
             start, end = min(start, others[0].start), max(end, others[-1].end)
@@ -85,18 +88,47 @@ class Memory:
             )
         )
 
+    def borrow(self, start: int, end: int, on_device: int) -> None:
+        """Let host memory stand for a caller's device memory, which is copied only if touched."""
+        self._borrowed.add(start)
+        shift = on_device - start
+        self.regions.add(abi.Region(on_device, start, end, shift, _ALL_STATES, _ALL_STATES))
+
+    def give_back(self, start: int, end: int) -> None:
+        """End a loan, with whatever the host wrote."""
+        for region in self.regions.overlapping(start, end):
+            if not region.state & abi.ON_DEVICE:
+                self._session.copy(region.mirror, start, end - start)
+        self.drop_mirrors(start, end)
+
+    def owns(self, start: int) -> bool:
+        return start in self._allocations
+
+    def is_on_device(self, address: int) -> bool:
+        """Whether the device allocated an address. This is slow, and meant for profiling."""
+        return any(
+            region.mirror <= address < region.mirror + region.end - region.start
+            if region.mirror
+            else region.start <= address < region.end and region.start in self._allocations
+            for region in self.regions.overlapping(*EVERYTHING)
+        )
+
     def evict(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
         """Bring mirrored memory back to the host, and drop its mirrors."""
-        if self.regions.overlapping(start, end):
-            self._session.claim(start, end)
-            self.drop_mirrors(start, end)
+        for region in self.regions.overlapping(start, end):
+            if region.start not in self._borrowed:
+                self._session.claim(region.start, region.end)
+                self.drop_mirrors(region.start, region.end)
 
     def drop_mirrors(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
         for region in self.regions.overlapping(start, end):
             if region.mirror:
                 self._session.wait()
                 self.regions.remove(region)
-                self._session.device.free(region.mirror - region.start % _ALIGNMENT)
+                if region.start in self._borrowed:
+                    self._borrowed.remove(region.start)
+                else:
+                    self._session.device.free(region.mirror - region.start % _ALIGNMENT)
 
     def release(self, start: int, end: int) -> None:
         """The host is about to free this range."""

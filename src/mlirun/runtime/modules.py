@@ -40,7 +40,8 @@ class Modules:
         for device, copy in self._find(handle).copies.items():
             device.enter()
             device.unload(copy)
-        del self._modules[handle]
+        for record in self._modules.pop(handle).kernels.values():
+            del self._names[ctypes.addressof(record)]
 
     def unload_all(self) -> None:
         for handle in list(self._modules):
@@ -57,6 +58,11 @@ class Modules:
             module.kernels[name] = device.kernel(module.on(device), name)
             self._names[ctypes.addressof(module.kernels[name])] = name
         return ctypes.addressof(module.kernels[name])
+
+    def describe(self, handle: int) -> str:
+        """The name of the kernel for which the device gave `handle`."""
+        records = (each for module in self._modules.values() for each in module.kernels.items())
+        return next(name for name, record in records if record.handle == handle)
 
     def move_to(self, device: Device) -> None:
         """Compiled code holds the addresses of the kernels' records, so those change in place."""

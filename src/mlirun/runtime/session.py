@@ -33,10 +33,12 @@ class Session:
         self.output: KernelOutput | None = None
         self._streams: dict[Device, Any] = {}
         self._use(device)
+        self._enter, self._address = _enter(), ctypes.addressof(self.state)
+        self._actions: list[Callable[[], object]] = []
 
     def _use(self, device: Device) -> None:
         self.device = device
-        device.enter()
+        self.state.push, self.state.pop, self.state.context = device.scope or (None,) * 3
         ctypes.memmove(
             ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
         )
@@ -49,14 +51,17 @@ class Session:
             self.memory.evict()
             self._close_output()
             self._use(device)
+            device.enter()
             self.modules.move_to(device)
 
-    def run(self, function: int, argument: int = 0) -> None:
+    def run(self, function: int, argument: int | bytes = 0) -> None:
         """Call a native function of one pointer. Whatever ends it early is raised here."""
         current = native.current
         outer, current.session = current.session, self
         try:
-            was_abandoned = _enter()(ctypes.addressof(self.state), function, argument)
+            if not self.device.scope:
+                self.device.enter()
+            was_abandoned = self._enter(self._address, function, argument)
         finally:
             current.session = outer
         if was_abandoned:
@@ -66,14 +71,27 @@ class Session:
                 error.where = Position.parse(from_bytes(ctypes.string_at(self.state.site)))
             raise error
 
+    def within(self, action: Callable[[], object]) -> None:
+        """Do something with the device from outside the program."""
+        self._actions.append(action)
+        self.run(native.library()["mlirunAct"])
+
+    def act(self) -> None:
+        self._actions.pop()()
+
     def wait(self) -> None:
         if self.state.is_busy:
             self.run(native.library()["mlirunWait"])
 
-    def claim(self, start: int, end: int) -> None:
-        """Let the host read and write a range of addresses."""
-        bounds = (ctypes.c_int64 * 2)(start, end)
+    def claim(self, start: int, end: int, writes: bool = True) -> None:
+        """Let the host read, and perhaps write, a range of addresses."""
+        bounds = (ctypes.c_int64 * 3)(start, end, writes)
         self.run(native.library()["mlirunClaimRange"], ctypes.addressof(bounds))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        parts = (ctypes.c_int64 * 3)(target, source, size)
+        self.run(native.library()["mlirunCopy"], ctypes.addressof(parts))
+        self.wait()
 
     def write(self, data: bytes) -> None:
         """Print, in order with what native code prints."""
@@ -81,7 +99,7 @@ class Session:
         native.libc.fwrite(data, ctypes.c_size_t(1), size, _POINTER(self.state.stdout))
 
     def flush(self) -> None:
-        native.libc.fflush(None)
+        native.libc.fflush(_POINTER(self.state.stdout))
 
     def open_output(self, sites: int) -> None:
         self.wait()
@@ -101,4 +119,4 @@ class Session:
         """Free what the program left behind, as far as a failed device still allows."""
         for step in (self.wait, self.memory.close, self._close_output):
             with suppress(Error):
-                step()
+                self.within(step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from mlirun.ir.attributes import LocationAttr
+from mlirun.ir.attributes import DictAttr, LocationAttr
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
@@ -13,6 +13,7 @@ from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import CompileError, Error, count, suggestion
 from mlirun.ir.location import Location, Source
 from mlirun.ir.signature import fits, group_sizes
+from mlirun.ir.tensors import TENSOR_DIALECTS, tensor_refusal
 from mlirun.ir.types import NoneType, index
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
@@ -52,6 +53,7 @@ class Parser(AttributeParser):
         self._scopes = [_Scope()]
         self._annotations: list[tuple[Operation, int]] = []
         self._current = Block()
+        self.default_dialects: tuple[str, ...] = ("builtin", "func")  # For names without one.
 
     def file(self) -> Operation:
         block = Block()
@@ -265,6 +267,8 @@ class Parser(AttributeParser):
 
     def _unknown_op(self, name: str, offset: int) -> Error:
         dialect, dot, rest = name.partition(".")
+        if dialect in TENSOR_DIALECTS and dot:
+            return tensor_refusal(Location(self.source, offset))
         if dialect in REGISTRY.loaders and dot:
             known = [each for each in SYNTAX if each.startswith(dialect + ".")]
             near = suggestion(rest, (each[len(dialect) + 1 :] for each in known), dialect + ".")
@@ -284,7 +288,7 @@ class Parser(AttributeParser):
     def _custom(self, name: str, offset: int) -> Draft:
         if "." not in name:
             name = next(
-                (f"{d}.{name}" for d in ("builtin", "func") if REGISTRY.find(f"{d}.{name}")), name
+                (f"{d}.{name}" for d in self.default_dialects if REGISTRY.find(f"{d}.{name}")), name
             )
         if name not in SYNTAX and not REGISTRY.find(name) and name in RETIRED_SPELLINGS:
             return RETIRED_SPELLINGS[name](self)
@@ -339,6 +343,13 @@ class Parser(AttributeParser):
         if self.accept("attributes") if keyword else self.token == "{":
             start = self.start
             self.add_attributes(draft, self.dictionary(), start)
+
+    def trait_attributes(self, draft: Draft) -> None:
+        """A dictionary that must be there, and may be named by an alias."""
+        start, attribute = self.start, self.attribute()
+        if not isinstance(attribute, DictAttr):
+            raise self.error("expected a dictionary with 'indexing_maps'", start)
+        self.add_attributes(draft, dict(attribute.items), start)
 
     def add_attributes(self, draft: Draft, entries: Mapping[str, Attribute], offset: int) -> None:
         for name, attribute in entries.items():

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
-from mlirun.dialects.gpu.attributes import Object, target_name
-from mlirun.ir.base import Attribute
-from mlirun.ir.core import Operation
+if TYPE_CHECKING:  # The runtime imports this package, and a cached run needs no IR.
+    from mlirun.dialects.gpu.attributes import Object
+    from mlirun.ir.base import Attribute
+    from mlirun.ir.core import Operation
 
-# For each target attribute, the package with its `serialize`, and the device that runs the result.
+# For each target attribute, the module with its `serialize`, and the device that runs the result.
 _TARGETS = {
-    "mlirun.cpu": ("cpu", "cpu"),
-    "nvvm.target": ("nvptx", "cuda"),
+    "mlirun.cpu": ("cpu.objects", "cpu"),
+    "nvvm.target": ("nvptx.objects", "cuda"),
     "spirv.target_env": ("spirv", "vulkan"),
 }
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     format: str = "fatbin"  # Or "bin" or "assembly".
     toolkit: str = ""
     link: tuple[str, ...] = ()
     tool_options: tuple[str, ...] = ()
     keep: Callable[[str, bytes], None] | None = None  # Given each by-product, with a file name.
     local_chip: Callable[[], str | None] = lambda: None
+
+
+def target_name(target: Attribute) -> str:
+    return getattr(target, "name", None) or str(target)
 
 
 def serialize(module: Operation, target: Attribute, options: Options) -> Object:

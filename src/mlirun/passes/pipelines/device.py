@@ -8,6 +8,7 @@ from mlirun.passes.base import Step
 from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import ReconcileCasts
+from mlirun.passes.entries import DescribeArguments
 from mlirun.passes.host_access import TrackHostAccesses
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.kernel_output import RecordKernelOutput
@@ -15,6 +16,7 @@ from mlirun.passes.launches import PrepareLaunches, SpecializeKernels
 from mlirun.passes.merge_modules import MergeKernelModules
 from mlirun.passes.outline import OutlineKernels
 from mlirun.passes.queueing import QueueOps
+from mlirun.passes.tasks.run import FunctionsAsTasks, LowerTasks
 from mlirun.passes.to_llvm.guards import GuardDivisions
 from mlirun.passes.to_llvm.runtime_calls import HostToLLVM
 
@@ -31,17 +33,20 @@ def run_pipeline(
     assertions to kernels. A device that `shares_memory` with the host must run each op at once.
     """
     return [
+        FunctionsAsTasks(),
         PrepareLaunches(),
         OutlineKernels(),
         MergeKernelModules(),
         InlineThreadHelpers(),
         SpecializeKernels(),
         Canonicalize(),
+        DescribeArguments(),
         *before_output,
         *([] if shares_memory else [TrackHostAccesses()]),
         RecordKernelOutput(),
         QueueOps(is_immediate=shares_memory),
         *kernel_steps,
+        LowerTasks(),
         HostToLLVM(),
         ReconcileCasts(),
         GuardDivisions(),

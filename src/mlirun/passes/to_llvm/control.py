@@ -7,7 +7,7 @@ from typing import Any
 
 from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DenseAttr, DialectAttr, DictAttr
+from mlirun.ir.attributes import ArrayAttr, DenseAttr, DialectAttr, DictAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -55,7 +55,9 @@ def convert_function(rw: Converter, op: Operation, **props: Any) -> Operation:
         )
     if isinstance(linkage := op.attrs.get("llvm.linkage"), DialectAttr):
         props["linkage"] = (linkage.body or "external").strip()
-    dropped = ("sym_name", "llvm.linkage", "func.varargs", "workgroup_attributions")
+    if isinstance(passed := op.attrs.get("passthrough"), ArrayAttr):
+        props["passthrough"] = passed.items
+    dropped = ("sym_name", "passthrough", "llvm.linkage", "func.varargs", "workgroup_attributions")
     function = rw.op(
         "llvm.func",
         regions=[Region(op.regions[0].take_blocks())],

@@ -28,6 +28,8 @@ from mlirun.syntax.directives import unmixed
 
 SHARED_SPACE = 3
 
+_FRAMES = ("gpu.launch", "async.execute")  # Their bodies will become functions.
+
 
 class Converter(Rewriter):
     spaces: ClassVar[dict[Attribute, int]] = {
@@ -65,7 +67,7 @@ class Converter(Rewriter):
                 return StructType((pointer, pointer, self.index, *extents))
             case t.UnrankedMemRefType():
                 return StructType((self.index, ptr))
-        if isinstance(type, t.FunctionType) or type is gpu.TOKEN:
+        if isinstance(type, t.FunctionType) or type is gpu.TOKEN or str(type).startswith("!async."):
             return ptr
         if is_llvm(type):
             return type
@@ -141,7 +143,7 @@ class Converter(Rewriter):
     def slot(self, type: Type, count: int = 1, **props: Any) -> Value:
         """Stack memory that is set aside once per call of the function, even inside a loop."""
         holder = self.block.parent
-        while holder and not holder.has("isolated") and holder.name != "gpu.launch":
+        while holder and not holder.has("isolated") and holder.name not in _FRAMES:
             holder = holder.parent
         entry = holder.body if holder else self.block
         with self.at(entry, entry.first):

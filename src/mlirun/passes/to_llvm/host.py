@@ -14,6 +14,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
 from mlirun.passes.base import Context, Pass
+from mlirun.passes.tasks.run import may_have_tasks
 from mlirun.passes.to_llvm import descriptor, driver
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
@@ -39,6 +40,10 @@ class GpuToLLVM(Pass):
     def run(self, op: Operation, context: Context) -> None:
         for each in op.find("gpu.launch"):
             raise each.error("must be outlined first, by 'gpu-kernel-outlining'")
+        if may_have_tasks():
+            from mlirun.passes.tasks.payloads import convert_payloads
+
+            convert_payloads(HostConverter(op, self))
         driver.convert(HostConverter(op, self), PATTERNS, skip="gpu.module")
 
 

@@ -17,6 +17,7 @@ from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor, Size
 from mlirun.passes.to_llvm.numbers import converted_constant
 from mlirun.syntax.directives import mixed
+from mlirun.targets.llvm import GLOBAL_MEMORY
 
 PATTERNS = Patterns()
 EXPANSIONS = Patterns()
@@ -238,7 +239,9 @@ def _global(rw: Converter, op: Operation) -> None:
 def _get_global(rw: Converter, op: Operation) -> Value:
     type = t.as_memref(op.result.type)
     start = rw("llvm.mlir.addressof", to=rw.pointer_into(type), global_name=op["name"])
-    return descriptor.from_pointer(rw, type, start)
+    unfreeable = rw("llvm.inttoptr", rw.constant(GLOBAL_MEMORY, t.i64), to=start.type)
+    whole = descriptor.from_pointer(rw, type, start)
+    return rw("llvm.insertvalue", whole, unfreeable, position=(descriptor.ALLOCATED,))
 
 
 @PATTERNS("memref.dim")

@@ -9,7 +9,7 @@ from importlib import import_module
 from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.runtime.device import Absent, Device, Listing
 
-KINDS = ("cuda", "cpu")  # The best first.
+KINDS = ("cuda", "vulkan", "cpu")  # The best first.
 
 _open: dict[tuple[str, int], Device] = {}
 _lock = threading.RLock()
@@ -43,7 +43,7 @@ def open_device(kind: str, ordinal: int | None = None) -> Device:
         present = count(len(listings), f"{kind} device")
         raise Absent(f"there is no {kind}:{ordinal}; this machine has {present}")
     with _lock:
-        if (kind, ordinal) not in _open:
+        if (kind, ordinal) not in _open or not _open[kind, ordinal].suits_caller():
             _open[kind, ordinal] = import_module(f"{__name__}.{kind}").open(ordinal)
         return _open[kind, ordinal]
 

@@ -94,7 +94,7 @@ def _text() -> str:
     from mlirun.runtime import calls, randomness, utilities  # noqa: F401  They add the exports.
 
     _exports.sort(key=lambda entry: entry.name)
-    files = ("session.ll", "queue.ll", "regions.ll", "utilities.ll", "conversions.ll")
+    files = ("session.ll", "queue.ll", "regions.ll", "utilities.ll", "conversions.ll", "tasks.ll")
     return jit.read_sources(__file__, *files) + "".join(map(_stub, range(len(_exports)), _exports))
 
 

@@ -18,6 +18,13 @@ define internal ptr @occupy(ptr %state) alwaysinline {
   ret ptr %device
 }
 
+define internal ptr @or_main(ptr %state, ptr %stream) alwaysinline {
+  %main = call ptr @State.main_stream(ptr %state)
+  %is.null = icmp eq ptr %stream, null
+  %chosen = select i1 %is.null, ptr %main, ptr %stream
+  ret ptr %chosen
+}
+
 ; Launches.
 
 define void @mgpuLaunchKernel(
@@ -90,7 +97,8 @@ start:
   %device = call ptr @occupy(ptr %state)
   %call = call ptr @State.launch(ptr %state)
   %handle = call ptr @Kernel.handle(ptr %kernel)
-  %status = call i32 %call(ptr %device, ptr %handle, ptr %launch, ptr %stream, ptr %parameters)
+  %queue = call ptr @or_main(ptr %state, ptr %stream)
+  %status = call i32 %call(ptr %device, ptr %handle, ptr %launch, ptr %queue, ptr %parameters)
   call void @check(i32 %status)
   br label %done
 done:
@@ -102,7 +110,8 @@ done:
 define internal void @synchronize(ptr %state, ptr %stream) alwaysinline {
   %device = call ptr @State.state(ptr %state)
   %call = call ptr @State.synchronize(ptr %state)
-  %status = call i32 %call(ptr %device, ptr %stream)
+  %queue = call ptr @or_main(ptr %state, ptr %stream)
+  %status = call i32 %call(ptr %device, ptr %queue)
   call void @check(i32 %status)
   ret void
 }
@@ -185,9 +194,15 @@ entry:
   %state = call ptr @state()
   %create = call ptr @State.create_stream(ptr %state)
   %has.one.queue = icmp eq ptr %create, null
-  br i1 %has.one.queue, label %only, label %deal
+  br i1 %has.one.queue, label %only, label %several
 only:
   ret ptr %state
+several:
+  %main = call ptr @State.main_stream(ptr %state)
+  %is.free = icmp eq ptr %main, null
+  br i1 %is.free, label %deal, label %callers
+callers:
+  ret ptr %main
 deal:
   %turn = call i64 @State.stream_turn(ptr %state)
   %next = add i64 %turn, 1
@@ -305,10 +320,20 @@ copy:
   %state = call ptr @state()
   %device = call ptr @occupy(ptr %state)
   %call = call ptr @State.copy(ptr %state)
-  %status = call i32 %call(ptr %device, ptr %target, ptr %source, i64 %bytes, ptr %stream)
+  %queue = call ptr @or_main(ptr %state, ptr %stream)
+  %status = call i32 %call(ptr %device, ptr %target, ptr %source, i64 %bytes, ptr %queue)
   call void @check(i32 %status)
   br label %done
 done:
+  ret void
+}
+
+define void @mlirunCopy(ptr %parts) {
+  %all = load {ptr, ptr, i64}, ptr %parts
+  %target = extractvalue {ptr, ptr, i64} %all, 0
+  %source = extractvalue {ptr, ptr, i64} %all, 1
+  %bytes = extractvalue {ptr, ptr, i64} %all, 2
+  call void @mgpuMemcpy(ptr %target, ptr %source, i64 %bytes, ptr null)
   ret void
 }
 
@@ -331,7 +356,8 @@ fill:
   %state = call ptr @state()
   %device = call ptr @occupy(ptr %state)
   %call = call ptr @State.fill(ptr %state)
-  %status = call i32 %call(ptr %device, ptr %target, i32 %bits, i64 %width, i64 %count, ptr %stream)
+  %queue = call ptr @or_main(ptr %state, ptr %stream)
+  %status = call i32 %call(ptr %device, ptr %target, i32 %bits, i64 %width, i64 %count, ptr %queue)
   call void @check(i32 %status)
   br label %done
 done:

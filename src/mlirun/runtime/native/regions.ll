@@ -17,7 +17,8 @@ done:
   ret ptr %start
 }
 
-; Sets the view's range of addresses, and says whether it has any element.
+; Sets the view's range of addresses, and says whether it has any. A caller's device array, whose
+; `allocated` pointer is 1, has none that concern the host.
 define internal i1 @measure(ptr %view) {
 entry:
   %rank = call i64 @View.rank(ptr %view)
@@ -27,7 +28,9 @@ entry:
   %sizes = getelementptr i64, ptr %descriptor, i64 3
   %strides = getelementptr i64, ptr %sizes, i64 %rank
   %offset = load i64, ptr %offset.at
-  br label %loop
+  %allocated = load i64, ptr %descriptor
+  %is.on.device = icmp eq i64 %allocated, 1
+  br i1 %is.on.device, label %empty, label %loop
 loop:
   %dim = phi i64 [0, %entry], [%dim.next, %extend]
   %low = phi i64 [%offset, %entry], [%low.next, %extend]
@@ -90,6 +93,12 @@ halve:
   br label %loop
 done:
   %region = call ptr @Region.at(ptr %regions, i64 %low)
+  ret ptr %region
+}
+
+; For a device that keeps a table of its own.
+define ptr @mlirunRegionFrom(ptr %state, i64 %address) {
+  %region = call ptr @region_from(ptr %state, i64 %address)
   ret ptr %region
 }
 
@@ -228,10 +237,11 @@ done:
 }
 
 define void @mlirunClaimRange(ptr %bounds) {
-  %start = load i64, ptr %bounds
-  %end.at = getelementptr i64, ptr %bounds, i64 1
-  %end = load i64, ptr %end.at
-  call void @claim(i64 %start, i64 %end, i32 1)
+  %all = load {i64, i64, i32}, ptr %bounds
+  %start = extractvalue {i64, i64, i32} %all, 0
+  %end = extractvalue {i64, i64, i32} %all, 1
+  %writes = extractvalue {i64, i64, i32} %all, 2
+  call void @claim(i64 %start, i64 %end, i32 %writes)
   ret void
 }
 

@@ -29,6 +29,17 @@ define internal ptr @state() alwaysinline {
   ret ptr %state
 }
 
+define internal void @call_if_set(ptr %function, ptr %argument) {
+entry:
+  %is.unset = icmp eq ptr %function, null
+  br i1 %is.unset, label %done, label %call
+call:
+  call i32 %function(ptr %argument)
+  br label %done
+done:
+  ret void
+}
+
 ; Calls `function(argument)`. Gives 0 if it returned, and 1 if it was abandoned.
 define i32 @mlirunEnter(ptr %state, ptr %function, ptr %argument) noinline optnone {
 entry:
@@ -36,8 +47,12 @@ entry:
   %key = load i32, ptr @key
   %outer.state = call ptr @pthread_getspecific(i32 %key)
   %outer.exit = call ptr @State.exit(ptr %state)
+  %outer.tasks = call ptr @State.tasks(ptr %state)
   call i32 @pthread_setspecific(i32 %key, ptr %state)
   call void @State.set_exit(ptr %state, ptr %exit)
+  %push = call ptr @State.push(ptr %state)
+  %context = call ptr @State.context(ptr %state)
+  call void @call_if_set(ptr %push, ptr %context)
   %jumped = call i32 @_setjmp(ptr %exit) returns_twice
   %is.start = icmp eq i32 %jumped, 0
   br i1 %is.start, label %run, label %leave
@@ -45,7 +60,10 @@ run:
   call void %function(ptr %argument)
   br label %leave
 leave:
+  %pop = call ptr @State.pop(ptr %state)
+  call void @call_if_set(ptr %pop, ptr %exit)
   call void @State.set_exit(ptr %state, ptr %outer.exit)
+  call void @State.set_tasks(ptr %state, ptr %outer.tasks)
   call i32 @pthread_setspecific(i32 %key, ptr %outer.state)
   ret i32 %jumped
 }

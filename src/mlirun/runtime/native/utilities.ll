@@ -12,6 +12,8 @@
 @newline = private constant [2 x i8] c"\0A\00"
 
 declare i32 @fprintf(ptr, ptr, ...)
+declare i32 @vfprintf(ptr, ptr, ptr)
+declare i32 @fputc(i32, ptr)
 declare i32 @clock_gettime(i32, ptr)
 
 define internal ptr @out() {
@@ -89,6 +91,28 @@ define void @printComma() {
 define void @printNewline() {
   call void @printString(ptr @newline)
   ret void
+}
+
+; These stand in for the C library's, so that a program's own calls go where its other output goes.
+define i32 @mlirun_printf(ptr %format, ...) {
+  %values = alloca [4 x i64]
+  call void @llvm.va_start(ptr %values)
+  %out = call ptr @out()
+  %count = call i32 @vfprintf(ptr %out, ptr %format, ptr %values)
+  call void @llvm.va_end(ptr %values)
+  ret i32 %count
+}
+
+define i32 @mlirun_puts(ptr %text) {
+  call void @printString(ptr %text)
+  call void @printNewline()
+  ret i32 1
+}
+
+define i32 @mlirun_putchar(i32 %character) {
+  %out = call ptr @out()
+  %written = call i32 @fputc(i32 %character, ptr %out)
+  ret i32 %written
 }
 
 define i64 @_mlir_ciface_nanoTime() {

@@ -19,6 +19,8 @@ _W = TypeVar("_W", bound=Writer)
 _LOWERED_BY = {
     "affine": "lower-affine",
     "arith": "convert-arith-to-llvm",
+    "async": "convert-async-to-llvm",
+    "async.execute": "async-to-async-runtime",
     "cf": "convert-cf-to-llvm",
     "func": "convert-func-to-llvm",
     "gpu": "gpu-to-llvm",
@@ -59,7 +61,12 @@ def not_lowered(op: Operation) -> Exception:
 
 
 class FunctionWriter:
-    def __init__(self, writers: Mapping[str, Writer]) -> None:
+    def __init__(
+        self, writers: Mapping[str, Writer], annotate: Callable[[Operation], str] | None = None
+    ) -> None:
+        """`annotate` gives the metadata that follows each of an op's instructions."""
+        self._annotate = annotate
+        self._suffix = ""
         self.lines: list[str] = []
         self.prologue: list[str] = []  # For the start of the entry block.
         self.names: dict[Value, str] = {}
@@ -80,11 +87,11 @@ class FunctionWriter:
         return joined(map(self.typed, values))
 
     def do(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}")
+        self.lines.append(f"  {instruction}{self._suffix}")
 
     def let(self, instruction: str) -> str:
         name = self.fresh()
-        self.lines.append(f"  {name} = {instruction}")
+        self.lines.append(f"  {name} = {instruction}{self._suffix}")
         return name
 
     def slot(self, type: str) -> str:
@@ -140,6 +147,7 @@ class FunctionWriter:
             writer = self._writers.get(op.name)
             if writer is None:
                 raise not_lowered(op)
+            self._suffix = self._annotate(op) if self._annotate else ""
             instruction = writer(self, op)
         except UnsupportedType as error:
             raise op.error(f"has the type {error}, which LLVM lacks") from None

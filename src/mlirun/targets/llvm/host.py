@@ -12,16 +12,14 @@ from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import joined, quoted, to_bytes
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
+from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, write_call
 from mlirun.targets.llvm.layout import spelt
 from mlirun.targets.llvm.module import ModuleWriter
 
-# Functions of one pointer, which the runtime calls.
-CONSTRUCT, DESTRUCT, CALL_PREFIX = "mlirun.construct", "mlirun.destruct", "mlirun.call."
-
-_RUNTIME_PREFIXES = ("mgpu", "mlirun")
+_RUNTIME_PREFIXES = ("mgpu", "mlirun", "mlirAsyncRuntimeAwait")
 
 
 class HostWriter(ModuleWriter):

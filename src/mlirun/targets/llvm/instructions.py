@@ -247,3 +247,10 @@ def _masked(w: FunctionWriter, op: Operation) -> str:
     if len(arguments) < 3:
         arguments.append(f"{_result(op)} poison")
     return call(op, op.name.replace(".intr.", "."), arguments)
+
+
+@WRITERS("llvm.intr.coro.end")
+def _end_coroutine(w: FunctionWriter, op: Operation) -> None:
+    """LLVM's intrinsic has lost the result that the op still has."""
+    w.do(f"call void @llvm.coro.end({w.all_typed(op.operands)})")
+    w.names[op.result] = "false"

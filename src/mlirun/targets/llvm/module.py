@@ -16,6 +16,7 @@ from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, Writer, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, convention, value_attributes, words
 from mlirun.targets.llvm.layout import UnsupportedType, alignment_of, size_of, spelt
+from mlirun.targets.llvm.lines import LineTables
 
 _SHARED_SPACE = 3
 _KEYWORD_ATTRIBUTES = (
@@ -33,6 +34,7 @@ class ModuleWriter:
         self.module = module
         self.symbols = Symbols()
         self.parts: list[str] = []
+        self.lines: LineTables | None = None  # Set by a target whose tools show source lines.
 
     def text(self) -> str:
         for call in self.module.find("llvm.call"):
@@ -45,6 +47,7 @@ class ModuleWriter:
             except UnsupportedType as error:
                 raise op.error(f"has the type {error}, which LLVM lacks") from None
         self.finish()
+        self.parts += self.lines.metadata if self.lines else ()
         return "\n\n".join(self.parts) + "\n"
 
     def member(self, op: Operation) -> None:
@@ -63,7 +66,8 @@ class ModuleWriter:
     ) -> None:
         """Write a function; `prefix` replaces its linkage and convention."""
         type, is_defined = op["function_type"], has_body(op)
-        w = FunctionWriter(self.writers)
+        scope = self.lines.scope(op) if self.lines and is_defined else None
+        w = FunctionWriter(self.writers, scope.annotation if scope else None)
         names = [w.fresh() for _ in type.inputs]
         attributes = value_attributes(op["arg_attrs"], len(names))
         parameters = list(map(words, map(spelt, type.inputs), attributes, names))
@@ -79,6 +83,7 @@ class ModuleWriter:
             *(word for flag, word in FUNCTION_FLAGS.items() if op[flag]),
             *(_passed_through(op, each) for each in op["passthrough"] or ()),
             suffix,
+            f"!dbg {scope.node}" if scope else "",
         )
         if is_defined:
             w.names.update(zip(op.body.args, names, strict=True))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
-from mlirun.ir.core import Operation
+if TYPE_CHECKING:
+    from mlirun.ir.core import Operation
 
 _OLDEST_PTX = {
     **dict.fromkeys((50, 52, 53, 60, 61, 62, 70, 72, 75), 63),  # Older ones lack `activemask`.

@@ -16,6 +16,7 @@ from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm.function import FunctionWriter, Writers
 from mlirun.targets.llvm.instructions import WRITERS, call, words
 from mlirun.targets.llvm.layout import spelt
+from mlirun.targets.llvm.lines import LineTables
 from mlirun.targets.llvm.module import ModuleWriter
 from mlirun.targets.nvptx.chips import ptx_name
 
@@ -29,6 +30,7 @@ class KernelWriter(ModuleWriter):
     def __init__(self, module: Operation, flush_denormals: bool) -> None:
         super().__init__(module)
         self._flushes = flush_denormals
+        self.lines = LineTables()
 
     def member(self, op: Operation) -> None:
         if op.name != "llvm.func" or not has_body(op):
@@ -46,9 +48,10 @@ class KernelWriter(ModuleWriter):
 
     def finish(self) -> None:
         if self._flushes:
-            self.parts.append(
-                '!llvm.module.flags = !{!0}\n!0 = !{i32 4, !"nvvm-reflect-ftz", i32 1}'
-            )
+            self.parts += [
+                "!llvm.module.flags = !{!0}",
+                '!0 = !{i32 4, !"nvvm-reflect-ftz", i32 1}',
+            ]
 
 
 def _numbers(attribute: object) -> str:

@@ -33,6 +33,7 @@ def open(ordinal: int) -> Device:
 
 class _CPU(Device):
     kind = "cpu"
+    is_thread_safe = has_own_clock = True
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)

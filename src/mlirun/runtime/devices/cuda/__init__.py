@@ -35,6 +35,10 @@ def _attribute(ordinal: int, name: str, step: int = 0) -> int:
     )
 
 
+def _function_attribute(function: c_void_p, name: str) -> int:
+    return fetch(c_int, "cuFuncGetAttribute", CONSTANTS[f"CU_FUNC_ATTRIBUTE_{name}"], function)
+
+
 def _capability(ordinal: int) -> int:
     major, minor = (_attribute(ordinal, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
     return 10 * major + minor
@@ -79,6 +83,8 @@ def _calls() -> abi.Calls:
 
 class _Card(Device):
     kind = "cuda"
+    is_thread_safe = has_own_clock = True
+    dlpack_type = 2
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)
@@ -88,7 +94,21 @@ class _Card(Device):
         self._context = c_void_p(context)
         self._capability = _capability(ordinal)
         self._pinned: set[int] = set()
+        self._epoch: c_void_p | None = None
+        self._epoch_seconds = 0.0
         self.calls = _calls()
+        push, pop = (driver.library()[f"cuCtx{verb}Current_v2"] for verb in ("Push", "Pop"))
+        self.scope = native.address_of(push), native.address_of(pop), context
+
+    @property
+    def identity(self) -> str:
+        return f"cuda {self._capability}"
+
+    def suits_caller(self) -> bool:
+        context = fetch(c_void_p, "cuCtxGetCurrent")
+        if context in (0, self._context.value):
+            return True
+        return fetch(c_int, "cuCtxGetDevice") != fetch(c_int, "cuDeviceGet", self.ordinal)
 
     def steps(self) -> list[Step]:
         from mlirun.passes.pipelines import cuda
@@ -104,6 +124,7 @@ class _Card(Device):
             "ERROR_LOG_BUFFER": ctypes.addressof(log),
             "ERROR_LOG_BUFFER_SIZE_BYTES": len(log),
         }
+        options["GENERATE_LINE_INFO"] = 1
         if level is not None:
             options["OPTIMIZATION_LEVEL"] = 4 if level >= 3 else level  # The driver counts to 4.
         names = (c_int * len(options))(*(CONSTANTS[f"CU_JIT_{name}"] for name in options))
@@ -128,10 +149,8 @@ class _Card(Device):
             raise RunError(f"the binary has no kernel '{name}'")
         if status:
             raise driver.error(status, "cuModuleGetFunction")
-        threads, static = (
-            fetch(c_int, "cuFuncGetAttribute", CONSTANTS[f"CU_FUNC_ATTRIBUTE_{name}"], function)
-            for name in ("MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES")
-        )
+        threads = _function_attribute(function, "MAX_THREADS_PER_BLOCK")
+        static = _function_attribute(function, "SHARED_SIZE_BYTES")
         shared = _attribute(self.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
         permission = CONSTANTS["CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"]
         call("cuFuncSetAttribute", function, permission, shared)
@@ -176,3 +195,24 @@ class _Card(Device):
 
     def explain(self, status: int) -> RunError:
         return driver.error(status, f"work on {self.name}")
+
+    def stamp(self, stream: int | None) -> c_void_p:
+        if self._epoch is None:
+            self._epoch = c_void_p(fetch(c_void_p, "cuEventCreate", 0))
+            call("cuEventRecord", self._epoch, c_void_p(stream))
+        event = c_void_p(fetch(c_void_p, "cuEventCreate", 0))
+        call("cuEventRecord", event, c_void_p(stream))
+        return event
+
+    def seconds(self, stamp: c_void_p) -> float:
+        # The driver gives a float, so each stamp is measured from the one before.
+        milliseconds = ctypes.c_float()
+        call("cuEventElapsedTime", byref(milliseconds), self._epoch, stamp)
+        call("cuEventDestroy_v2", self._epoch)
+        self._epoch = stamp
+        self._epoch_seconds += milliseconds.value / 1e3
+        return self._epoch_seconds
+
+    def resources(self, kernel: int) -> dict[str, int]:
+        asked = {"registers": "NUM_REGS", "shared_bytes": "SHARED_SIZE_BYTES"}
+        return {key: _function_attribute(c_void_p(kernel), name) for key, name in asked.items()}

@@ -13,7 +13,6 @@ CONSTANTS = {
     "CUDA_ERROR_OUT_OF_MEMORY": 2,
     "CUDA_ERROR_NO_DEVICE": 100,
     "CUDA_ERROR_NOT_FOUND": 500,
-    "CUDA_ERROR_ILLEGAL_ADDRESS": 700,
     "CUDA_ERROR_ASSERT": 710,
     "CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X": 2,  # Then y and z, and the same three of the grid.
     "CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X": 5,
@@ -22,13 +21,16 @@ CONSTANTS = {
     "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 97,
     "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": 0,
     "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES": 1,
+    "CU_FUNC_ATTRIBUTE_NUM_REGS": 4,
     "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES": 8,
     "CU_JIT_ERROR_LOG_BUFFER": 5,
     "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES": 6,
     "CU_JIT_OPTIMIZATION_LEVEL": 7,
+    "CU_JIT_GENERATE_LINE_INFO": 13,
     "CU_MEM_ATTACH_GLOBAL": 1,
     "CU_MEMHOSTALLOC_DEVICEMAP": 2,
 }
+_FAULTS_IN_KERNELS = (700, 702, *range(714, 720))
 
 
 @cache
@@ -58,8 +60,9 @@ def error(status: int, during: str) -> RunError:
     if status == CONSTANTS["CUDA_ERROR_ASSERT"]:
         return KernelAssertionError("an assertion failed in a kernel (CUDA_ERROR_ASSERT)")
     failure = RunError(f"{during} failed with {_describe(library(), status)}")
-    if status >= CONSTANTS["CUDA_ERROR_ILLEGAL_ADDRESS"]:
+    if status in _FAULTS_IN_KERNELS:
         failure.note("kernels run while the host goes on, so the fault may be in an earlier launch")
+        failure.note("the CUDA context is lost: nothing can run on it until the process restarts")
     return failure
 
 

@@ -1,0 +1,123 @@
+"""The flags that the commands which run a program share, and what they lead to."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from mlirun.cli.common import FAILURE, Parser
+from mlirun.cli.execution import handle_crashes
+from mlirun.ir.diagnostics import Error, count
+from mlirun.ir.location import Position, Source
+from mlirun.program.function import Function
+from mlirun.program.program import Loaded
+from mlirun.program.request import ONLY_FUNCTION, Request
+from mlirun.runtime import devices
+from mlirun.runtime.libraries import Libraries
+
+
+def add_program(parser: Parser) -> None:
+    add = parser.add_argument
+    add("file", help="the program; - is standard input")
+    add(
+        "-e",
+        dest="entry",
+        default=ONLY_FUNCTION,
+        metavar="ENTRY",
+        help="the function to call; by default the only public one, else main",
+    )
+    add(
+        "--input",
+        action="append",
+        default=[],
+        metavar="X",
+        help="the next argument: 2.5, 4x8xf32=1, 4xi32=1,2,3,4, 1024xf32=random or a.npy",
+    )
+    add("--shared-libs", action="append", default=[], metavar="LIB,...", help="libraries to load")
+    add("--no-cache", action="store_true", help="compile afresh, and keep nothing")
+
+
+def add_device(parser: Parser) -> None:
+    parser.add_argument(
+        "--device", metavar="NAME[:N]", help="by default MLIRUN_DEVICE, else the best GPU, else cpu"
+    )
+
+
+def add_tolerances(parser: Parser) -> None:
+    for flag, kind in (("--rtol", "relative"), ("--atol", "absolute")):
+        help = f"the {kind} tolerance for floats; by default one that suits their type"
+        parser.add_argument(flag, type=tolerance, metavar="T", help=help)
+
+
+def tolerance(text: str) -> float:
+    if not float(text) >= 0:
+        raise ValueError(text)
+    return float(text)
+
+
+def device_name(options: Namespace, parser: Parser) -> str:
+    name = options.device or devices.default_name()
+    try:
+        devices.parse_name(name)
+    except devices.UnknownDevice as error:
+        parser.error(error.message)
+    return name
+
+
+class Entry:
+    """The function that the flags name, loaded on a device."""
+
+    def __init__(
+        self,
+        options: Namespace,
+        source: Source,
+        device: str,
+        receive: Callable[[str], object] | None = None,
+    ) -> None:
+        libraries = Libraries(path for paths in options.shared_libs for path in paths.split(","))
+        request = Request(
+            source,
+            devices.select(device),
+            libraries,
+            options.entry,
+            dump_dir=getattr(options, "dump_dir", None),
+            uses_cache=not options.no_cache,
+        )
+        self.loaded = Loaded(request, receive)
+        self.signature = self.loaded.compiled.functions[0]
+        self.function = Function(self.loaded, self.signature)
+        self.arguments = self._read_inputs(options.input, source)
+        crashed = f"the program crashed on {device}, perhaps by a bad address"
+        handle_crashes(FAILURE, f"{source.name}: error: {crashed}\n")
+
+    def _read_inputs(self, texts: list[str], source: Source) -> list[Any]:
+        name, at, parameters, _ = self.signature
+        if len(texts) != len(parameters):
+            wanted = count(len(parameters), "argument")
+            error = Error(
+                f"'{name}' takes {wanted}, but --input gave {len(texts)}", Position.parse(at)
+            )
+            error.source = source
+            raise error
+        if not texts:
+            return []
+        from mlirun.cli.values import read_value
+
+        pairs = enumerate(zip(texts, parameters, strict=True))
+        return [read_value(text, parameter, seed) for seed, (text, parameter) in pairs]
+
+    def call(self) -> list[tuple[str, str, Any]]:
+        """The name, element type and value of each output: results, then the arguments written."""
+        returned, results = self.function(*self.arguments), self.signature.results
+        values = list(returned) if len(results) > 1 else [returned][: len(results)]
+        outputs = [
+            (f"result {at}", result.element, value)
+            for at, (result, value) in enumerate(zip(results, values, strict=True), 1)
+        ]
+        pairs = enumerate(zip(self.signature.parameters, self.arguments, strict=True), 1)
+        return outputs + [
+            (parameter.name or f"argument {at}", parameter.element, value)
+            for at, (parameter, value) in pairs
+            if "written" in parameter.effects
+        ]

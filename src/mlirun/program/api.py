@@ -1,0 +1,46 @@
+"""The public functions of the package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from mlirun.ir.base import from_bytes
+from mlirun.ir.diagnostics import CompileError, Error
+from mlirun.ir.location import Source
+from mlirun.program import source as files
+from mlirun.program.program import Program
+from mlirun.program.request import Request
+from mlirun.runtime import devices as known
+from mlirun.runtime.capture import to_sys_stdout
+from mlirun.runtime.libraries import Libraries
+
+
+def compile(
+    source: object, device: str | None = None, *, shared_libs: Iterable[str | os.PathLike[str]] = ()
+) -> Program:
+    """Compile MLIR for a device, and load it there.
+
+    `source` is MLIR text, a `Path`, or any object whose `str()` is MLIR. `device` is a name such as
+    "cuda", "vulkan:1" or "cpu"; by default `MLIRUN_DEVICE`, else the best GPU, else the CPU.
+    """
+    if isinstance(source, os.PathLike):
+        text = files.read(os.fsdecode(source))
+    else:
+        text = Source("<string>", from_bytes(source) if isinstance(source, bytes) else str(source))
+        if "\n" not in text.text and text.text.endswith(".mlir"):
+            raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
+    paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs
+    libraries = Libraries(os.fsdecode(path) for path in paths)
+    return Program(Request(text, known.select(device), libraries), to_sys_stdout)
+
+
+def devices() -> list[str]:
+    """The names of the devices that are present, those of the best kind first."""
+    names = []
+    for kind in known.KINDS:
+        with suppress(Error):
+            numbers = range(len(known.find(kind)))
+            names += ["cpu"] if kind == "cpu" else [f"{kind}:{number}" for number in numbers]
+    return names

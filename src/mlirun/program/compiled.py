@@ -1,0 +1,56 @@
+"""A compiled program as plain data, which is what the cache holds."""
+
+from __future__ import annotations
+
+import marshal
+from typing import NamedTuple, TypeAlias
+
+Extents: TypeAlias = tuple[int | None, ...]
+
+
+class Parameter(NamedTuple):
+    """A parameter or result. A dynamic size, stride or offset is None."""
+
+    name: str  # Such as "%x", if the source gives one.
+    type: str
+    kind: str  # "scalar", "memref", "unranked", or "other" for what Python cannot pass.
+    element: str = ""
+    shape: Extents = ()
+    strides: Extents | None = None  # None for row-major order without gaps.
+    offset: int | None = 0
+    effects: tuple[str, ...] = ()  # Of "written", "freed", and "touched" by the host.
+
+    @property
+    def slot_count(self) -> int:
+        """How many 8-byte slots a call passes it in."""
+        return {"scalar": 1, "unranked": 2}.get(self.kind, 3 + 2 * len(self.shape))
+
+
+class Signature(NamedTuple):
+    name: str
+    at: str
+    parameters: tuple[Parameter, ...]
+    results: tuple[Parameter, ...]
+
+
+class Compiled(NamedTuple):
+    code: bytes  # The host's object, which holds the kernels' binaries.
+    outside: dict[str, str]  # Each symbol that it needs, with the place of a use.
+    functions: tuple[Signature, ...] = ()
+    kernels: tuple[str, ...] = ()  # As "module::name".
+
+    def to_bytes(self) -> bytes:
+        functions = [
+            (name, at, *([tuple(each) for each in group] for group in groups))
+            for name, at, *groups in self.functions
+        ]
+        return marshal.dumps((self.code, self.outside, functions, self.kernels))
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Compiled:
+        code, outside, functions, kernels = marshal.loads(data)
+        signatures = tuple(
+            Signature(name, at, *(tuple(Parameter(*each) for each in group) for group in groups))
+            for name, at, *groups in functions
+        )
+        return Compiled(code, outside, signatures, kernels)

@@ -1,0 +1,74 @@
+"""From source text to a compiled program."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlirun.ir.core import Operation
+from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.symbols import name_of
+from mlirun.passes.binary import ModuleToBinary
+from mlirun.passes.entries import KeepEntries
+from mlirun.program import launchers, linking, lowering, signatures, source
+from mlirun.program.compiled import Compiled
+from mlirun.program.dump import Dump
+from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, Request, Stages
+from mlirun.syntax.functions import has_body
+
+_DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _DEEPEST_RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def compile_request(request: Request, stages: Stages) -> Compiled:
+    dump = Dump(request.dump_dir) if request.dump_dir else None
+    with _deep_stack():
+        with stages.timing("parse and verify"):
+            module = source.parse(request.source)
+        kernels = tuple(launchers.kernels_of(module))
+        if request.kernel is None:
+            described = [signatures.describe(each) for each in _entries(module, request.entry)]
+        else:
+            described = [launchers.add_launcher(module, request.kernel)]
+        names = tuple(each.name for each in described)
+        with stages.timing("passes"):
+            lowering.match_interfaces(module, request.libraries.has)
+            steps = [KeepEntries(names), *request.device.steps()]
+            last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
+            if dump:
+                dump.stage("input", module)
+            lowering.lower(module, steps[:last], dump)
+        with stages.timing("kernel code"):
+            lowering.lower(module, steps[len(steps[:last]) :], dump)
+        with stages.timing("host code"):
+            built = linking.build(module, names, request.device, dump=dump)
+    lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
+    functions = tuple(signatures.with_effects(each, lowered[each.name]) for each in described)
+    return built._replace(functions=functions, kernels=kernels)
+
+
+def _is_public(op: Operation) -> bool:
+    is_function = op.name in ("func.func", "llvm.func") and has_body(op)
+    is_hidden = op.props.get("linkage") in ("private", "internal")
+    return is_function and op["sym_visibility"] != "private" and not is_hidden
+
+
+def _entries(module: Operation, entry: str) -> list[Operation]:
+    public = [op for op in module.body.ops() if _is_public(op)]
+    if entry == EVERY_FUNCTION:
+        return public
+    if entry == ONLY_FUNCTION and len(public) == 1:
+        return public
+    if entry == ONLY_FUNCTION and not module.body.first:
+        raise CompileError("the program is empty", module.loc)
+    return [linking.find_entry(module, entry or "main")]

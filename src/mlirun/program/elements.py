@@ -1,0 +1,51 @@
+"""The element types that can cross between Python and a program."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Element(NamedTuple):
+    size: int
+    dtypes: tuple[str, ...]  # NumPy's names for what it accepts; results come as the first.
+    code: str = ""  # For `struct`.
+
+
+def _integers() -> dict[str, Element]:
+    found = {}
+    for size, code in ((1, "b"), (2, "h"), (4, "i"), (8, "q")):
+        signed, unsigned = f"int{8 * size}", f"uint{8 * size}"
+        found[f"i{8 * size}"] = Element(size, (signed, unsigned), code)
+        found[f"si{8 * size}"] = Element(size, (signed,), code)
+        found[f"ui{8 * size}"] = Element(size, (unsigned,), code.upper())
+    return found
+
+
+ELEMENTS = {
+    **_integers(),
+    "i1": Element(1, ("bool",), "?"),
+    "index": Element(8, ("int64", "uint64"), "q"),
+    "f16": Element(2, ("float16",), "e"),
+    "bf16": Element(2, ("bfloat16",), "H"),
+    "f32": Element(4, ("float32",), "f"),
+    "f64": Element(8, ("float64",), "d"),
+    "complex<f32>": Element(8, ("complex64",)),
+    "complex<f64>": Element(16, ("complex128",)),
+}
+
+
+def numpy_dtype(element: str) -> np.dtype[Any]:
+    import numpy as np
+
+    if element == "bf16":
+        import ml_dtypes  # noqa: F401  Teaches NumPy the name.
+    return np.dtype(ELEMENTS[element].dtypes[0])
+
+
+def element_of(dtype: np.dtype[Any]) -> str:
+    """The MLIR name of a dtype, or else its own."""
+    names = (name for name, element in ELEMENTS.items() if element.dtypes[0] == dtype.name)
+    return next(names, dtype.name)

@@ -1,0 +1,153 @@
+"""Calling one function of a program. The quick path is a few microseconds, so it is kept flat."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mlirun.ir.diagnostics import Error, count
+from mlirun.ir.location import Position
+from mlirun.program.arguments import ArgumentError, Unsuitable, packer
+from mlirun.program.arrays import Frame
+from mlirun.program.compiled import Signature
+from mlirun.program.results import Results
+from mlirun.runtime.session import Session
+
+if TYPE_CHECKING:
+    from mlirun.program.program import Loaded
+
+_ADDRESS = struct.Struct("q")
+
+
+class Function:
+    """A public function of a compiled program."""
+
+    def __init__(self, loaded: Loaded, signature: Signature) -> None:
+        self._loaded, self._signature = loaded, signature
+        for each in (*signature.parameters, *signature.results):
+            if each.kind == "other":
+                raise self._error(
+                    f"'{signature.name}' cannot be called: no value can pass as {each.type}"
+                )
+        executable = loaded.executable
+        self._idle, self._address = executable.idle, executable.address(signature.name)
+        self._packers = [packer(each, executable.device) for each in signature.parameters]
+        self._layout = struct.Struct(f"8x{sum(each.slot_count for each in signature.parameters)}q")
+        self._lends = any("touched" in each.effects for each in signature.parameters)
+        is_plain = not (signature.results or self._lends or loaded.may_print)
+        self._is_quick = is_plain and executable.device.is_thread_safe
+
+    def __repr__(self) -> str:
+        name, _, parameters, results = self._signature
+        inputs = ", ".join(f"{each.name}: {each.type}" for each in parameters)
+        return f"<mlirun function {name}({inputs}) -> ({', '.join(x.type for x in results)})>"
+
+    def __call__(self, *arguments: Any) -> Any:
+        frame = Frame()
+        return (self._queue if self._is_quick else self._run)(self._pack(arguments, frame), frame)
+
+    def bind(self, *arguments: Any) -> Callable[[], Any]:
+        """A call with its arguments checked and packed once. It keeps them alive."""
+        frame = Frame()
+        slots = self._pack(arguments, frame)
+        frame.kept += arguments
+        return partial(self._queue if self._is_quick else self._run, slots, frame)
+
+    def _error(self, message: str) -> ArgumentError:
+        error = ArgumentError(message, Position.parse(self._signature.at))
+        error.source = self._loaded.source
+        return error
+
+    def _pack(self, arguments: Sequence[Any], frame: Frame) -> bytes:
+        if len(arguments) != len(self._packers):
+            wanted = count(len(self._packers), "argument")
+            raise self._error(f"'{self._signature.name}' takes {wanted}, but got {len(arguments)}")
+        slots: list[int] = []
+        try:
+            for pack, argument in zip(self._packers, arguments, strict=False):
+                slots += pack(argument, frame)
+        except Unsuitable as fault:
+            at = self._packers.index(pack)
+            name, type, *_ = self._signature.parameters[at]
+            which = (
+                f"argument {at + 1} of '{self._signature.name}' ({name}{': ' * bool(name)}{type})"
+            )
+            raise self._error("{} needs {}, but got {}".format(which, *fault.args)) from None
+        return self._layout.pack(*slots)
+
+    def _queue(self, slots: bytes, frame: Frame) -> None:
+        """With only device arrays, this returns while the kernels still run."""
+        idle = self._idle
+        try:
+            session = idle.pop()
+        except IndexError:
+            session = self._loaded.executable.new_session()
+        state = session.state
+        try:
+            state.main_stream = frame.find_stream() if frame.find_stream else None
+            session.run(self._address, slots)
+            if state.region_count or frame.must_wait or not frame.find_stream:
+                self._settle(session)
+        except BaseException as error:
+            self._recover(session, error)
+            raise
+        finally:
+            idle.append(session)
+
+    def _run(self, slots: bytes, frame: Frame) -> Any:
+        executable = self._loaded.executable
+        if executable.device.is_thread_safe:
+            return self._run_whole(slots, frame)
+        with executable.device.turn:
+            return self._run_whole(slots, frame)
+
+    def _run_whole(self, slots: bytes, frame: Frame) -> Any:
+        results = Results(self._signature.results)
+        slots = _ADDRESS.pack(results.address) + slots[8:]
+        loans = None
+        if self._lends and frame.find_stream:
+            from mlirun.program.loans import Loans
+
+            loans = Loans(self._signature.parameters, slots)
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._loaded.executable.new_session()
+        try:
+            session.state.main_stream = frame.find_stream() if frame.find_stream else None
+            try:
+                if loans:
+                    loans.begin(session)
+                session.run(self._address, loans.slots if loans else slots)
+                session.wait()
+                if self._signature.results:
+                    session.within(partial(results.collect, session))
+            finally:
+                if loans:
+                    session.within(partial(loans.end, session))
+            self._settle(session)
+        except BaseException as error:
+            self._recover(session, error)
+            raise
+        finally:
+            session.flush()
+            self._idle.append(session)
+        values = results.values
+        return tuple(values) if len(values) > 1 else values[0] if values else None
+
+    def _settle(self, session: Session) -> None:
+        """Wait, and bring the caller's host arrays up to date."""
+        session.wait()
+        if session.state.region_count and self._loaded.returns_data:
+            session.within(session.memory.evict)
+
+    def _recover(self, session: Session, error: BaseException) -> None:
+        """Leave no trace of the caller's arrays, and show what kernels printed until now."""
+        if isinstance(error, Error):
+            error.source = self._loaded.source
+        for step in (session.wait, session.memory.evict, session.memory.drop_mirrors):
+            with suppress(Error):
+                session.within(step)

@@ -1,0 +1,132 @@
+"""A compiled program, loaded on its device."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from mlirun.ir.diagnostics import Error, count, suggestion
+from mlirun.program.arguments import ArgumentError
+from mlirun.program.function import Function
+from mlirun.program.loading import load
+from mlirun.program.request import Request, Stages, obtain
+from mlirun.runtime.capture import Capture
+from mlirun.runtime.executable import Executable
+
+_SILENT_PREFIXES = ("mgpu", "mlirun", "malloc", "free", "memrefCopy")
+_LAUNCH_SLOTS = 7
+
+
+class UnknownName(Error, AttributeError, KeyError):
+    """A function or kernel that the program does not have."""
+
+
+class Loaded:
+    """What a program's functions share. It is freed when the last of them is dropped."""
+
+    def __init__(self, request: Request, receive: Callable[[str], object] | None = None) -> None:
+        """The program's output goes to `receive`, or else straight to the process's."""
+        self.source = request.source
+        self.stages = Stages()
+        self.returns_data = True  # False spares a command the last copies to the host.
+        try:
+            self.compiled = compiled = obtain(request, self.stages)
+            capture = Capture(receive) if receive else None
+            stream = capture.stream if capture else None
+            names = [each.name for each in compiled.functions]
+            with self.stages.timing("link and load"):
+                self.executable = load(compiled, names, request.device, request.libraries, stream)
+        except Error as error:
+            error.source = request.source
+            raise
+        outside = compiled.outside
+        self.may_print = "mlirunOutputBuffer" in outside or not all(
+            name.startswith(_SILENT_PREFIXES) for name in outside
+        )
+        # At exit the drivers may be gone already, and the system frees everything anyway.
+        weakref.finalize(self, _close, self.executable, capture).atexit = False
+
+
+def _close(executable: Executable, capture: Capture | None) -> None:
+    with suppress(Error):
+        executable.finish()
+    executable.close()
+    if capture:
+        capture.close()
+
+
+class Program:
+    """Each public function is an attribute, and an item for names that Python cannot spell."""
+
+    def __init__(self, request: Request, receive: Callable[[str], object]) -> None:
+        self._request, self._receive = request, receive
+        self._loaded = Loaded(request, receive)
+        self._signatures = {each.name: each for each in self._loaded.compiled.functions}
+        self._kernels: dict[str, Kernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<mlirun program on {self._request.device.name}: {', '.join(self._signatures)}>"
+
+    def __dir__(self) -> Iterable[str]:
+        return {*super().__dir__(), *self._signatures}
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._signatures:
+            raise UnknownName(
+                f"the program has no public function '{name}'{_hint(name, self._signatures)}"
+            )
+        return Function(self._loaded, self._signatures[name])
+
+    def __getattr__(self, name: str) -> Function:
+        if "_signatures" not in vars(self):
+            raise AttributeError(name)
+        function = vars(self)[name] = self[name]
+        return function
+
+    def kernel(self, name: str) -> Kernel:
+        """A `gpu.func`, as "module::name" or, if that is unique, by its name alone."""
+        known = self._loaded.compiled.kernels
+        plain = name.replace("@", "")
+        matches = [each for each in known if plain in (each, each.partition("::")[2])]
+        if len(matches) != 1:
+            problem = "several kernels" if matches else "no kernel"
+            raise UnknownName(f"the program has {problem} '{name}'{_hint(name, matches or known)}")
+        if matches[0] not in self._kernels:
+            loaded = Loaded(self._request._replace(kernel=matches[0]), self._receive)
+            self._kernels[matches[0]] = Kernel(loaded)
+        return self._kernels[matches[0]]
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    return suggestion(name, names) or (f"; it has {', '.join(names[:10])}" if names else "")
+
+
+class Kernel:
+    def __init__(self, loaded: Loaded) -> None:
+        self._signature = loaded.compiled.functions[0]
+        self._launcher = Function(loaded, self._signature)
+
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        *arguments: Any,
+        shared: int = 0,
+    ) -> None:
+        """Each size is a number, or up to three. `shared` is the dynamic shared memory in bytes."""
+        name, wanted = self._signature.name, len(self._signature.parameters) - _LAUNCH_SLOTS
+        if len(arguments) != wanted:
+            raise ArgumentError(
+                f"'{name}' takes {count(wanted, 'argument')}, but got {len(arguments)}"
+            )
+        self._launcher(*arguments, *_three("grid", grid), *_three("block", block), shared)
+
+
+def _three(level: str, sizes: int | Sequence[int]) -> tuple[int, ...]:
+    given = tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)
+    if not 1 <= len(given) <= 3:
+        raise ArgumentError(f"the {level} needs one to three sizes, but got {len(given)}")
+    return (*given, 1, 1)[:3]
