@@ -1,0 +1,31 @@
+"""The cost of one launch in a loop, on CUDA, against the driver's own from C."""
+
+import ctypes
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks import harness
+from benchmarks.harness import Row
+
+QUEUED, WAITED = 50_000, 5_000
+
+
+def measure() -> Iterator[Row]:
+    harness.need_device("cuda")
+    peer = harness.build("launches.cu", "nvcc", "-arch=native", "-lcuda")
+    peer.time_queued.restype = peer.time_read_back.restype = ctypes.c_double
+    source = (harness.SOURCES / "launches.mlir").read_text()
+
+    ours = partial(harness.timed_loop(source, "empty", [], "cuda"), QUEUED)
+    times = harness.interleaved(ours, partial(peer.time_queued, QUEUED))
+    yield Row("An empty launch, queued", *times, "`cuLaunchKernel` from C")
+
+    counter, seen = np.zeros(1, np.int32), np.zeros(1, np.int32)
+    loop = harness.timed_loop(source, "count_and_read", ["memref<1xi32>"] * 2, "cuda")
+    times = harness.interleaved(
+        partial(loop, WAITED, counter, seen), partial(peer.time_read_back, WAITED)
+    )
+    assert seen[0] == (harness.ROUNDS + 1) * (WAITED + 1)
+    yield Row("A launch whose result the host reads", *times, "The same and a copy, from C")
