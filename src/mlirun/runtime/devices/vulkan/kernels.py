@@ -1,0 +1,151 @@
+"""Loaded modules, and the pipelines of their kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from ctypes import addressof, byref, c_void_p
+from typing import Any
+
+from mlirun.ir.base import to_bytes
+from mlirun.ir.diagnostics import RunError
+from mlirun.runtime import abi
+from mlirun.runtime.devices.vulkan import records
+from mlirun.runtime.devices.vulkan.loader import array, create, vk
+from mlirun.runtime.devices.vulkan.physical import Physical
+from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
+from mlirun.targets.spirv import interface
+
+MOST_BLOCKS = 2**31 - 1
+_MOST_THREADS = 1024
+
+
+class Module:
+    def __init__(self, physical: Physical, device: int, name: str, code: bytes) -> None:
+        self.physical, self.device, self.device_name = physical, device, name
+        self.interface = found = interface.reflect(code)
+        if found.is_kernel_flavour:
+            raise RunError(f"this SPIR-V is for the opencl device, not for {name}")
+        if missing := sorted(found.capabilities - physical.capabilities):
+            raise RunError(f"{name} lacks what this SPIR-V needs: {', '.join(missing)}")
+        if found.version > physical.spirv_version:
+            have, most = (".".join(map(str, x)) for x in (found.version, physical.spirv_version))
+            raise RunError(f"this is SPIR-V {have}, but {name} takes at most {most}")
+        self._owned: list[tuple[Any, int]] = []
+        self.kernels: dict[str, Kernel] = {}
+        info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+        self._shader = self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
+
+    def own(self, make: Any, destroy: Any, *arguments: Any) -> int:
+        """Make an object that ends with the module."""
+        self._owned.append((destroy, create(make, self.device, *arguments)))
+        return self._owned[-1][1]
+
+    def close(self) -> None:
+        while self._owned:
+            destroy, handle = self._owned.pop()
+            destroy(self.device, handle, None)
+
+    def layout(self, push_size: int, sets: list[int]) -> int:
+        pushed = vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=push_size)
+        info = vk.VkPipelineLayoutCreateInfo(
+            setLayoutCount=len(sets),
+            pSetLayouts=array(c_void_p, sets),
+            pushConstantRangeCount=1,
+            pPushConstantRanges=pushed,
+        )
+        return self.own(vk.vkCreatePipelineLayout, vk.vkDestroyPipelineLayout, info)
+
+    def pipeline(self, name: str, layout: int, **fields: Any) -> int:
+        stage = vk.VkPipelineShaderStageCreateInfo(
+            stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
+            module=self._shader,
+            pName=to_bytes(name),
+            **fields,
+        )
+        info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout, basePipelineIndex=-1)
+        return self.own(vk.vkCreateComputePipelines, vk.vkDestroyPipeline, None, 1, info)
+
+
+class Kernel:
+    """`entry` is what native code sees, and `limits` what the runtime checks launches against."""
+
+    limits: abi.Kernel
+
+    def __init__(self, module: Module, point: interface.EntryPoint) -> None:
+        self.module, self.point = module, point
+        self.entry = records.Entry()
+        most = module.physical.limits.maxComputeSharedMemorySize
+        if point.shared_bytes > most:
+            raise self.refusal(
+                f"it has {point.shared_bytes} bytes of shared memory, but the limit is {most}"
+            )
+
+    def refusal(self, reason: str) -> RunError:
+        return RunError(f"cannot launch '{self.point.name}' on {self.module.device_name}: {reason}")
+
+
+class GeneralKernel(Kernel):
+    """Takes its arguments as push constants, and has a pipeline for each size of block."""
+
+    def __init__(self, module: Module, point: interface.EntryPoint, argument_address: int) -> None:
+        super().__init__(module, point)
+        assert point.layout
+        self._layout = layout = point.layout
+        physical, limits = module.physical, module.physical.limits
+        if layout.push_constant_size > limits.maxPushConstantsSize:
+            raise self.refusal("it was compiled for a device with more push constants")
+        if layout.size > MOST_ARGUMENT_BYTES:
+            raise self.refusal(f"its arguments take more than {MOST_ARGUMENT_BYTES} bytes")
+        self._push = self._arguments = ctypes.create_string_buffer(layout.push_constant_size)
+        if layout.is_buffered:
+            self._arguments = ctypes.create_string_buffer(layout.size)
+            address = argument_address % 2**64
+            struct.pack_into("=Q", self._push, interface.ARGUMENTS_OFFSET, address)
+        start = addressof(self._arguments)
+        slots = [records.Slot(start + x.offset, x.slot, x.width) for x in layout.fields]
+        self._slots = array(records.Slot, slots)
+        self._variants: list[records.Variant] = []
+        self.entry = records.Entry(
+            layout=module.layout(layout.push_constant_size, []),
+            slots=addressof(self._slots),
+            slot_count=len(slots),
+            push=addressof(self._push),
+            push_size=layout.push_constant_size,
+            arguments=start,
+            argument_size=layout.size * layout.is_buffered,
+        )
+        # A block runs as one row of threads.
+        bounds = [limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]]
+        if size := physical.pinned_subgroup_size:
+            bounds.append(size * physical.properties["maxComputeWorkgroupSubgroups"])
+        threads = min(_MOST_THREADS, *bounds)
+        shared = (limits.maxComputeSharedMemorySize - point.shared_bytes) & ~3
+        sizes = (*[MOST_BLOCKS] * 3, *[threads] * 3, 1, 1, 1, shared)
+        self.limits = abi.Kernel(*sizes, handle=addressof(self.entry), threads=threads)
+
+    def prepare(self, launch: abi.Launch) -> None:
+        """Compile the pipeline for launches like this one."""
+        if launch.count not in (self._layout.slots, -1):
+            raise self.refusal(f"it takes {self._layout.slots} parameters, not {launch.count}")
+        block = launch.block_x, launch.block_y, launch.block_z
+        values = interface.specialisation(block, launch.shared)
+        entry = vk.VkSpecializationMapEntry
+        places = [entry(constantID=at, offset=4 * at, size=4) for at in range(len(values))]
+        constants = vk.VkSpecializationInfo(
+            mapEntryCount=len(values),
+            pMapEntries=array(entry, places),
+            dataSize=4 * len(values),
+            pData=array(ctypes.c_uint32, values),
+        )
+        size = self.module.physical.pinned_subgroup_size
+        pin = size and vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
+            requiredSubgroupSize=size
+        )
+        pipeline = self.module.pipeline(
+            self.point.name, self.entry.layout, pNext=pin, pSpecializationInfo=constants
+        )
+        variant = records.Variant(pipeline=pipeline, next=self.entry.variants)
+        ctypes.memmove(byref(variant), byref(launch), ctypes.sizeof(launch))
+        self._variants.append(variant)
+        self.entry.variants = addressof(variant)

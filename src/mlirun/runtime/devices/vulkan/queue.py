@@ -1,0 +1,144 @@
+"""A device's one queue: setting up its native half, and using that from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from ctypes import addressof, c_int64, c_void_p
+from functools import cache
+from string import Template
+from typing import Any
+
+from mlirun.ir.diagnostics import RunError
+from mlirun.runtime import abi, jit, native
+from mlirun.runtime.devices.vulkan import records
+from mlirun.runtime.devices.vulkan.heap import Heap
+from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
+from mlirun.runtime.devices.vulkan.physical import Physical
+from mlirun.targets.spirv import interface
+
+MOST_ARGUMENT_BYTES = 65536  # What one command can write into a buffer.
+
+_BATCHES = 4
+_BATCH_COMMANDS = 128
+_BATCH_NANOSECONDS = 500_000
+_SPIN_NANOSECONDS = 500_000
+_STAGE_BYTES = 4 << 20
+_OWN_BUFFER = 2 << 20  # Large enough that the heap gives it a buffer to itself.
+
+
+@cache
+def _library() -> jit.Library:
+    native.library()
+    constants = {
+        "WORK_STAGES": vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT,
+        "VK_PIPELINE_STAGE_HOST_BIT": vk.VK_PIPELINE_STAGE_HOST_BIT,
+        "VK_PIPELINE_BIND_POINT_COMPUTE": vk.VK_PIPELINE_BIND_POINT_COMPUTE,
+        "VK_SHADER_STAGE_COMPUTE_BIT": vk.VK_SHADER_STAGE_COMPUTE_BIT,
+        "VK_NOT_READY": vk.VK_NOT_READY,
+        "BATCH_COMMANDS": _BATCH_COMMANDS,
+        "BATCH_NANOSECONDS": _BATCH_NANOSECONDS,
+        "OUTSIDE_BUFFER": records.OUTSIDE_BUFFER,
+        "BASE_BLOCK_OFFSET": interface.BASE_BLOCK_OFFSET,
+        "GRID_SIZE_OFFSET": interface.GRID_SIZE_OFFSET,
+    }
+    text = jit.read_sources(__file__, "queue.ll", "launch.ll", "transfer.ll")
+    names = re.findall(r"^declare \w+ @(vk\w+)", text, re.MULTILINE)
+    imports = {name: native.address_of(library()[name]) for name in names}
+    whole = Template(text).substitute(constants) + abi.accessors(records.ALL)
+    return jit.own_library(whole, imports)
+
+
+@cache
+def _function(name: str, *parameters: Any) -> Any:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, c_void_p, *parameters)
+    return prototype(_library()[f"mlirun_vulkan_{name}"])
+
+
+class Queue:
+    def __init__(self, physical: Physical, device: int, heap: Heap, name: str) -> None:
+        self._name = name
+        staging = heap.allocate(_BATCHES * _STAGE_BYTES, is_shared=True).address
+        arguments = heap.allocate(_OWN_BUFFER, is_shared=False)
+        self.argument_address = sum(arguments)
+        staging_place, argument_place = heap.locate(staging), heap.locate(arguments.address)
+        assert staging_place and argument_place
+        self._batches = (records.Batch * _BATCHES)()
+        self._kept = self._fill_ring(physical, device, staging_place[1])
+        writes = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+        reads = (
+            vk.VK_ACCESS_SHADER_READ_BIT
+            | vk.VK_ACCESS_UNIFORM_READ_BIT
+            | vk.VK_ACCESS_TRANSFER_READ_BIT
+        )
+        by_host = vk.VK_ACCESS_HOST_READ_BIT | vk.VK_ACCESS_HOST_WRITE_BIT
+        once = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        self._structs = {
+            "beginning": vk.VkCommandBufferBeginInfo(flags=once),
+            "barrier": vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=reads | writes),
+            "host_barrier": vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=by_host),
+        }
+        most_x, most_y, most_z = physical.limits.maxComputeWorkGroupCount
+        self.record = records.Queue(
+            device=device,
+            handle=fetch(c_void_p(), vk.vkGetDeviceQueue, device, physical.family, 0),
+            batch=addressof(self._batches),
+            table=addressof(heap.table),
+            staging_buffer=staging_place[0],
+            staging=staging - staging_place[1],
+            stage_size=_STAGE_BYTES,
+            argument_buffer=argument_place[0],
+            is_idle=1,
+            spin=_SPIN_NANOSECONDS * physical.is_gpu,  # An emulated device needs the processor.
+            most_x=most_x,
+            most_y=most_y,
+            most_z=most_z,
+            **{field: addressof(struct) for field, struct in self._structs.items()},
+        )
+        names = ("launch", "synchronize", "copy", "fill")
+        self.calls = abi.Calls(
+            state=addressof(self.record), **{x: _library()[f"mlirun_vulkan_{x}"] for x in names}
+        )
+
+    def _fill_ring(self, physical: Physical, device: int, first_stage: int) -> list[Any]:
+        """Gives the structs that the batches point at."""
+        pool = vk.VkCommandPoolCreateInfo(
+            flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+            queueFamilyIndex=physical.family,
+        )
+        request = vk.VkCommandBufferAllocateInfo(
+            commandPool=create(vk.vkCreateCommandPool, device, pool), commandBufferCount=1
+        )
+        submissions = []
+        for at, batch in enumerate(self._batches):
+            commands = fetch(c_void_p(), vk.vkAllocateCommandBuffers, device, ctypes.byref(request))
+            submissions.append(vk.VkSubmitInfo(commandBufferCount=1, pCommandBuffers=commands))
+            batch.commands, batch.submission = commands, addressof(submissions[-1])
+            batch.fence = create(vk.vkCreateFence, device, vk.VkFenceCreateInfo())
+            batch.stage = first_stage + at * _STAGE_BYTES
+            batch.next = addressof(self._batches[(at + 1) % _BATCHES])
+        return submissions
+
+    def explain(self, status: int) -> RunError:
+        if status == records.OUTSIDE_BUFFER:
+            return RunError(f"this reaches beyond the memory that is allocated on {self._name}")
+        return Failure(status, f"work on {self._name}")
+
+    def _call(self, function: Any, *arguments: Any) -> None:
+        if status := function(addressof(self.record), *arguments):
+            raise self.explain(status)
+
+    def next(self) -> int:
+        """The command buffer for one more command, which will follow all earlier ones."""
+        self._call(_function("next"))
+        return int(records.Batch.from_address(self.record.batch).commands)
+
+    def submit(self) -> None:
+        self._call(_function("submit"))
+
+    def synchronize(self) -> None:
+        self._call(_function("synchronize", c_void_p), None)
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        copy = _function("copy", c_void_p, c_void_p, c_int64, c_void_p)
+        self._call(copy, target, source, size, None)
