@@ -1,15 +1,21 @@
 import os
+from contextlib import suppress
 
 import pytest
 import support
 
 from mlirun.runtime import devices
+from mlirun.runtime.device import Absent
+from mlirun.runtime.devices.vulkan import instance
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):
     os.environ["MLIRUN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("MLIRUN_DEVICE", None)
+    with suppress(Absent):
+        if instance.has_validation_layer():
+            os.environ.setdefault("MLIRUN_VULKAN_VALIDATE", "1")
 
 
 @pytest.fixture(params=devices.KINDS)
