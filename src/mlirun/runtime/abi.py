@@ -10,14 +10,14 @@ STREAM_COUNT = 32
 ON_DEVICE, HOST_IS_STALE = 1, 2
 
 
-def _fields(pointers: str = "", integers: str = "") -> list[tuple[str, type]]:
+def fields(pointers: str = "", integers: str = "") -> list[tuple[str, type]]:
     return [(x, c_void_p) for x in pointers.split()] + [(x, c_int64) for x in integers.split()]
 
 
 class Launch(Structure):
     """Sizes are at least 1. `shared` is in bytes, and `count` is the number of parameters."""
 
-    _fields_ = _fields(
+    _fields_ = fields(
         integers="grid_x grid_y grid_z block_x block_y block_z cluster_x cluster_y cluster_z"
         " shared count"
     )
@@ -26,7 +26,7 @@ class Launch(Structure):
 class Kernel(Launch):
     """A loaded kernel. The fields of `Launch` hold the most that it can be launched with."""
 
-    _fields_ = _fields("handle", "threads")
+    _fields_ = fields("handle", "threads")
 
 
 class Calls(Structure):
@@ -44,7 +44,7 @@ class Calls(Structure):
     to synchronize it is to wait for everything. A device with one queue leaves the last six null.
     """
 
-    _fields_ = _fields(
+    _fields_ = fields(
         "state launch synchronize copy fill create_stream create_event record_event wait_event"
         " synchronize_event destroy_event"
     )
@@ -57,16 +57,16 @@ class Region(Structure):
     are kept, so memory that the host cannot touch never makes it wait.
     """
 
-    _fields_ = _fields("mirror", "start end shift state tracked")
+    _fields_ = fields("mirror", "start end shift state tracked")
 
 
 class View(Structure):
     """A memref of any rank. The runtime works out the range of its addresses."""
 
     _fields_ = (
-        _fields(integers="rank")
-        + _fields("descriptor", "element_size flags")
-        + _fields(integers="start end")
+        fields(integers="rank")
+        + fields("descriptor", "element_size flags")
+        + fields(integers="start end")
     )
 
 
@@ -77,7 +77,7 @@ class State(Calls):
     if set, surround each entry into the program.
     """
 
-    _fields_ = _fields(
+    _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
         " main_stream push pop context",
         "region_count stream_turn is_busy output_words serial",
@@ -89,13 +89,13 @@ def accessors(records: tuple[type, ...] = (Launch, Kernel, Region, View, State))
     parts = []
     for record in records:
         name = record.__name__
-        fields = [x for base in record.__mro__[::-1] for x in vars(base).get("_fields_", ())]
+        members = [x for base in record.__mro__[::-1] for x in vars(base).get("_fields_", ())]
         parts.append(
             f"define internal ptr @{name}.at(ptr %first, i64 %index) alwaysinline {{\n"
-            f"  %at = getelementptr [{len(fields)} x i64], ptr %first, i64 %index\n"
+            f"  %at = getelementptr [{len(members)} x i64], ptr %first, i64 %index\n"
             "  ret ptr %at\n}"
         )
-        for at, (field, kind) in enumerate(fields):
+        for at, (field, kind) in enumerate(members):
             type = "ptr" if kind is c_void_p else "i64"
             address = f"  %at = getelementptr i64, ptr %record, i64 {at}\n"
             parts += [

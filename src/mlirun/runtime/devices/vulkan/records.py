@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ctypes import Structure
 
-from mlirun.runtime.abi import Launch
-from mlirun.runtime.abi import _fields as fields
+from mlirun.runtime.abi import Launch, fields
 
 OUTSIDE_BUFFER = 1 - 2**31  # The status of a copy or fill that reaches beyond its memory.
 
