@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
+import mlirun.dialects  # noqa: F401  It makes the ops findable.
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import suggestion
 from mlirun.passes import registry
