@@ -99,7 +99,8 @@ class HostWriter(ModuleWriter):
 
     def _load(self, w: FunctionWriter, name: str, binary: Operation) -> None:
         chosen = selected_object(binary)
-        is_text = chosen.format == "assembly"
+        # Upstream also calls SPIR-V's words assembly, but a NUL cannot mark where those end.
+        is_text = chosen.format == "assembly" and b"\0" not in chosen.data.rstrip(b"\0")
         data = self._bytes(f"mlirun.binary.{name}", chosen.data + b"\0" * is_text, 8)
         self._at(w, binary)
         if is_text:
