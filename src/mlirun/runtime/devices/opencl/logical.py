@@ -1,0 +1,195 @@
+"""An open OpenCL device, with one in-order queue. It lasts as long as the process."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import re
+import struct
+import sys
+from ctypes import addressof, byref, c_void_p
+from dataclasses import dataclass, field
+from functools import cache
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+from mlirun.ir.base import to_bytes
+from mlirun.ir.diagnostics import RunError, count
+from mlirun.runtime import abi, jit, native
+from mlirun.runtime.device import Allocation, Device
+from mlirun.runtime.devices.opencl import loader
+from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
+from mlirun.runtime.devices.opencl.physical import EXTENSIONS, Physical
+from mlirun.runtime.regions import Regions
+from mlirun.targets.spirv import interface
+
+if TYPE_CHECKING:
+    from mlirun.passes.base import Step
+
+_ALIGNMENT = 256
+_MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
+_SPIRV_VERSION = (1, 2)  # Later ones add nothing that kernels use.
+_NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": 1 - 2**31, "MOST_QUEUED": 1024}
+
+
+class Queue(ctypes.Structure):
+    """`table` has a region for each allocation. `refuse` is Python."""
+
+    _fields_ = abi.fields("handle table refuse", "queued")
+
+
+class Entry(ctypes.Structure):
+    """A kernel. `widths` has a scalar's bytes, GLOBAL or LOCAL for each of `count` parameters.
+
+    A launch may leave out those from `needed` on.
+    """
+
+    _fields_ = abi.fields("handle widths", "count needed")
+
+
+@dataclass
+class _Module:
+    program: int
+    interface: interface.Interface
+    kernels: dict[str, abi.Kernel] = field(default_factory=dict)
+
+
+@cache
+def _library() -> jit.Library:
+    native.library()
+    text = Template(jit.read_sources(__file__, "calls.ll")).substitute(_NATIVE)
+    names = re.findall(r"^declare \w+ @(cl\w+)", text, re.MULTILINE)
+    imports = {name: native.address_of(loader.library()[name]) for name in names}
+    return jit.own_library(text + abi.accessors((Queue, Entry)), imports)
+
+
+class OpenCLDevice(Device):
+    kind = "opencl"
+    maps_host_memory = False
+
+    def __init__(self, ordinal: int, physical: Physical) -> None:
+        super().__init__(ordinal)
+        self._physical = physical
+        self.features = interface.Features(
+            version=min(physical.spirv_version, _SPIRV_VERSION),
+            capabilities=tuple(sorted(physical.capabilities)),
+            max_shared_memory=physical.number("CL_DEVICE_LOCAL_MEM_SIZE"),
+        )
+        self._is_fine_grained = physical.has(
+            "CL_DEVICE_SVM_CAPABILITIES", "CL_DEVICE_SVM_FINE_GRAIN_BUFFER"
+        )
+        handle = c_void_p(physical.handle)
+        self._context = create("clCreateContext", None, 1, byref(handle), None, None)
+        self._table = abi.State()
+        self._regions = Regions(self._table)
+        self._entries: dict[int, tuple[Entry, Any, interface.EntryPoint]] = {}
+        self._queue = Queue(
+            handle=create("clCreateCommandQueueWithProperties", self._context, handle, None),
+            table=addressof(self._table),
+            refuse=self.callback(self._refuse_count, c_void_p, ctypes.c_int64),
+        )
+        names = ("launch", "synchronize", "copy", "fill")
+        self.calls = abi.Calls(
+            state=addressof(self._queue), **{x: _library()[f"mlirun_opencl_{x}"] for x in names}
+        )
+        atexit.register(function("clFinish"), self._queue.handle)
+
+    def steps(self) -> list[Step]:
+        from mlirun.passes.pipelines import opencl
+
+        return opencl.steps(self.features)
+
+    def load(self, code: bytes, level: int | None) -> _Module:
+        physical, found = self._physical, interface.reflect(code)
+        if not found.is_kernel_flavour:
+            raise RunError(f"this SPIR-V is for the vulkan device, not for {self.name}")
+        if missing := sorted((found.capabilities & set(EXTENSIONS)) - physical.capabilities):
+            raise RunError(f"{self.name} lacks what this SPIR-V needs: {', '.join(missing)}")
+        if found.version > physical.spirv_version:
+            have, most = (".".join(map(str, x)) for x in (found.version, physical.spirv_version))
+            raise RunError(f"this is SPIR-V {have}, but {self.name} takes at most {most}")
+        program = create("clCreateProgramWithIL", self._context, code, len(code))
+        is_exact = physical.has("CL_DEVICE_SINGLE_FP_CONFIG", "CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT")
+        options = b"-cl-fp32-correctly-rounded-divide-sqrt" * is_exact
+        if status := function("clBuildProgram")(program, 0, None, options, None, None):
+            error = loader.error(status, f"building the kernels for {self.name}")
+            log = loader.info(
+                "clGetProgramBuildInfo", program, physical.handle, "CL_PROGRAM_BUILD_LOG"
+            )
+            error.epilogue = log.rstrip(b"\0\n").decode(errors="replace")
+            function("clReleaseProgram")(program)
+            raise error
+        return _Module(program, found)
+
+    def unload(self, module: _Module) -> None:
+        for kernel in module.kernels.values():
+            function("clReleaseKernel")(self._entries.pop(kernel.handle)[0].handle)
+        function("clReleaseProgram")(module.program)
+
+    def kernel(self, module: _Module, name: str) -> abi.Kernel:
+        if name not in module.kernels:
+            if name not in module.interface.entry_points:
+                raise RunError(f"the binary has no kernel '{name}'")
+            module.kernels[name] = self._create(module, module.interface.entry_points[name])
+        return abi.Kernel.from_buffer_copy(module.kernels[name])
+
+    def _create(self, module: _Module, point: interface.EntryPoint) -> abi.Kernel:
+        physical, shared = self._physical, self.features.max_shared_memory - point.shared_bytes
+        if shared < 0:
+            raise RunError(
+                f"cannot launch '{point.name}' on {self.name}: it has {point.shared_bytes} bytes"
+                f" of shared memory, but the limit is {self.features.max_shared_memory}"
+            )
+        codes = [_NATIVE.get(each.kind.upper(), each.width) for each in point.parameters]
+        widths = (ctypes.c_int64 * len(codes))(*codes)
+        entry = Entry(
+            handle=create("clCreateKernel", module.program, to_bytes(point.name)),
+            widths=addressof(widths),
+            count=len(codes),
+            needed=len(codes) - (codes[-1:] == [_NATIVE["LOCAL"]]),
+        )
+        self._entries[addressof(entry)] = entry, widths, point
+        most = loader.info(
+            "clGetKernelWorkGroupInfo", entry.handle, physical.handle, "CL_KERNEL_WORK_GROUP_SIZE"
+        )
+        threads = min(_MOST_THREADS, int.from_bytes(most, sys.byteorder))
+        block = struct.unpack_from("3N", physical.raw("CL_DEVICE_MAX_WORK_ITEM_SIZES"))
+        sizes = (*[_MOST_BLOCKS] * 3, *(min(x, _MOST_THREADS) for x in block), 1, 1, 1, shared)
+        return abi.Kernel(*sizes, handle=addressof(entry), threads=threads)
+
+    def _refuse_count(self, handle: int, given: int) -> None:
+        entry, _, point = self._entries[handle]
+        raise RunError(
+            f"cannot launch '{point.name}' on {self.name}: it takes"
+            f" {count(entry.needed, 'parameter')}, not {given}; the kernel and the host must"
+            " agree on use-bare-pointers-for-kernels"
+        )
+
+    def allocate(self, size: int, is_shared: bool) -> Allocation:
+        if is_shared and not self._is_fine_grained:
+            raise RunError(
+                f"{self.name} has no fine-grained shared virtual memory, which 'host_shared',"
+                " 'gpu.printf' and assertions in kernels need"
+            )
+        # As under upstream's SYCL runtime, the host can touch any allocation if possible.
+        flags = CONSTANTS["CL_MEM_READ_WRITE"]
+        flags |= CONSTANTS["CL_MEM_SVM_FINE_GRAIN_BUFFER"] * self._is_fine_grained
+        whole = size + -size % 4 + _ALIGNMENT  # A driver need not align to more than 128.
+        start = function("clSVMAlloc")(self._context, flags, whole, 0)
+        if not start:
+            raise RunError(f"out of memory on {self.name}: cannot allocate {size} bytes")
+        self._regions.add(abi.Region(start=start, end=start + whole))
+        return Allocation(start + -start % _ALIGNMENT)
+
+    def free(self, address: int) -> None:
+        (region,) = self._regions.overlapping(address, address + 1)
+        self._regions.remove(region)
+        function("clSVMFree")(self._context, region.start)
+
+    def explain(self, status: int) -> RunError:
+        if status == _NATIVE["OUTSIDE_BUFFER"]:
+            return RunError(f"this reaches beyond the memory that is allocated on {self.name}")
+        return loader.error(status, f"work on {self.name}")
+
+    def resources(self, kernel: int) -> dict[str, int]:
+        return {"shared_bytes": self._entries[kernel][2].shared_bytes}
