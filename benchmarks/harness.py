@@ -61,7 +61,7 @@ def interleaved(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[
 
 
 def timed_loop(source: str, function: str, types: list[str], device: str) -> Callable[..., float]:
-    """`timed(repeats, *arguments)`: the seconds of one call of a function, in a loop in the program.
+    """`timed(repeats, *arguments)`: the seconds of one call of a function, in a compiled loop.
 
     A first call, which moves the data, is not counted. Reading the clock waits for the device.
     """

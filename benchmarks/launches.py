@@ -14,7 +14,7 @@ QUEUED, WAITED = 50_000, 5_000
 
 def measure() -> Iterator[Row]:
     harness.need_device("cuda")
-    peer = harness.build("launches.cu", "nvcc", "-arch=native", "-lcuda")
+    peer = harness.build("launches.cu", "nvcc", "-arch=native")  # It finds the driver loaded.
     peer.time_queued.restype = peer.time_read_back.restype = ctypes.c_double
     source = (harness.SOURCES / "launches.mlir").read_text()
 

@@ -76,3 +76,45 @@ def numbers(output):
     """The numbers that `vector.print` printed."""
     words = output.translate(str.maketrans("(),", "   ")).split()
     return [int(word) if word.lstrip("-").isdigit() else float(word) for word in words]
+
+
+def launch(body, grid=1, block=1, buffers="", shared=""):
+    """A `gpu.launch` around `body`, which sees %bx, %tx, %gx, %sx and their y and z."""
+    sizes = [(*(x if isinstance(x, tuple) else (x,)), 1, 1)[:3] for x in (grid, block)]
+    names = [
+        [size if isinstance(size, str) else f"%size_{level}{at}" for at, size in enumerate(three)]
+        for level, three in enumerate(sizes)
+    ]
+    constants = "".join(
+        f"{name} = arith.constant {size} : index\n"
+        for pair in zip(names, sizes, strict=True)
+        for name, size in zip(*pair, strict=True)
+        if name != size
+    )
+    (gx, gy, gz), (sx, sy, sz) = names
+    return f"""scf.execute_region {{
+      {constants}
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = {gx}, %gy = {gy}, %gz = {gz})
+                 threads(%tx, %ty, %tz) in (%sx = {sx}, %sy = {sy}, %sz = {sz})
+                 {shared and f"dynamic_shared_memory_size {shared}"} {buffers} {{
+        {body}
+        gpu.terminator
+      }}
+      scf.yield
+    }}"""
+
+
+def function(parameters, *body, name="f", results="", returned=""):
+    """A public function, in which %c0 to %c4 are indices."""
+    constants = "".join(f"%c{value} = arith.constant {value} : index\n" for value in range(5))
+    text = "\n".join(body)
+    return f"""func.func @{name}({parameters}) -> ({results}) {{
+      {constants}{text}
+      return {returned}{" : " if results else ""}{results}
+    }}
+    """
+
+
+def line_of(text, word):
+    """The number of the first line that holds `word`."""
+    return text[: text.index(word)].count("\n") + 1

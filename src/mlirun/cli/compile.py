@@ -19,7 +19,7 @@ from mlirun.targets.llvm import backend
 def describe(parser: Parser) -> None:
     add = parser.add_argument
     add("file", help="the program; - is standard input")
-    add("--target", required=True, help="cpu, or an NVIDIA chip such as sm_90a")
+    add("--target", required=True, help=lowering.TARGETS)
     add(
         "--emit",
         choices=("mlir", "llvm", "asm", "binary"),

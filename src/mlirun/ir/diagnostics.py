@@ -47,11 +47,13 @@ class KernelAssertionError(RunError):
 
 def suggestion(word: str, known: Iterable[str], sigil: str = "") -> str:
     """A "did you mean" clause to append to a message, or nothing if no name is near."""
-    from difflib import get_close_matches
+    from difflib import SequenceMatcher, get_close_matches
 
-    near = get_close_matches(word, sorted(known), n=3, cutoff=0.75)
+    near = get_close_matches(word, sorted(known), n=3, cutoff=0.75 if len(word) > 2 else 0.6)
+    scores = [SequenceMatcher(None, name, word).ratio() for name in near]
+    nearest = sorted(name for name, score in zip(near, scores, strict=True) if score == scores[0])
     completions = [name for name in near if name.startswith(word)]
-    choices = sorted(completions, key=len)[:2] or near[:1]
+    choices = sorted(completions, key=len)[:2] or nearest[:2]
     if not choices:
         return ""
     return "; did you mean " + " or ".join(f"'{sigil}{name}'" for name in choices) + "?"

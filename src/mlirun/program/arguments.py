@@ -64,7 +64,7 @@ def _integer_packer(element: str) -> Packer:
 
 def _float_packer(element: str) -> Packer:
     code = ELEMENTS[element].code
-    layout = struct.Struct(f"{code}{8 - ELEMENTS[element].size}x")
+    layout = struct.Struct(f"={code}{8 - ELEMENTS[element].size}x")
 
     def pack(value: Any, frame: Frame) -> tuple[int, ...]:
         if type(value) is not float:

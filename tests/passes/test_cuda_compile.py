@@ -1,0 +1,109 @@
+import re
+import struct
+
+import pytest
+import support
+
+SAXPY = (support.ROOT / "examples/saxpy.mlir").read_text()
+STATIC = support.function(
+    "%m: memref<2x3xf32>",
+    support.launch("%v = memref.load %m[%c0, %tx] : memref<2x3xf32>\n"
+    "memref.store %v, %m[%c1, %tx] : memref<2x3xf32>", block=3),
+)  # fmt: skip
+
+
+def compiled(text, *flags):
+    return support.call("mlirun", "compile", "-", "--target", "sm_90a", *flags, stdin=text).stdout
+
+
+@pytest.mark.parametrize("example", ["saxpy", "reduction", "matmul"])
+def test_upstream_translates_the_pipeline_s_output(example):
+    text = (support.ROOT / f"examples/{example}.mlir").read_text()
+    lowered = support.opt(text, "-gpu-lower-to-nvvm-pipeline=cubin-format=isa")
+    translated = support.call(support.upstream("mlir-translate"), "--mlir-to-llvmir", stdin=lowered)
+    assert "@mgpuLaunchKernel" in translated.stdout
+    assert ".entry" in translated.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "types"),
+    [
+        ("", ["!llvm.ptr"] * 2 + ["i64"] * 5),
+        ("use-bare-pointers-for-kernels", ["!llvm.ptr"]),
+        ("use-bare-pointers-for-kernels intersperse-sizes-for-kernels", ["!llvm.ptr", "i64"]),
+    ],
+)
+def test_the_three_conventions(options, types):
+    passes = "--gpu-launch-sink-index-computations", "--gpu-kernel-outlining"
+    text = support.opt(STATIC, *passes, "--nvvm-attach-target", f"--gpu-to-llvm={options}")
+    arguments = re.findall(r"(%\w+) : ([\w!.]+)", re.search(r"args\((.*)\)", text)[1])
+    assert [type for _, type in arguments] == types
+    assert "gpu.func" in text
+    if "sizes" in options:
+        assert f"{arguments[1][0]} = llvm.mlir.constant(24 : i64)" in text
+
+
+def test_outlining_names_and_sizes_kernels_as_upstream_does():
+    theirs = support.call(support.upstream("mlir-opt"), "--gpu-kernel-outlining", stdin=STATIC)
+    heads = [
+        re.search(r"gpu.func .*", text)[0]
+        for text in (support.opt(STATIC, "--gpu-kernel-outlining"), theirs.stdout)
+    ]
+    assert heads[0] == heads[1]
+
+
+def test_floats_fuse_only_if_allowed():
+    assert "fma" not in compiled(SAXPY, "--emit", "asm")
+    assert "mul.rn.f32" in compiled(SAXPY, "--emit", "asm")  # Which ptxas may not fuse either.
+    allowed = re.sub(r"(arith.(mulf|addf) .*) :", r"\1 fastmath<contract> :", SAXPY)
+    assert "fma.rn.f32" in compiled(allowed, "--emit", "asm")
+
+
+def test_profilers_are_told_the_source_lines():
+    assert f".loc\t1 {support.line_of(SAXPY, 'arith.mulf')} " in compiled(SAXPY, "--emit", "asm")
+
+
+def test_a_fatbin_holds_a_cubin_and_ptx_even_for_a_chip_that_ptxas_has_dropped():
+    support.need_tool("ptxas")
+    escaped = re.search(r'"(P\\EDU.*)">', support.opt(SAXPY, "-gpu-lower-to-nvvm-pipeline"))[1]
+    data = re.sub(r"\\(..)", lambda match: chr(int(match[1], 16)), escaped).encode("latin-1")
+    kind, _, header, size = struct.unpack_from("<HHIQ", data, 16)
+    assert (kind, data[16 + header :][:4]) == (2, b"\x7fELF")
+    assert b".target sm_50" in data[16 + header + size :]
+
+
+def test_maths_links_libdevice(tmp_path):
+    support.need_tool("ptxas")
+    text = SAXPY.replace("arith.mulf", "math.powf")
+    compiled(text, "--emit", "binary", "-o", tmp_path / "k.cubin")
+    assert (tmp_path / "k.cubin").read_bytes().startswith(b"\x7fELF")
+    assert ".extern" not in compiled(text, "--emit", "asm")
+
+
+def test_an_unknown_chip_is_refused():
+    flag = "-gpu-lower-to-nvvm-pipeline=cubin-chip=sm_91"
+    assert "'sm_91'" in support.call("mlirun-opt", flag, stdin=SAXPY, status=1).stderr
+
+
+def test_a_failure_inside_llvm_is_an_error():
+    body = 'llvm.call_intrinsic "llvm.x86.sse2.pause"() : () -> ()'
+    text = support.function("", support.launch(body))
+    command = "mlirun", "compile", "-", "--target", "sm_90a"
+    assert "LLVM cannot compile" in support.call(*command, stdin=text, status=1).stderr
+
+
+def test_constants_agree_with_the_header(tmp_path):
+    from mlirun.runtime.devices.cuda.driver import CONSTANTS
+
+    facts = [f"{name} == {value}" for name, value in CONSTANTS.items()] + [
+        "CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z == 4 && CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z == 7",
+        "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION == 4 && sizeof(CUlaunchAttribute) == 72",
+        "offsetof(CUlaunchAttribute, value) == 8 && offsetof(CUlaunchConfig, hStream) == 32",
+        "offsetof(CUlaunchConfig, numAttrs) == 48",
+        "CU_STREAM_DEFAULT == 0 && CU_EVENT_DISABLE_TIMING == 2",
+        "CUDA_ERROR_ILLEGAL_ADDRESS == 700 && CUDA_ERROR_LAUNCH_FAILED == 719",
+    ]
+    source = tmp_path / "facts.cpp"
+    checks = "".join(f'static_assert({fact}, "{fact}");\n' for fact in facts)
+    source.write_text(f"#include <cuda.h>\n#include <cstddef>\n{checks}")
+    support.call(support.need_tool("nvcc"), "-c", source, "-o", tmp_path / "facts.o")

@@ -1,0 +1,89 @@
+import pytest
+import support
+
+import mlirun
+
+BODIES = {
+    "did you mean 'arith.addi'": "%y = arith.adi %x, %x : i32 // HERE",
+    "'%z'": "%y = arith.addi %x, %z : i32 // HERE",
+    "f32": "%y = arith.addf %x, %x : f32 // HERE",
+    "'%x'": "%x = arith.constant 1 : i32 // HERE",
+    "did you mean '@f'": "func.call @ff(%x) : (i32) -> () // HERE",
+    "dominate": "%y = arith.addi %z, %x : i32 // HERE\n%z = arith.addi %x, %x : i32",
+    "2 dimensions": "%m = memref.alloc() : memref<2x2xi32>\n"
+    "memref.store %x, %m[%c0] : memref<2x2xi32> // HERE",
+    "step of zero": "scf.for %i = %c0 to %c4 step %c0 { // HERE\n}",
+    "'else'": "%p = arith.constant true\n%y = scf.if %p -> i32 { // HERE\nscf.yield %x : i32 }",
+    "has a format for 2 values": support.launch('gpu.printf "%d %d", %x : i32 // HERE'),
+    "cannot print i32 with '%f'": support.launch('gpu.printf "%f", %x : i32 // HERE'),
+    "cannot print '%n'": support.launch('gpu.printf "%n", %x : i32 // HERE'),
+    "2048 threads": support.launch("", block=(64, 32)).replace(
+        "%gz = %size_02)", "%gz = %size_02) // HERE"
+    ),
+}
+
+
+@pytest.mark.parametrize("words", BODIES)
+def test_a_mistake_is_shown_at_its_line(words):
+    text = support.function("%x: i32", BODIES[words])
+    with pytest.raises(mlirun.CompileError) as caught:
+        mlirun.compile(text, "cpu")
+    head, line, caret = str(caught.value).splitlines()[:3]
+    assert head.startswith(f"<string>:{support.line_of(text, 'HERE')}:")
+    assert " error: " in head
+    assert words in head
+    assert "HERE" in line
+    assert caret.strip() == "^"
+    assert len(caret) == int(head.split(":")[2])
+
+
+def test_a_kernel_cannot_see_its_surroundings():
+    text = """module attributes {gpu.container_module} {
+      %outer = arith.constant 1 : i32
+      gpu.module @m { gpu.func @k() kernel {
+        %y = arith.addi %outer, %outer : i32
+        gpu.return
+      } }
+    }"""
+    assert support.call("mlirun-opt", stdin=text, status=1).stderr.startswith("<stdin>:4:")
+
+
+def test_a_missing_file_is_named(tmp_path):
+    done = support.call("mlirun", "run", tmp_path / "none.mlir", status=1)
+    assert "none.mlir" in done.stderr
+    assert not done.stdout
+
+
+def test_a_missing_symbol_is_shown_at_its_use():
+    text = "func.func private @printMemrefF23(i32)\n" + support.function(
+        "", "%x = arith.constant 1 : i32", "call @printMemrefF23(%x) : (i32) -> ()", name="main"
+    )
+    error = support.run_error(text)
+    assert error.startswith(f"<stdin>:{support.line_of(text, 'call @')}:")
+    assert "'printMemrefF23'; did you mean 'printMemrefF32'" in error
+
+
+def test_a_missing_library_is_named():
+    text = support.function("", name="main")
+    assert "'libnone.so'" in support.run_error(text, "cpu", "--shared-libs", "libnone.so")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["mlirun"], "choose a command"),
+        (["mlirun", "rn"], "did you mean 'run'"),
+        (["mlirun", "run", "-", "--device", "cdua"], "did you mean 'cuda'"),
+        (["mlirun", "run", "-", "--devcie", "cpu"], "did you mean '--device'"),
+        (["mlirun", "compile", "-", "--target", "tpu"], "unknown target 'tpu'"),
+        (["mlirun-opt", "--convert-scf-to-fc"], "did you mean 'convert-scf-to-cf'"),
+        (["mlirun-opt", "--nvvm-attach-target=chp=sm_90"], "did you mean 'chip'"),
+        (["mlirun-opt", "--nvvm-attach-target=O=high"], "option 'O'"),
+        (["mlirun-opt", "--gpu-to-cubin"], "'gpu-module-to-binary'"),
+        (["mlirun-opt", "--pass-pipeline=builtin.module(cse"], "missing ')'"),
+        (["mlirun-opt", "--pass-pipeline=cse"], "builtin.module(cse)"),
+        (["mlirun-runner", "--dump-object-file"], "'--dump-object-file'"),
+    ],
+)
+def test_wrong_usage_exits_with_2(arguments, words):
+    assert words in support.call(*arguments, status=2).stderr
