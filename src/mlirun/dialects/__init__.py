@@ -5,7 +5,10 @@ from importlib import import_module
 
 from mlirun.ir.definition import REGISTRY
 
-_DIALECTS = "affine arith builtin cf func gpu index llvm math memref mlirun nvvm scf ub vector"
+_DIALECTS = (
+    "affine arith builtin cf complex func gpu index linalg llvm"
+    " math memref mlirun nvgpu nvvm scf ub vector"
+)
 
 for _name in _DIALECTS.split():
     REGISTRY.loaders[_name] = partial(import_module, f"{__name__}.{_name}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -75,6 +76,22 @@ def combine(operator: str, lhs: Expr, rhs: Expr) -> Expr:
     return Binary(operator, lhs, rhs)
 
 
+def value_of(expr: Expr, dims: Sequence[int]) -> int:
+    """An expression without symbols, at a point."""
+    if isinstance(expr, Binary):
+        expr = combine(expr.operator, value_of(expr.lhs, dims), value_of(expr.rhs, dims))
+    elif isinstance(expr, Dim):
+        expr = dims[expr.position]
+    assert isinstance(expr, int)
+    return expr
+
+
+def dims_in(expr: Expr) -> set[int]:
+    if isinstance(expr, Binary):
+        return dims_in(expr.lhs) | dims_in(expr.rhs)
+    return {expr.position} if isinstance(expr, Dim) else set()
+
+
 def uses_dims(expr: Expr) -> bool:
     if isinstance(expr, Binary):
         return uses_dims(expr.lhs) or uses_dims(expr.rhs)
@@ -126,3 +143,17 @@ class AffineMap(Attribute):
                 known = total is not None and factor is not None and amount is not None
                 strides[slot] = total + factor * amount if known else None  # type: ignore[operator]
         return strides[:-1], strides[-1]
+
+
+@dataclass(frozen=True)
+class IntegerSet(Attribute):
+    """The points at which each expression is zero, if it is an equality, or else not negative."""
+
+    dims: int
+    symbols: int
+    constraints: tuple[tuple[Expr, bool], ...]
+
+    def __str__(self) -> str:
+        inputs = AffineMap(self.dims, self.symbols, ()).body.removesuffix(" -> ()")
+        parts = (f"{expr} {'==' if is_equal else '>='} 0" for expr, is_equal in self.constraints)
+        return f"affine_set<{inputs} : ({joined(parts)})>"

@@ -53,7 +53,7 @@ TYPE_CLASSES = {
     "function": TypeClass("a function", lambda x: isinstance(x, t.FunctionType)),
 }
 
-_FUNCTIONS: dict[str, Callable[[Type], Type | None]] = {
+TYPE_FUNCTIONS: dict[str, Callable[[Type], Type | None]] = {
     "element": _element,
     "mask": lambda type: t.shaped_like(type, t.i1),
 }
@@ -74,7 +74,7 @@ class Slot:
         self.variable: str | None = None
         if "(" in rule:
             function, self.variable = rule[:-1].split("(")
-            self.function = _FUNCTIONS[function]
+            self.function = TYPE_FUNCTIONS[function]
         elif self.concrete is None:
             self.type_class = TYPE_CLASSES[rule.lower().rstrip("0123456789")]
             self.variable = rule if rule[0].isupper() else None

@@ -11,6 +11,8 @@ from mlirun.ir.definition import Infer
 from mlirun.ir.diagnostics import Error, count
 from mlirun.ir.signature import Slot, group_sizes
 from mlirun.ir.symbols import Symbols
+from mlirun.ir.tensors import tensor_refusal
+from mlirun.ir.types import TensorType
 
 
 def verify(root: Operation) -> None:
@@ -62,6 +64,8 @@ def _check_signature(op: Operation) -> None:
     pairs = list(zip(slots, op.operands + op.results, strict=True))
     bindings: dict[str, Type] = {}
     for slot, value in pairs:
+        if isinstance(value.type, TensorType):
+            raise tensor_refusal(op.loc)
         if slot.type_class:
             if not slot.type_class.contains(value.type):
                 wanted = slot.type_class.description

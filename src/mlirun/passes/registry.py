@@ -12,9 +12,15 @@ _MODULES = {
     "binary": "gpu-module-to-binary",
     "canonicalize": "canonicalize",
     "cleanup": "cse reconcile-unrealized-casts strip-debuginfo symbol-dce",
-    "expand.passes": "arith-expand convert-vector-to-scf expand-strided-metadata lower-affine",
+    "expand.passes": "arith-expand convert-complex-to-standard convert-vector-to-scf"
+    " expand-strided-metadata lower-affine",
     "fold_aliases": "fold-memref-alias-ops",
     "inline": "inline",
+    "loops.mapping": "convert-parallel-loops-to-gpu gpu-map-parallel-loops"
+    " scf-parallel-loop-tiling",
+    "loops.passes": "convert-linalg-to-affine-loops convert-linalg-to-loops"
+    " convert-linalg-to-parallel-loops linalg-generalize-named-ops scf-forall-to-for"
+    " scf-forall-to-parallel",
     "outline": "gpu-kernel-outlining gpu-launch-sink-index-computations",
     "pipelines.cuda": "gpu-lower-to-nvvm-pipeline",
     "pipelines.vulkan": "test-vulkan-runner-pipeline",
@@ -25,7 +31,8 @@ _MODULES = {
     "tasks.to_llvm": "convert-async-to-llvm",
     "to_llvm.host": "gpu-to-llvm",
     "to_llvm.nvvm": "convert-gpu-to-nvvm nvvm-attach-target",
-    "to_llvm.passes": "convert-arith-to-llvm convert-cf-to-llvm convert-func-to-llvm"
+    "to_llvm.passes": "convert-arith-to-llvm convert-cf-to-llvm convert-complex-to-llvm"
+    " convert-func-to-llvm"
     " convert-index-to-llvm convert-math-to-llvm convert-to-llvm convert-ub-to-llvm"
     " convert-vector-to-llvm finalize-memref-to-llvm llvm-request-c-wrappers",
     "to_spirv.abi": "spirv-lower-abi-attrs spirv-update-vce",

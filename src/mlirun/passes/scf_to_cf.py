@@ -11,6 +11,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns, Replacement, Rewriter
 from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
+from mlirun.passes.expand.rare import expand_rare_ops
 
 _patterns = Patterns()
 
@@ -24,6 +25,7 @@ class ScfToCf(Pass):
     allow_pattern_rollback: bool = True  # How upstream's driver works; the result is the same.
 
     def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op, ["scf"])
         lower_scf(op)
 
 

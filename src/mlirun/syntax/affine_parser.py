@@ -2,12 +2,37 @@
 
 from __future__ import annotations
 
-from mlirun.ir.affine import AffineMap, Dim, Expr, Symbol, combine, uses_dims
+from mlirun.ir.affine import AffineMap, Dim, Expr, IntegerSet, Symbol, combine, uses_dims
 from mlirun.syntax.lexer import DEEPEST_NESTING, Lexer
 
 
 def parse_affine_map(lexer: Lexer) -> AffineMap:
     """`(i, j)[n] -> (i + n, j)`"""
+    dims, symbols, names = _inputs(lexer)
+    lexer.expect("->")
+    results = lexer.bracketed("()", lambda: Expression(lexer, names).sum())
+    return AffineMap(dims, symbols, tuple(results))
+
+
+def parse_integer_set(lexer: Lexer) -> IntegerSet:
+    """`(i)[n] : (i >= 0, i - n == 0)`"""
+    dims, symbols, names = _inputs(lexer)
+
+    def constraint() -> tuple[Expr, bool]:
+        side = Expression(lexer, names)
+        lhs = side.sum()
+        if lexer.token not in ("<", ">", "="):
+            raise lexer.unexpected("'>=', '<=' or '=='")
+        relation = lexer.advance()
+        lexer.expect("=")
+        high, low = (side.sum(), lhs) if relation == "<" else (lhs, side.sum())
+        return high if low == 0 else combine("+", high, combine("*", low, -1)), relation == "="
+
+    lexer.expect(":")
+    return IntegerSet(dims, symbols, tuple(lexer.bracketed("()", constraint)) or ((0, True),))
+
+
+def _inputs(lexer: Lexer) -> tuple[int, int, dict[str, Expr]]:
     start = lexer.start
     dims = lexer.bracketed("()", lexer.keyword)
     symbols = lexer.bracketed("[]", lexer.keyword) if lexer.token == "[" else []
@@ -15,12 +40,10 @@ def parse_affine_map(lexer: Lexer) -> AffineMap:
     names |= {name: Symbol(at) for at, name in enumerate(symbols)}
     if len(names) != len(dims) + len(symbols):
         raise lexer.error("this affine map declares a name twice", start)
-    lexer.expect("->")
-    results = lexer.bracketed("()", lambda: _Expression(lexer, names).sum())
-    return AffineMap(len(dims), len(symbols), tuple(results))
+    return len(dims), len(symbols), names
 
 
-class _Expression:
+class Expression:
     def __init__(self, lexer: Lexer, names: dict[str, Expr]) -> None:
         self.lexer = lexer
         self.names = names
@@ -61,6 +84,10 @@ class _Expression:
             return expr
         if lexer.at_number:
             return lexer.int64()
+        return self.variable()
+
+    def variable(self) -> Expr:
+        lexer = self.lexer
         if lexer.token not in self.names:
             raise lexer.unexpected("a declared dimension or symbol, or a number")
         return self.names[lexer.advance()]

@@ -12,7 +12,8 @@ from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import suggestion
 from mlirun.ir.location import UNKNOWN_ORIGIN, Origin, Position, Source
-from mlirun.syntax.affine_parser import parse_affine_map
+from mlirun.ir.tensors import tensor_refusal
+from mlirun.syntax.affine_parser import parse_affine_map, parse_integer_set
 from mlirun.syntax.lexer import Lexer
 from mlirun.syntax.literals import parse_dense, parse_literal, pattern_of
 
@@ -114,19 +115,26 @@ class AttributeParser(Lexer):
         self.expect(">")
         return type
 
-    def _shaped_type(self, kind: str, start: int) -> Type:
-        if self.token == "*" and kind == "memref":
-            if not self.text.startswith("x", self.end):
-                raise self.error("expected 'x' after '*'")
-            self.seek(self.end + 1)
-            element = self.type()
-            return t.UnrankedMemRefType(element, self._space() if self.accept(",") else None)
+    def dimensions(self) -> list[t.Extent]:
+        """The `4x?x` in front of an element type."""
         shape: list[t.Extent] = []
         offset = self.start
         while match := _DIMENSION.match(self.text, offset):
             shape.append(None if match[1] == "?" else int(match[1]))
             offset = match.end()
         self.seek(offset)
+        return shape
+
+    def _shaped_type(self, kind: str, start: int) -> Type:
+        if self.token == "*" and kind == "tensor":
+            raise tensor_refusal(self.here())
+        if self.token == "*" and kind == "memref":
+            if not self.text.startswith("x", self.end):
+                raise self.error("expected 'x' after '*'")
+            self.seek(self.end + 1)
+            element = self.type()
+            return t.UnrankedMemRefType(element, self._space() if self.accept(",") else None)
+        shape = self.dimensions()
         if (t.product([size or 1 for size in shape]) or 0) >= 2**63:
             raise self.error("this shape has more elements than an index can count", start)
         if self.token == "[":
@@ -210,7 +218,12 @@ class AttributeParser(Lexer):
             attribute = read() if read else parse_affine_map(self)
             self.expect(">")
             return attribute
-        if token in ("dense_resource", "sparse", "affine_set", "distinct"):
+        if token == "affine_set":
+            self.expect(token, "<")
+            attribute = parse_integer_set(self)
+            self.expect(">")
+            return attribute
+        if token in ("dense_resource", "sparse", "distinct"):
             raise self.error(f"'{token}' attributes are not supported")
         if not self.at_type:
             raise self.unexpected("an attribute")

@@ -31,23 +31,28 @@ def check_mixed(op: Operation, dynamic: str, static: str) -> None:
 
 
 @directive
-def _index_list(dynamic: str, static: str) -> Piece:
+def _index_list(dynamic: str, static: str, brackets: str = "[]") -> Piece:
     """`[%i, 4]`"""
 
     def read(parser: Parser, draft: Draft) -> None:
         entries = parser.bracketed(
-            "[]", lambda: parser.name() if parser.at("%") else parser.int64()
+            brackets, lambda: parser.name() if parser.at("%") else parser.int64()
         )
         draft.operands[dynamic] = [entry for entry in entries if isinstance(entry, Name)]
         draft.props[static] = tuple(entry if isinstance(entry, int) else None for entry in entries)
 
     def write(printer: Printer, op: Operation) -> None:
         entries = mixed(op, dynamic, static)
-        printer.write(
-            f"[{joined(printer.name(e) if isinstance(e, Value) else e for e in entries)}]"
-        )
+        texts = (printer.name(e) if isinstance(e, Value) else e for e in entries)
+        printer.write(brackets[0] + joined(texts) + brackets[1])
 
     return Piece(read, write)
+
+
+@directive
+def _index_tuple(dynamic: str, static: str) -> Piece:
+    """`(%i, 4)`"""
+    return _index_list(dynamic, static, "()")
 
 
 def read_successor(parser: Parser, draft: Draft, group: str) -> int:

@@ -6,7 +6,7 @@ wrong kind is refused once, where it is parsed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any, Final, Self
 
@@ -216,6 +216,24 @@ class Enum(Property):
         return {"<>": f"<{value}>", '""': quoted(value)}.get(self.style, value)
 
 
+class IteratorTypes(ListOf):
+    """Loop kinds: strings in custom syntax, and `stored` attributes in the generic form."""
+
+    def __init__(self, stored: str) -> None:
+        super().__init__(Enum("parallel reduction", stored))
+
+    def decode(self, attribute: Attribute) -> Any:
+        names = ListOf(STRING).decode(attribute)
+        if names is None:
+            return super().decode(attribute)
+        return names if set(names) <= {"parallel", "reduction"} else None
+
+    def dictionary(self, values: Mapping[str, Any], kinds: Mapping[str, Property]) -> str:
+        """An op's properties as its custom form lists them."""
+        spelt = {name: ListOf(STRING) if kind is self else kind for name, kind in kinds.items()}
+        return str(a.DictAttr.of({name: spelt[name].encode(x) for name, x in values.items()}))
+
+
 class Flags(Property):
     """A set of keywords, written `<a, b>`. `stored` is an integer type or an attribute's name."""
 
@@ -267,7 +285,8 @@ SYMBOL_REF = _SymbolRef("a symbol")
 SYMBOL_PATH = _Wrapped(
     "a symbol", lambda x: x.path if isinstance(x, a.SymbolRefAttr) else None, a.SymbolRefAttr
 )
-UNIT = _Wrapped("a unit attribute", lambda x: x == a.UNIT or None, lambda _: a.UNIT).optional(False)
+_UNIT_STATES = {a.UNIT: True, a.IntegerAttr(1, t.i1): True, a.IntegerAttr(0, t.i1): False}
+UNIT = _Wrapped("a unit attribute", _UNIT_STATES.get, lambda _: a.UNIT).optional(False)
 BOOL = _Wrapped(
     "true or false",
     lambda x: bool(x.value) if isinstance(x, a.IntegerAttr) else None,

@@ -70,7 +70,8 @@ def _verify_all_reduce(op: Operation) -> None:
 
 def _verify_yield(op: Operation) -> None:
     assert op.parent is not None
-    expect_types(op, "operands", types_of(op.operands), types_of(op.parent.results))
+    if op.parent.name == "gpu.all_reduce":
+        expect_types(op, "operands", types_of(op.operands), types_of(op.parent.results))
 
 
 def _verify_subgroup_reduce(op: Operation) -> None:
@@ -172,6 +173,6 @@ define(
     "values*: any",
     "attrs [[ $values : type($values) ]]",
     traits="terminator",
-    parents="gpu.all_reduce",
+    parents="gpu.all_reduce gpu.warp_execute_on_lane_0",
     verify=_verify_yield,
 )

@@ -1,5 +1,5 @@
 """The memref dialect."""
 
-from mlirun.dialects.memref import storage, views
+from mlirun.dialects.memref import storage, transfers, views
 
-__all__ = ["storage", "views"]
+__all__ = ["storage", "transfers", "views"]

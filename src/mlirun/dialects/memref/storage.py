@@ -34,7 +34,7 @@ from mlirun.syntax.properties import (
 ACCESS_PROPERTIES = {"nontemporal": BOOL.optional(), "alignment": ALIGNMENT}
 ALLOCATION = "( $dynamicSizes ) [[ ~ [ $symbolOperands ] ]] attrs : type($memref)"
 
-_ATOMIC_KINDS = (
+ATOMIC_KINDS = (
     "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori"
 )
 
@@ -189,7 +189,7 @@ define(
     "value: element(MemRef), memref: MemRef, indices*: index -> result: element(MemRef)",
     "$kind $value , $memref ~ [ $indices ] attrs"
     " : ( type($value) , type($memref) ) -> type($result)",
-    props={"kind": Enum(_ATOMIC_KINDS, t.i64)},
+    props={"kind": Enum(ATOMIC_KINDS, t.i64)},
     verify=_verify_atomic,
 )
 define(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from math import inf, nan
 
 from mlirun.dialects import index
 from mlirun.ir import types as t
 from mlirun.ir.affine import Binary, Dim, Expr
+from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -27,6 +29,23 @@ def combine(b: Builder, kind: str, lhs: Value, rhs: Value) -> Value:
     if kind in ("add", "mul"):
         kind += "f" if t.is_float_like(lhs.type) else "i"
     return arith(b, _COMBINERS.get(kind, kind), lhs, rhs)
+
+
+def neutral(b: Builder, kind: str, type: Type) -> Value:
+    """The value that changes nothing in a reduction of the given kind."""
+    highest = (1 << t.bit_width(type) - 1) - 1
+    values = {
+        "mul": 1,
+        "and": -1,
+        "minui": -1,
+        "minsi": highest,
+        "maxsi": -highest - 1,
+        "minimumf": inf,
+        "maximumf": -inf,
+        "minnumf": nan,
+        "maxnumf": nan,
+    }
+    return constant(b, values.get(kind, 0), type)
 
 
 @DIVISIONS("arith.ceildivui")

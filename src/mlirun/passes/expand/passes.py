@@ -8,6 +8,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand import arith, memref, vector
+from mlirun.passes.expand.rare import expand_rare_ops
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,12 @@ class ArithExpand(Pass):
 
 @dataclass(frozen=True)
 class LowerAffine(Pass):
-    """Lower affine ops to arith."""
+    """Lower affine ops to arith, scf, memref and vector."""
 
     name = "lower-affine"
 
     def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op, ["affine"])
         Rewriter(op).run(arith.AFFINE, for_created=arith.DIVISIONS)
 
 
@@ -47,4 +49,15 @@ class VectorToScf(Pass):
     name = "convert-vector-to-scf"
 
     def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op, ["vector"])
         Rewriter(op).run(vector.TRANSFERS | vector.PRINT)
+
+
+@dataclass(frozen=True)
+class ComplexToStandard(Pass):
+    """Write complex arithmetic with arith and math ops on the parts."""
+
+    name = "convert-complex-to-standard"
+
+    def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op, ["complex"])

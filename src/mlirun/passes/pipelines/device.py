@@ -9,6 +9,7 @@ from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import ReconcileCasts
 from mlirun.passes.entries import DescribeArguments
+from mlirun.passes.expand.rare import ExpandRareOps, OffloadLoops
 from mlirun.passes.host_access import TrackHostAccesses
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.kernel_output import RecordKernelOutput
@@ -34,8 +35,10 @@ def run_pipeline(
     """
     return [
         FunctionsAsTasks(),
+        OffloadLoops(),
         PrepareLaunches(),
         OutlineKernels(),
+        ExpandRareOps(),
         MergeKernelModules(),
         InlineThreadHelpers(),
         SpecializeKernels(),

@@ -10,6 +10,7 @@ from mlirun.passes.cleanup import remove_dead_ops
 from mlirun.passes.expand import arith, math
 from mlirun.passes.expand import memref as memref_expansions
 from mlirun.passes.expand import vector as vector_expansions
+from mlirun.passes.expand.rare import expand_rare_ops, flatten_shaped_vectors
 from mlirun.passes.scf_to_cf import lower_scf
 from mlirun.passes.to_llvm import control, memref, numbers, vector
 from mlirun.passes.to_llvm.converter import Converter
@@ -48,11 +49,13 @@ def convert(
     root = converter.root
     others: set[Operation] = set()
     if dialects is not None:
+        flatten_shaped_vectors(root)
         others = {op for op in root.walk() if op.name.partition(".")[0] not in dialects}
 
     def is_wanted(op: Operation) -> bool:
         return op not in others
 
+    expand_rare_ops(root, dialects)
     (expander or Rewriter(root)).run(expansions, skip=skip, only=is_wanted)
     lower_scf(root, skip, is_wanted)
     converter.run(patterns, skip=skip, only=is_wanted)

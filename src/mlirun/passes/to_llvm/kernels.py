@@ -84,11 +84,6 @@ def _workgroup_deallocation(rw: Rewriter, op: Operation) -> Replacement:
     return None if is_workgroup(op.operands[0].type) else KEEP
 
 
-@EXPANSIONS("vector.print")
-def _print_in_kernel(rw: Rewriter, op: Operation) -> Replacement:
-    raise op.error("is not supported inside a kernel; use 'gpu.printf'")
-
-
 @PATTERNS("gpu.func")
 def convert_kernel(rw: Converter, op: Operation) -> None:
     function = control.convert_function(rw, op)

@@ -1,4 +1,4 @@
-"""Patterns for arith, math and ub."""
+"""Patterns for arith, complex, math and ub."""
 
 from __future__ import annotations
 
@@ -46,8 +46,7 @@ LIBRARY_ONLY = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1
 @PATTERNS(*_TWINS)
 def same_in_llvm(rw: Converter, op: Operation) -> Value:
     props = op.props | _FIXED_PROPERTIES.get(op.name, {})
-    if (rounding := props.pop("roundingmode", None)) not in (None, "to_nearest_even"):
-        raise op.error(f"with the rounding mode '{rounding}' is not supported")
+    props.pop("roundingmode", None)  # All but the default are expanded.
     flags = props.pop("fastmath", None)
     if flags and op.name not in ("arith.extf", "arith.truncf"):
         props["fastmathFlags"] = flags
@@ -102,6 +101,16 @@ def call_library(rw: Converter, op: Operation, name_for: Callable[[Type], str]) 
 def _c_library(rw: Converter, op: Operation) -> Value:
     name = op.name.removeprefix("math.")
     return call_library(rw, op, lambda type: name + "f" * (type is t.f32))
+
+
+@PATTERNS("complex.create")
+def _complex(rw: Converter, op: Operation) -> Value:
+    return rw.pack(rw.all_converted(op.operands))
+
+
+@PATTERNS("complex.re", "complex.im")
+def _complex_part(rw: Converter, op: Operation) -> Value:
+    return rw.member(rw.converted(op.operands[0]), int(op.name == "complex.im"))
 
 
 @PATTERNS("ub.poison")

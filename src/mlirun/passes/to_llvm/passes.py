@@ -12,7 +12,7 @@ from mlirun.passes.to_llvm.control import C_INTERFACE
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.driver import convert
 
-_DEVICE_FREE = ("arith", "cf", "func", "index", "math", "memref", "ub", "vector")
+_DEVICE_FREE = ("arith", "cf", "complex", "func", "index", "math", "memref", "ub", "vector")
 
 
 def check_index_width(width: int) -> None:
@@ -78,6 +78,13 @@ class UBToLLVM(_WithIndexWidth):
 
 
 @dataclass(frozen=True)
+class ComplexToLLVM(_OneDialect):
+    """Convert the complex dialect to llvm."""
+
+    name, dialect = "convert-complex-to-llvm", "complex"
+
+
+@dataclass(frozen=True)
 class MathToLLVM(_OneDialect):
     """Convert the math dialect to llvm intrinsics and calls of the C library."""
 
@@ -105,7 +112,7 @@ class FuncToLLVM(_WithIndexWidth):
 
 @dataclass(frozen=True)
 class ConvertToLLVM(Pass):
-    """Convert arith, cf, func, index, math, memref, ub and vector to llvm."""
+    """Convert arith, cf, complex, func, index, math, memref, ub and vector to llvm."""
 
     name = "convert-to-llvm"
 

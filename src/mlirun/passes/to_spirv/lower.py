@@ -22,6 +22,7 @@ from mlirun.passes.base import Context
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import CSE, remove_dead_ops
 from mlirun.passes.expand import arith, memref, vector
+from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
 from mlirun.passes.to_spirv import control, exchange, threads
@@ -49,6 +50,7 @@ def convert_module(source: Operation, target: Target, builder: Builder) -> Opera
     """Build the `spirv.module` for a `gpu.module`, which is left as it is."""
     work = source.clone({})
     InlineThreadHelpers(everything=True).run(work, Context())
+    expand_for_spirv(work)
     if target.is_kernel:
         models = f"Physical{target.index.width}", "OpenCL"
     else:

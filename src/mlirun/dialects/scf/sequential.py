@@ -16,7 +16,7 @@ from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
 from mlirun.syntax.properties import I64S, UNIT
 
-_ARROW_RESULTS = DIRECTIVES["arrow_results"]()
+ARROW_RESULTS = DIRECTIVES["arrow_results"]()
 
 
 def _read_assignments(parser: Parser, draft: Draft) -> list[Name]:
@@ -43,6 +43,21 @@ def _typed(parser: Parser, names: list[Name], types: Sequence[Type], offset: int
     return list(zip(names, types, strict=True))
 
 
+def read_carried(parser: Parser, draft: Draft) -> list[Argument]:
+    """`iter_args(%inner = %outer) -> f32`, or nothing."""
+    start = parser.start
+    carried = _read_assignments(parser, draft) if parser.accept("iter_args") else []
+    ARROW_RESULTS.read(parser, draft)
+    draft.types["inits"] = draft.results or []
+    return _typed(parser, carried, draft.types["inits"], start)
+
+
+def write_carried(printer: Printer, op: Operation) -> None:
+    if carried := op.body.args[1:]:
+        printer.write("iter_args" + _assignments(printer, carried, op.group("inits")))
+    ARROW_RESULTS.write(printer, op)
+
+
 def _read_for(parser: Parser, draft: Draft) -> None:
     if parser.accept("unsigned"):
         draft.props["unsignedCmp"] = True
@@ -50,24 +65,18 @@ def _read_for(parser: Parser, draft: Draft) -> None:
     for keyword, group in (("=", "lower"), ("to", "upper"), ("step", "step")):
         parser.expect(keyword)
         draft.operands[group] = [parser.name()]
-    start = parser.start
-    carried = _read_assignments(parser, draft) if parser.accept("iter_args") else []
-    _ARROW_RESULTS.read(parser, draft)
-    draft.types["inits"] = draft.results or []
-    arguments = _typed(parser, carried, draft.types["inits"], start)
+    arguments = read_carried(parser, draft)
     draft.types["lower"] = [parser.type() if parser.accept(":") else index]
     parser.region(draft, [(counter, draft.types["lower"][0]), *arguments])
     parser.attributes(draft)
 
 
 def _write_for(printer: Printer, op: Operation) -> None:
-    counter, *carried = op.body.args
+    counter = op.body.args[0]
     lower, upper, step = map(printer.name, op.operands[:3])
     printer.write("unsigned" if op["unsignedCmp"] else "")
     printer.write(f"{printer.name(counter)} = {lower} to {upper} step {step}")
-    if carried:
-        printer.write("iter_args" + _assignments(printer, carried, op.group("inits")))
-    _ARROW_RESULTS.write(printer, op)
+    write_carried(printer, op)
     printer.write("" if counter.type is index else f": {counter.type}")
     printer.region(op.regions[0], entry_arguments=False)
     printer.attributes(op, ["unsignedCmp"])
@@ -156,7 +165,7 @@ def verify_no_arguments(op: Operation) -> None:
         raise op.error("passes no arguments to its regions")
 
 
-def _verify_if(op: Operation) -> None:
+def verify_if(op: Operation) -> None:
     verify_no_arguments(op)
     if op.results and not op.regions[1].blocks:
         raise op.error("has results, so it needs an 'else' region")
@@ -168,7 +177,7 @@ def _verify_index_switch(op: Operation) -> None:
         raise op.error("needs one distinct value for each case region")
 
 
-def _verify_yield(op: Operation) -> None:
+def verify_yield(op: Operation) -> None:
     parent = op.parent
     assert parent is not None
     loops_back = parent.name == "scf.while" and op.name == "scf.yield"
@@ -203,7 +212,7 @@ define(
     regions="then else?",
     ends_with="scf.yield",
     implicit_terminator=True,
-    verify=_verify_if,
+    verify=verify_if,
 )
 define(
     "scf.index_switch",
@@ -231,7 +240,7 @@ define(
     "attrs [[ $values : type($values) ]]",
     traits="terminator",
     parents="scf.for scf.if scf.while scf.index_switch scf.execute_region",
-    verify=_verify_yield,
+    verify=verify_yield,
 )
 define(
     "scf.condition",
@@ -239,5 +248,5 @@ define(
     "~ ( $condition ) attrs [[ $values : type($values) ]]",
     traits="terminator",
     parents="scf.while",
-    verify=_verify_yield,
+    verify=verify_yield,
 )

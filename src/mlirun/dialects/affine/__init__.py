@@ -1,0 +1,5 @@
+"""The affine dialect."""
+
+from mlirun.dialects.affine import arithmetic, control, memory
+
+__all__ = ["arithmetic", "control", "memory"]
