@@ -3,6 +3,7 @@
 from functools import partial
 from importlib import import_module
 
+import mlirun.dialects.retired  # noqa: F401  Registers the older spellings.
 from mlirun.ir.definition import REGISTRY
 
 _DIALECTS = (

@@ -1,44 +1,271 @@
-"""Spellings that upstream has dropped. They parse into today's ops, and are never printed."""
+"""Spellings that upstream has dropped. They parse into today's ops, and are never printed.
+
+The parser tries a retired declaration only where today's does not exist or does not fit. Its
+upgrade then builds today's ops in its place.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import mlirun.syntax.directives  # noqa: F401  Registers the shared directives.
 from mlirun.ir import types as t
-from mlirun.syntax.op_syntax import RETIRED_SPELLINGS, SYNTAX, Draft
+from mlirun.ir.affine import AffineMap, Dim
+from mlirun.ir.attributes import IntegerAttr, number
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Region, Value, types_of
+from mlirun.ir.definition import REGISTRY, OpDefinition
+from mlirun.ir.folding import known_integer
+from mlirun.ir.signature import parse_signature
+from mlirun.ir.verifier import check_signature
+from mlirun.syntax import properties as p
+from mlirun.syntax.format import Piece, compile_format, directive
+from mlirun.syntax.op_syntax import (
+    RETIRED_SPELLINGS,
+    SYNTAX,
+    TOUCH_UPS,
+    Draft,
+    OpSyntax,
+    Retired,
+    Upgrade,
+)
 from mlirun.syntax.parser import Parser
 
 
-def _element_access(parser: Parser, draft: Draft, vector: str, element: str) -> Draft:
-    """`%vector[%position : i32] : vector<4xf32>`"""
-    draft.operands[vector] = [parser.name()]
-    positions = parser.bracketed("[]", parser.argument)
-    draft.operands["dynamic_position"] = [parser.as_index(*each) for each in positions]
-    draft.props["static_position"] = (None,) * len(positions)
-    parser.attributes(draft)
-    parser.expect(":")
-    type = parser.type()
-    draft.types = {vector: [type], element: [t.scalar_of(type)]}
-    return draft
+def _retired(
+    names: str, signature: str, format: str, **props: p.Property
+) -> Callable[[Upgrade], Upgrade]:
+    def declare(name: str, upgrade: Upgrade) -> Retired:
+        defaults = {
+            key: kind.default for key, kind in props.items() if kind.default is not p.REQUIRED
+        }
+        operands, results = parse_signature(signature)
+        definition = OpDefinition(
+            name, operands, results, frozenset(), defaults, (), 0, (), None, None, None, None, None
+        )
+        syntax = OpSyntax(definition, props, tuple(props.keys() - defaults), False, None)
+        syntax.compile = cache(lambda: compile_format(format, syntax))
+
+        def checked(b: Builder, op: Operation) -> Sequence[Value]:
+            check_signature(op)
+            return upgrade(b, op)
+
+        return Retired(syntax, checked)
+
+    def register(upgrade: Upgrade) -> Upgrade:
+        for name in names.split():
+            RETIRED_SPELLINGS[name] = cache(partial(declare, name, upgrade))
+        return upgrade
+
+    return register
 
 
-def _extractelement(parser: Parser) -> Draft:
-    return _element_access(parser, Draft(SYNTAX["vector.extract"]), "source", "result")
+def _variant(
+    old: str, new: str, change: Callable[[Operation], object], **props: p.Property
+) -> None:
+    """An op that was today's `new`, but for its name, some properties, and what `change` mends."""
+
+    def upgrade(b: Builder, op: Operation) -> Sequence[Value]:
+        change(op)
+        regions = [Region(region.take_blocks()) for region in op.regions]
+        options = {"to": types_of(op.results), "regions": regions, "attrs": op.attrs, **op.props}
+        return b.op(new, *op.groups(), **options).results
+
+    def declare() -> Retired:
+        definition = replace(REGISTRY[new], name=old)
+        optional = {key for key, kind in props.items() if kind.default is not p.REQUIRED}
+        syntax = replace(
+            SYNTAX[new],
+            definition=definition,
+            properties=SYNTAX[new].properties | props,
+            required=tuple(key for key in SYNTAX[new].required if key not in optional),
+        )
+        return Retired(syntax, upgrade)
+
+    RETIRED_SPELLINGS[old] = cache(declare)
 
 
-def _insertelement(parser: Parser) -> Draft:
-    draft = Draft(SYNTAX["vector.insert"])
-    draft.operands["value"] = [parser.name()]
-    parser.expect(",")
-    return _element_access(parser, draft, "dest", "value")
+def _constant(b: Builder, value: int) -> Value:
+    return b("arith.constant", value=number(value, t.index))
 
 
-def _splat(parser: Parser) -> Draft:
-    draft = Draft(SYNTAX["vector.broadcast"])
-    draft.operands["source"] = [parser.name()]
-    parser.attributes(draft)
-    parser.expect(":")
-    type = parser.type()
-    draft.types = {"source": [t.scalar_of(type)], "result": [type]}
-    return draft
+# vector
+
+
+@directive
+def _typed_position() -> Piece:
+    """`[%i : i32]`, or `[]`."""
+
+    def read(parser: Parser, draft: Draft) -> None:
+        positions = parser.bracketed("[]", parser.argument)
+        draft.operands["position"] = [name for name, _ in positions]
+        draft.types["position"] = [type for _, type in positions]
+
+    return Piece(read, lambda printer, op: None)
+
+
+def _position(b: Builder, op: Operation) -> tuple[list[Value], tuple[None, ...]]:
+    values = [
+        value if value.type is t.index else b("arith.index_cast", value, to=t.index)
+        for value in op.group("position")
+    ]
+    return values, (None,) * len(values)
+
+
+@_retired(
+    "vector.extractelement",
+    "source: Vector, position*: counter -> result: element(Vector)",
+    "$source typed_position() attrs : type($source)",
+)
+def _extractelement(b: Builder, op: Operation) -> Sequence[Value]:
+    dynamic, static = _position(b, op)
+    return [b("vector.extract", op.operands[0], dynamic, to=op.result.type, static_position=static)]
+
+
+@_retired(
+    "vector.insertelement",
+    "value: element(Vector), dest: Vector, position*: counter -> result: Vector",
+    "$value , $dest typed_position() attrs : type($dest)",
+)
+def _insertelement(b: Builder, op: Operation) -> Sequence[Value]:
+    dynamic, static = _position(b, op)
+    return [b("vector.insert", *op.operands[:2], dynamic, static_position=static)]
+
+
+@_retired(
+    "vector.splat", "value: element(Vector) -> result: Vector", "$value attrs : type($result)"
+)
+def _splat(b: Builder, op: Operation) -> Sequence[Value]:
+    return [b("vector.broadcast", op.operands[0], to=op.result.type)]
+
+
+@_retired(
+    "vector.extract",
+    "source: vector, dynamic_position*: index",
+    "$source index_list($dynamic_position,$static_position) attrs : type($source)",
+    static_position=p.EXTENTS,
+)
+def _extract_without_result_type(b: Builder, op: Operation) -> Sequence[Value]:
+    source = t.as_vector(op.operands[0].type)
+    rest = source.shape[len(op["static_position"]) :]
+    type = t.VectorType(rest, source.element) if rest else source.element
+    return [b("vector.extract", *op.groups(), to=type, **op.props)]
+
+
+@_retired("vector.interleave", "even: Vector, odd: Vector", "operands attrs : type($even)")
+def _interleave_without_result_type(b: Builder, op: Operation) -> Sequence[Value]:
+    half = t.as_vector(op.operands[0].type)
+    *outer, last = half.shape or (1,)
+    return [b("vector.interleave", *op.operands, to=t.VectorType((*outer, 2 * last), half.element))]
+
+
+def _column_major(b: Builder, op: Operation, matrix: Value, rows: str, columns: str) -> Value:
+    """The transpose of the matrix that a flat vector holds column by column."""
+    type = t.as_vector(matrix.type)
+    if min(op[rows], op[columns]) < 1 or type.shape != (op[rows] * op[columns],):
+        raise op.error(f"cannot see {type} as {op[rows]} rows of {op[columns]}")
+    return b("vector.shape_cast", matrix, to=t.VectorType((op[columns], op[rows]), type.element))
+
+
+@_retired(
+    "vector.flat_transpose",
+    "matrix: Vector -> result: Vector",
+    "$matrix attrs : type($matrix) -> type($result)",
+    rows=p.I32,
+    columns=p.I32,
+)
+def _flat_transpose(b: Builder, op: Operation) -> Sequence[Value]:
+    matrix = _column_major(b, op, op.operands[0], "rows", "columns")
+    type = t.VectorType((op["rows"], op["columns"]), t.scalar_of(matrix.type))
+    turned = b("vector.transpose", matrix, to=type, permutation=(1, 0))
+    return [b("vector.shape_cast", turned, to=op.result.type)]
+
+
+@_retired(
+    "vector.matrix_multiply",
+    "lhs: vector, rhs: vector -> result: vector",
+    "operands attrs : signature",
+    lhs_rows=p.I32,
+    lhs_columns=p.I32,
+    rhs_columns=p.I32,
+)
+def _matrix_multiply(b: Builder, op: Operation) -> Sequence[Value]:
+    lhs = _column_major(b, op, op.operands[0], "lhs_rows", "lhs_columns")
+    rhs = _column_major(b, op, op.operands[1], "lhs_columns", "rhs_columns")
+    type = t.VectorType((op["rhs_columns"], op["lhs_rows"]), t.scalar_of(lhs.type))
+    zero = b("arith.constant", value=number(0, type))
+    loops = {"indexing_maps": _maps(3, (2, 0), (1, 2), (1, 0))}
+    loops["iterator_types"] = ("parallel", "parallel", "reduction")
+    return [
+        b("vector.shape_cast", b("vector.contract", lhs, rhs, zero, **loops), to=op.result.type)
+    ]
+
+
+def _maps(loops: int, *operands: Sequence[int]) -> Any:
+    return tuple(AffineMap(loops, 0, tuple(map(Dim, each))) for each in operands)
+
+
+def _assume_out_of_bounds(op: Operation) -> None:
+    op.props.setdefault("in_bounds", (False,) * len(op["permutation_map"].results))
+
+
+def _end_with_gpu_yield(op: Operation) -> None:
+    for exit in [block.last for region in op.regions for block in region.blocks]:
+        if exit and exit.name == "vector.yield":
+            Builder.before(exit).op("gpu.yield", exit.operands)
+            exit.erase()
+
+
+def _unchanged(op: Operation) -> None:
+    """Only the name or the kind of an attribute differs."""
+
+
+for _name, _key in (
+    ("vector.shuffle", "mask"),
+    ("vector.constant_mask", "mask_dim_sizes"),
+    ("vector.multi_reduction", "reduction_dims"),
+):
+    _variant(_name, _name, _unchanged, **{_key: p.ListOf(p.I64)})
+for _name in ("vector.transfer_read", "vector.transfer_write"):
+    _variant(_name, _name, _assume_out_of_bounds, in_bounds=p.ListOf(p.BOOL).optional())
+_variant("vector.warp_execute_on_lane_0", "gpu.warp_execute_on_lane_0", _end_with_gpu_yield)
+
+# arith and memref
+
+for _end in ("min", "max"):
+    _variant(f"arith.{_end}f", f"arith.{_end}imumf", _unchanged)
+
+
+@_retired(
+    "memref.expand_shape",
+    "source: memref -> result: memref",
+    "$source $reassociation attrs : type($source) into type($result)",
+    reassociation=p.ListOf(p.ListOf(p.I64)),
+)
+def _expand_without_sizes(b: Builder, op: Operation) -> Sequence[Value]:
+    source, shape, sizes = op.operands[0], t.as_memref(op.result.type).shape, []
+    for dim, group in enumerate(op["reassociation"]):
+        known = [shape[at] for at in group if 0 <= at < len(shape)]
+        if known.count(None) > 1:
+            raise op.error("needs an output_shape to split a dimension into several dynamic ones")
+        if None in known:
+            whole = b("memref.dim", source, _constant(b, dim))
+            sizes.append(b("arith.divui", whole, _constant(b, prod(x or 1 for x in known))))
+    props = op.props | {"static_output_shape": shape}
+    return [b("memref.expand_shape", source, sizes, to=op.result.type, **props)]
+
+
+def _give_result(op: Operation) -> None:
+    op.results = op.results or [Value(op.operands[0].type, op)]
+
+
+TOUCH_UPS["memref.assume_alignment"] = _give_result
+
+# gpu
 
 
 def printf_arguments_follow(parser: Parser) -> bool:
@@ -46,10 +273,95 @@ def printf_arguments_follow(parser: Parser) -> bool:
     return parser.accept(",") or (parser.at("%") and not parser.at_results)
 
 
-RETIRED_SPELLINGS.update(
-    {
-        "vector.extractelement": _extractelement,
-        "vector.insertelement": _insertelement,
-        "vector.splat": _splat,
-    }
+@_retired("gpu.module_end", "", "attrs")
+def _module_end(b: Builder, op: Operation) -> Sequence[Value]:
+    return ()
+
+
+@_retired(
+    "gpu.rotate",
+    "value: Numeric, offset: i32, width: i32 -> result: Numeric, valid: i1",
+    "operands attrs : type($value)",
 )
+def _rotate_by_values(b: Builder, op: Operation) -> Sequence[Value]:
+    offset, width = map(known_integer, op.operands[1:])
+    if offset is None or width is None:
+        raise op.error("needs constants as its offset and width")
+    return b.op("gpu.rotate", op.operands[0], offset=offset, width=width).results
+
+
+def _adopt_known_sizes(op: Operation) -> None:
+    for name in ("known_block_size", "known_grid_size"):
+        if sizes := p.I32S.decode(op.attrs.get(f"gpu.{name}", IntegerAttr(0))):
+            op.props.setdefault(name, sizes)
+            del op.attrs[f"gpu.{name}"]
+
+
+TOUCH_UPS["gpu.func"] = _adopt_known_sizes
+
+# linalg
+
+
+def _transposed(maps: Sequence[AffineMap], op: Operation) -> None:
+    op.props["indexing_maps"] = maps
+
+
+for _name, _loops, _operands in (
+    ("matmul_transpose_a", 3, ((2, 0), (2, 1), (0, 1))),
+    ("matmul_transpose_b", 3, ((0, 2), (1, 2), (0, 1))),
+    ("batch_matmul_transpose_a", 4, ((0, 3, 1), (0, 3, 2), (0, 1, 2))),
+    ("batch_matmul_transpose_b", 4, ((0, 1, 3), (0, 2, 3), (0, 1, 2))),
+):
+    _change = partial(_transposed, _maps(_loops, *_operands))
+    _variant(f"linalg.{_name}", f"linalg.{_name.partition('_transpose')[0]}", _change)
+
+
+@directive
+def _ins_and_outs() -> Piece:
+    from mlirun.dialects.linalg.model import read_operands
+
+    def read(parser: Parser, draft: Draft) -> None:
+        read_operands(parser, draft)
+
+    return Piece(read, lambda printer, op: None)
+
+
+@_retired(
+    "linalg.elemwise_unary linalg.elemwise_binary",
+    "ins*: any, outs*: memref",
+    "attrs ins_and_outs()",
+    fun=p.ANY.optional(),
+    cast=p.Enum("cast_signed cast_unsigned", "linalg.type_fn").optional(),
+)
+def _elemwise(b: Builder, op: Operation) -> Sequence[Value]:
+    from mlirun.dialects.linalg import bodies, model
+
+    ins, outs = op.groups()
+    inputs, default = (1, "exp") if op.name.endswith("unary") else (2, "add")
+    function = getattr(op["fun"], "body", default)
+    if not bodies.arity(function) == len(ins) == inputs or len(outs) != 1:
+        raise op.error(f"cannot apply '{function}' to these operands")
+
+    def compute(body: bodies.Body, *values: Value) -> Value:
+        body.is_signed = op["cast"] != "cast_unsigned"
+        return body.apply(function, *(body.cast(x, values[-1].type) for x in values[:-1]))
+
+    rank = len(model.shape_of(outs[0]))
+    return b.op(
+        "linalg.generic",
+        ins,
+        outs,
+        regions=[bodies.build(op.loc, [model.element_of(x.type) for x in op.operands], compute)],
+        indexing_maps=_maps(rank, *(range(len(model.shape_of(x))) for x in op.operands)),
+        iterator_types=("parallel",) * rank,
+    ).results
+
+
+def _show_output_to_body(op: Operation) -> None:
+    output = op.operands[-1].type
+    has_body = op.regions and op.regions[0].blocks and isinstance(output, t.MemRefType)
+    if has_body and len(op.body.args) == len(op.operands) - 1:
+        op.body.add_argument(t.as_memref(output).element)
+
+
+TOUCH_UPS["linalg.map"] = _show_output_to_body

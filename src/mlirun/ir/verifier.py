@@ -20,7 +20,7 @@ def verify(root: Operation) -> None:
     ops = root.walk()
     # In three rounds, so that an op's own checks can trust the shape of the ops it looks at.
     for op in ops:
-        _check_signature(op)
+        check_signature(op)
         _check_structure(op)
     for op in ops:
         if op.definition.verify:
@@ -50,7 +50,7 @@ def _per_value(slots: tuple[Slot, ...], sizes: tuple[int, ...] | None) -> Sequen
     return [slot for slot, size in zip(slots, sizes, strict=True) for _ in range(size)]
 
 
-def _check_signature(op: Operation) -> None:
+def check_signature(op: Operation) -> None:
     definition = op.definition
     result_sizes = None
     if len(op.results) != len(definition.results):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from mlirun.ir.base import Attribute, Type
-from mlirun.ir.core import Block, Operation, Region
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.definition import OpDefinition
 from mlirun.syntax.properties import Property
 
@@ -64,5 +65,18 @@ class OpSyntax:
 
 SYNTAX: dict[str, OpSyntax] = {}
 
-# Spellings that upstream has dropped: each parses its own text and drafts today's op.
-RETIRED_SPELLINGS: dict[str, Callable[[Parser], Draft]] = {}
+
+# Builds today's ops in the place of a retired one, and gives what stands for its results.
+Upgrade: TypeAlias = Callable[[Builder, Operation], Sequence[Value]]
+
+
+class Retired(NamedTuple):
+    """A spelling that upstream has dropped."""
+
+    syntax: OpSyntax
+    upgrade: Upgrade
+
+
+RETIRED_SPELLINGS: dict[str, Callable[[], Retired]] = {}
+# These mend ops that parse under today's syntax, but are as an earlier release had them.
+TOUCH_UPS: dict[str, Callable[[Operation], None]] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from mlirun.ir.attributes import DictAttr, LocationAttr
 from mlirun.ir.base import Attribute, Type
@@ -14,16 +15,20 @@ from mlirun.ir.diagnostics import CompileError, Error, count, suggestion
 from mlirun.ir.location import Location, Source
 from mlirun.ir.signature import fits, group_sizes
 from mlirun.ir.tensors import TENSOR_DIALECTS, tensor_refusal
-from mlirun.ir.types import NoneType, index
+from mlirun.ir.types import NoneType
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (
     RETIRED_SPELLINGS,
     SEGMENTS,
     SYNTAX,
+    TOUCH_UPS,
     Argument,
     Draft,
     Name,
+    OpSyntax,
+    Retired,
+    Upgrade,
 )
 from mlirun.syntax.properties import I32S
 
@@ -52,7 +57,6 @@ class Parser(AttributeParser):
         self._forward: dict[str, dict[int, tuple[Value, Name]]] = {}
         self._scopes = [_Scope()]
         self._annotations: list[tuple[Operation, int]] = []
-        self._current = Block()
         self.default_dialects: tuple[str, ...] = ("builtin", "func")  # For names without one.
 
     def file(self) -> Operation:
@@ -108,15 +112,6 @@ class Parser(AttributeParser):
     def at_results(self) -> bool:
         """Whether the values at hand are the next op's results rather than this op's operands."""
         return _RESULTS.match(self.text, self.start) is not None
-
-    def as_index(self, name: Name, type: Type) -> Name:
-        """Name an integer as an index, casting it in front of the op being parsed if need be."""
-        if type is index:
-            return name
-        builder = Builder(Location(self.source, name.offset), self._current)
-        cast = Name(f"%index at {name.offset}", name.offset)
-        self._define(cast, [builder("arith.index_cast", self._use(name, type), to=index)])
-        return cast
 
     def skip_location(self) -> None:
         """Arguments keep no location of their own."""
@@ -233,29 +228,56 @@ class Parser(AttributeParser):
     # Operations
 
     def operation(self, block: Block) -> None:
-        self._current = block
         names = self.separated(self._result_name) if self.at("%") else []
         if names:
             self.expect("=")
-        start = self.start
-        if self.at_string:
-            draft = self._draft(self.string(), start)
-            self._generic(draft)
-        elif self.at_keyword:
-            draft = self._custom(self.advance(), start)
-        else:
+        if not (self.at_string or self.at_keyword):
             raise self.unexpected("an operation", stay=True)
-        op = block.insert(self._finish(draft, Location(self.source, start)))
+        retired = RETIRED_SPELLINGS.get(self.token.strip('"'))
+        op, upgrade = self._either_spelling(retired()) if retired else (self._op(), None)
+        block.insert(op)
+        if op.name in TOUCH_UPS:
+            TOUCH_UPS[op.name](op)
+        results: Sequence[Value] = op.results
+        if upgrade:
+            results = upgrade(Builder.before(op), op)
+            op.erase()
         if self.token == "loc":
-            self._annotations.append((op, self.start))
+            self._annotations.append((block.last or op, self.start))
             self.skip_location()
-        if names and sum(size for _, size in names) != len(op.results):
+        if names and sum(size for _, size in names) != len(results):
             bound = count(sum(size for _, size in names), "name")
-            raise op.error(f"has {count(len(op.results), 'result')}, but is given {bound}")
+            raise op.error(f"has {count(len(results), 'result')}, but is given {bound}")
         position = 0
         for name, size in names:
-            self._define(name, op.results[position : position + size])
+            self._define(name, results[position : position + size])
             position += size
+
+    def _op(self, syntax: OpSyntax | None = None) -> Operation:
+        start, is_generic = self.start, self.at_string
+        name = self.string() if is_generic else self._full_name(self.advance())
+        draft = Draft(syntax) if syntax else self._draft(name, start)
+        if is_generic:
+            self._generic(draft)
+        elif draft.syntax.compile is None:
+            raise self.error(f"'{name}' has only the generic form: \"{name}\"(...)", start)
+        else:
+            draft.syntax.compile()[0](self, draft)
+        return self._finish(draft, Location(self.source, start))
+
+    def _either_spelling(self, retired: Retired) -> tuple[Operation, Upgrade | None]:
+        start = self.start
+        if REGISTRY.find(retired.syntax.definition.name) is None:
+            return self._op(retired.syntax), retired.upgrade
+        try:
+            return self._op(), None
+        except CompileError as error:
+            self.seek(start)
+            with suppress(CompileError):
+                op = self._op(retired.syntax)
+                if self.token not in ("from", "->"):  # Else it was today's spelling after all.
+                    return op, retired.upgrade
+            raise error
 
     def _result_name(self) -> tuple[Name, int]:
         return self.name(), self.int64() if self.accept(":") else 1
@@ -285,18 +307,11 @@ class Parser(AttributeParser):
             return self.error(f"unknown op '{name}'{near}", offset)
         return self.error(f"op '{name}' is not supported: there is no '{dialect}' dialect", offset)
 
-    def _custom(self, name: str, offset: int) -> Draft:
-        if "." not in name:
-            name = next(
-                (f"{d}.{name}" for d in self.default_dialects if REGISTRY.find(f"{d}.{name}")), name
-            )
-        if name not in SYNTAX and not REGISTRY.find(name) and name in RETIRED_SPELLINGS:
-            return RETIRED_SPELLINGS[name](self)
-        draft = self._draft(name, offset)
-        if draft.syntax.compile is None:
-            raise self.error(f"'{name}' has only the generic form: \"{name}\"(...)", offset)
-        draft.syntax.compile()[0](self, draft)
-        return draft
+    def _full_name(self, name: str) -> str:
+        if "." in name:
+            return name
+        known = (f"{d}.{name}" for d in self.default_dialects if REGISTRY.find(f"{d}.{name}"))
+        return next(known, name)
 
     def _generic(self, draft: Draft) -> None:
         start = self.start

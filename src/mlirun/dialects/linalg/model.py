@@ -99,8 +99,6 @@ def _verify(op: Operation) -> None:
             raise op.error(f"needs rank {len(map.results)} for operand {number}, not {value.type}")
     _verify_shapes(op, nest)
     elements = [element_of(value.type) for value in op.operands]
-    if op.name == "linalg.map" and len(op.body.args) == len(elements) - 1:
-        op.body.add_argument(elements[-1])  # Before LLVM 22, its body did not see the output.
     expect_types(op, "body arguments", types_of(op.body.args), elements)
     exit = op.body.terminator
     expect_types(exit, "operands", types_of(exit.operands), [element_of(x.type) for x in outs])

@@ -1,6 +1,5 @@
 """The vector dialect."""
 
-import mlirun.dialects.retired  # noqa: F401  Registers older spellings of vector ops.
 from mlirun.dialects.vector import arithmetic, memory, shapes
 from mlirun.dialects.vector.arithmetic import COMBINING_KINDS, verify_combining_kind
 
