@@ -284,6 +284,15 @@ def test_the_validation_layer_is_heard(vulkan):
     assert "SYNC-HAZARD" in done.stdout
 
 
+def test_code_for_another_subgroup_size_is_refused(vulkan, tmp_path):
+    nothing = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(tmp_path / "none.json"))
+    path = support.ROOT / "examples/reduction.mlir"
+    lowered = support.call("mlirun", "compile", path, "--target", "vulkan", env=nothing).stdout
+    differs = vulkan.features.subgroup_size != 32
+    done = support.call("mlirun-runner", "--entry-point-result=void", stdin=lowered, status=differs)
+    assert ("it was compiled for subgroups of 32, not" in done.stderr) == differs
+
+
 def test_without_a_driver(vulkan, tmp_path):
     nothing = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(tmp_path / "none.json"))
     message = support.run_error("func.func @main() { return }", "vulkan", env=nothing)

@@ -116,7 +116,7 @@ def test_layout_has_only_what_the_types_leave_open():
     arguments = "%v: i16, %unused: f32, %a: memref<?x4xi16>"
     body = "memref.store %v, %a[%t, %t] : memref<?x4xi16>"
     fields = (Field(3, 24, 8), Field(5, 32, 8), Field(0, 40, 2))
-    assert layout_of(arguments, body) == Layout(9, fields, is_buffered=False)
+    assert layout_of(arguments, body) == Layout(9, fields, is_buffered=False, lanes=8)
     cramped = layout_of(arguments, body, replace(LAVAPIPE, max_push_constants=40))
     assert (cramped.is_buffered, cramped.size, cramped.push_constant_size) == (True, 20, 32)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from mlirun.ir.attributes import UNIT
@@ -29,6 +30,11 @@ def steps_for_target(target: str, wants_binary: bool) -> list[Step]:
 
         return cpu.steps()
     if target in ("vulkan", "opencl"):
+        from mlirun.runtime import devices
+        from mlirun.runtime.device import Absent
+
+        with suppress(Absent):  # SPIR-V depends on the device, so one that is here comes first.
+            return devices.of_kind(target).steps()
         steps: list[Step] = import_module(f"mlirun.passes.pipelines.{target}").steps()
         return steps
     if re.fullmatch(r"sm_\d{2,3}[af]?", target):

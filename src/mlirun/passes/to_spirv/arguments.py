@@ -161,7 +161,8 @@ class Arguments:
             for at, (*_, slot, width) in enumerate(needed)
         )
         pushed = [Field(0, ARGUMENTS_OFFSET, 8)] if is_buffered else fields
-        read = self._push_constants(Layout(slots, fields, is_buffered), list(_words(pushed)))
+        layout = Layout(slots, fields, is_buffered, rw.target.lanes)
+        read = self._push_constants(layout, list(_words(pushed)))
         rw.launch_header = [read(at, t.i32) for at in range(0, ARGUMENTS_OFFSET, 4)]
         memory = Addresses(rw, "PhysicalStorageBuffer")
         if is_buffered:

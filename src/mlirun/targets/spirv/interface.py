@@ -22,7 +22,7 @@ BASE_BLOCK_OFFSET = 0
 GRID_SIZE_OFFSET = 12
 ARGUMENTS_OFFSET = 24
 
-_LAYOUT_NAME = re.compile(r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)", re.DOTALL)
+_LAYOUT_NAME = re.compile(r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)\.(\d+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Layout:
     slots: int  # How many the launch passes. Those that the kernel ignores have no field.
     fields: tuple[Field, ...]
     is_buffered: bool  # Whether offsets are in a buffer rather than in the push constants.
+    lanes: int  # The subgroup size that its subgroup instructions, if it has any, rely on.
 
     @property
     def size(self) -> int:
@@ -67,7 +68,8 @@ class Layout:
     def name(self, kernel: str) -> str:
         """The name of the push-constant variable, which is how a layout travels in SPIR-V."""
         fields = "".join(".{}_{}_{}".format(*field) for field in self.fields)
-        return f"{kernel}.{'buffered' if self.is_buffered else 'pushed'}.{self.slots}{fields}"
+        place = "buffered" if self.is_buffered else "pushed"
+        return f"{kernel}.{place}.{self.slots}{fields}.{self.lanes}"
 
 
 class Binding(NamedTuple):
@@ -236,7 +238,7 @@ class _Module:
                 fields = tuple(Field(*map(int, text.split("_"))) for text in texts)
                 if any(field.slot >= int(match[3]) for field in fields):
                     raise ValueError("a field has no slot")
-                return Layout(int(match[3]), fields, match[2] == "buffered")
+                return Layout(int(match[3]), fields, match[2] == "buffered", int(match[5]))
         return None
 
     def _parameter(self, type: int) -> Parameter:

@@ -95,6 +95,11 @@ class GeneralKernel(Kernel):
         physical, limits = module.physical, module.physical.limits
         if layout.push_constant_size > limits.maxPushConstantsSize:
             raise self.refusal("it was compiled for a device with more push constants")
+        has_subgroups = any("GroupNonUniform" in x for x in module.interface.capabilities)
+        if has_subgroups and layout.lanes != physical.subgroup_size:
+            raise self.refusal(
+                f"it was compiled for subgroups of {layout.lanes}, not {physical.subgroup_size}"
+            )
         if layout.size > MOST_ARGUMENT_BYTES:
             raise self.refusal(f"its arguments take more than {MOST_ARGUMENT_BYTES} bytes")
         self._push = self._arguments = ctypes.create_string_buffer(layout.push_constant_size)
