@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from compiling import parse, tool, upstream, validate
 
-from mlirun.dialects.spirv import grammar
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import CompileError, RunError
 from mlirun.syntax.printer import print_module

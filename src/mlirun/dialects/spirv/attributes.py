@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from mlirun.dialects.spirv.enums import enumerant, one_of
-from mlirun.dialects.spirv.grammar import Version
 from mlirun.ir.attributes import ArrayAttr, IntegerAttr
 from mlirun.ir.base import Attribute, joined
 from mlirun.ir.core import Operation
+from mlirun.ir.spirv_grammar import Version
 from mlirun.syntax.attribute_parser import ATTRIBUTE_PARSERS, AttributeParser
 
 TARGET_ENV = "spirv.target_env"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from mlirun.dialects.spirv import grammar
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Attribute
 from mlirun.ir.diagnostics import suggestion

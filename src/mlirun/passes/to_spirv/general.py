@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.kernels import is_kernel
-from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.attributes import TargetEnv, Vce
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr
 from mlirun.ir.builder import Builder

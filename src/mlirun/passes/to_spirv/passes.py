@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu.kernels import KERNEL, is_kernel
-from mlirun.dialects.spirv import attributes, grammar
+from mlirun.dialects.spirv import attributes
 from mlirun.dialects.spirv.attributes import TARGET_ENV, TargetEnv, Vce, target_env
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder

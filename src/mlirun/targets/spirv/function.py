@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.control import MERGE, switch_literals
 from mlirun.dialects.spirv.types import as_pointer
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.cfg import edges, reverse_postorder

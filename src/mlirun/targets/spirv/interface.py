@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from mlirun.dialects.spirv import grammar
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.diagnostics import RunError
 
 # Specialisation constants of the general layout, all of 32 bits.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 
-from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.attributes import ARRAY_LENGTH, WORKGROUP_SIZE, Vce
 from mlirun.dialects.spirv.types import ArrayType
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import FloatAttr, SymbolRefAttr
 from mlirun.ir.core import Operation

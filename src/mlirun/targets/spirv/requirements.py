@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.attributes import Vce
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.core import Operation
 
 

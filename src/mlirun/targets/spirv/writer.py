@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from mlirun.dialects.spirv import grammar
 from mlirun.dialects.spirv.enums import snake_case
 from mlirun.dialects.spirv.types import (
     ArrayType,
@@ -16,6 +15,7 @@ from mlirun.dialects.spirv.types import (
     member_type,
 )
 from mlirun.ir import attributes as a
+from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type, to_bytes
 from mlirun.ir.core import Operation

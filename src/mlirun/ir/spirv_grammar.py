@@ -1,4 +1,7 @@
-"""Opcodes and enumerants, from the table that `tools/generate_spirv_grammar.py` writes."""
+"""SPIR-V's opcodes and enumerants, from the table that `tools/generate_spirv_grammar.py` writes.
+
+They are outside the dialect so that a cached run can read them without loading any dialect.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ class Entry(NamedTuple):
 
 @cache
 def _tables() -> dict[str, dict[str, Any]]:
-    with open(os.path.join(os.path.dirname(__file__), "grammar.json"), "rb") as file:
+    with open(os.path.join(os.path.dirname(__file__), "spirv_grammar.json"), "rb") as file:
         tables: dict[str, dict[str, Any]] = json.load(file)
     return tables
 
