@@ -6,13 +6,48 @@ from typing import Any
 
 from mlirun.dialects.llvm.instructions import FASTMATH
 from mlirun.syntax.declare import define, family
-from mlirun.syntax.properties import BOOL, I32, I32S, UNIT
+from mlirun.ir.base import joined, quoted
+from mlirun.ir.core import Operation, types_of
+from mlirun.ir.types import i64
+from mlirun.syntax.format import Piece, directive
+from mlirun.syntax.op_syntax import Draft
+from mlirun.syntax.parser import Parser
+from mlirun.syntax.printer import Printer
+from mlirun.syntax.properties import BOOL, I32, I32S, STRING, UNIT, Enum, ListOf
 
 _CALL = "~ ( operands ) attrs : signature"
 
 
 def _pure(mnemonics: str, signature: str, format: str | None = _CALL, **props: Any) -> None:
     define(family("llvm.intr", mnemonics), signature, format, props=props, traits="pure")
+
+
+@directive
+def _bundles(tags: str, sizes: str) -> Piece:
+    """`["align"(%p, %n : !llvm.ptr, i64)]`, or nothing."""
+
+    def read(parser: Parser, draft: Draft) -> None:
+        def bundle() -> tuple[str, int]:
+            tag = parser.string()
+            parser.expect("(")
+            names = parser.names()
+            draft.operands.setdefault("bundles", []).extend(names)
+            draft.types.setdefault("bundles", []).extend(parser.types() if parser.accept(":") else ())
+            parser.expect(")")
+            return tag, len(names)
+
+        if parser.token == "[" and (found := parser.bracketed("[]", bundle)):
+            draft.props[tags], draft.props[sizes] = zip(*found, strict=True)
+
+    def write(printer: Printer, op: Operation) -> None:
+        values, texts = op.group("bundles"), []
+        for tag, size in zip(op[tags] or (), op[sizes], strict=False):
+            own, values = values[:size], values[size:]
+            typed = f"{printer.names(own)} : {joined(types_of(own))}" if own else ""
+            texts.append(f"{quoted(tag)}({typed})")
+        printer.write(f"[{joined(texts)}]" if texts else "")
+
+    return Piece(read, write)
 
 
 _pure(
@@ -34,6 +69,9 @@ _pure("is.fpclass", "a: Float -> result: mask(Float)", None, bit=I32)
 
 _pure("bitreverse bswap ctpop", "a: Fixed -> result: Fixed")
 _pure("smax smin umax umin sadd.sat ssub.sat uadd.sat usub.sat", "a: Fixed, b: Fixed -> c: Fixed")
+_pure("sshl.sat ushl.sat", "a: Fixed, b: Fixed -> result: Fixed")
+_pure("scmp ucmp", "a: Fixed, b: Fixed -> result: fixed")
+_pure("ptrmask", "a: Pointer, b: fixed -> result: Pointer", "operands attrs : signature")
 _pure("fshl fshr", "a: Fixed, b: Fixed, c: Fixed -> result: Fixed")
 _pure("abs", "a: Fixed -> result: Fixed", None, is_int_min_poison=BOOL)
 _pure("ctlz cttz", "a: Fixed -> result: Fixed", None, is_zero_poison=BOOL)
@@ -77,7 +115,35 @@ define(
 define(
     "llvm.intr.assume",
     "condition: i1, bundles*: any",
-    "$condition : type($condition) attrs",
-    props={"op_bundle_sizes": I32S.optional(())},
+    "$condition bundles($op_bundle_tags,$op_bundle_sizes) : type($condition) attrs",
+    props={"op_bundle_sizes": I32S.optional(()), "op_bundle_tags": ListOf(STRING).optional()},
+)
+define("llvm.intr.prefetch", "address: pointer", props=dict.fromkeys(("rw", "hint", "cache"), I32))
+define(
+    "llvm.intr.experimental.constrained.fptrunc",
+    "in: float -> out: float",
+    "$in $roundingmode $fpExceptionBehavior attrs : type($in) to type($out)",
+    props={
+        "roundingmode": Enum("towardzero tonearest upward downward tonearestaway _ _ dynamic", i64),
+        "fpExceptionBehavior": Enum("ignore maytrap strict", i64),
+    },
+    traits="pure",
 )
 define(family("llvm.intr", "trap debugtrap"), "", "attrs")
+
+for _name, _signature in {
+    "id": "align: i32, promise: pointer, function: pointer, parts: pointer -> id: llvm",
+    "begin": "id: llvm, memory: pointer -> handle: pointer",
+    "save": "handle: pointer -> state: llvm",
+    "end": "handle: pointer, unwinds: i1, results: llvm -> result: i1",
+    "free": "id: llvm, handle: pointer -> memory: pointer",
+    "promise": "handle: pointer, align: i32, is_reversed: i1 -> result: pointer",
+}.items():
+    define(f"llvm.intr.coro.{_name}", _signature, "operands attrs : signature")
+define(family("llvm.intr.coro", "size align"), "-> result: fixed", "attrs : type($result)")
+define("llvm.intr.coro.resume", "handle: pointer", "$handle attrs : type($handle)")
+define(
+    "llvm.intr.coro.suspend",
+    "state: llvm, is_final: i1 -> result: fixed",
+    "operands attrs : type($result)",
+)
