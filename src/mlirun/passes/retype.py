@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
@@ -22,10 +24,31 @@ def retype(root: Operation, convert: Callable[[Type], Type]) -> dict[Operation, 
 
     ops = root.walk()
     former = {op: types_of(op.operands + op.results) for op in ops}
+    retype_ops(ops, changed)
+    return former
+
+
+def retype_ops(ops: Iterable[Operation], changed: Callable[[Type], Type]) -> None:
+    """Change the types of these ops' results, block arguments and properties."""
     for op in ops:
         arguments = [x for region in op.regions for block in region.blocks for x in block.args]
         for value in op.results + arguments:
             value.type = changed(value.type)
-        if "function_type" in op.props:
-            op.props["function_type"] = changed(op["function_type"])
-    return former
+        op.props.update({key: changed(x) for key, x in op.props.items() if isinstance(x, Type)})
+
+
+def everywhere(convert: Callable[[Type], Type]) -> Callable[[Type], Type]:
+    """`convert`, also for the types inside memrefs, functions and the like."""
+
+    def inside(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return tuple(map(inside, field))
+        return whole(field) if isinstance(field, Type) else field
+
+    @cache
+    def whole(type: Type) -> Type:
+        fields = tuple(vars(type).values())
+        changed = inside(fields)
+        return convert(type if changed == fields else type.__class__(*changed))
+
+    return whole

@@ -13,7 +13,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes import emit
-from mlirun.passes.retype import everywhere, retype
+from mlirun.passes.retype import everywhere, retype_ops
 
 PATTERNS = Patterns()  # To `complex.create`, `re` and `im`.
 
@@ -290,5 +290,5 @@ def complex_as_vectors(root: Operation) -> None:
         at = (int(op.name == "complex.im"),)
         return rw("vector.extract", op.operands[0], to=op.result.type, static_position=at)
 
-    retype(root.walk(), _as_vector)
+    retype_ops(root.walk(), _as_vector)
     Rewriter(root).run({"complex.create": create, "complex.re": part, "complex.im": part})

@@ -12,7 +12,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.expand.rare import is_rare_vector_op
-from mlirun.passes.retype import everywhere, retype
+from mlirun.passes.retype import everywhere, retype_ops
 from mlirun.passes.vectors import arithmetic, memory, shapes
 from mlirun.passes.vectors.lanes import Lanes
 
@@ -47,7 +47,7 @@ def _needs_pattern(op: Operation) -> bool:
 def _change_types(root: Operation) -> None:
     ops = root.walk()
     foreign = {op: types_of(op.operands) for op in ops if op.name.startswith(_FOREIGN)}
-    retype((op for op in ops if op not in foreign), _flattened)
+    retype_ops((op for op in ops if op not in foreign), _flattened)
     for op in foreign:
         for result in op.results:
             users = set(result.users)
