@@ -162,4 +162,6 @@ def _flows_to(op: Operation, memref: Value, symbols: Symbols) -> list[Value] | N
 def only_reads(op: Operation, memref: Value) -> bool:
     if op.name in ("memref.copy", "gpu.memcpy"):
         return memref is not op.operand("target" if op.name == "memref.copy" else "dst")
+    if op.name == "nvgpu.tma.create.descriptor":
+        return all(x.name.startswith("nvgpu.") and "store" not in x.name for x in op.result.users)
     return op.has("pure") or op.has("reads") or bool(READERS.match(op.props.get("callee") or ""))

@@ -29,9 +29,11 @@ from mlirun.passes.aliases import (
 )
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.inline import CallGraph
+from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
 from mlirun.passes.queueing import leaves_program
 
 ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
+_TILE_ALIGNMENT = 32  # Of those on the stack: enough for matrix units and tensor maps.
 
 _NO_ACCESS = frozenset({*REGISTRATION, "gpu.dealloc", "gpu.memset", "memref.dealloc"})
 # Like the readers, these keep no pointer after they return.
@@ -53,7 +55,7 @@ class _Tracker:
         self.symbols = Symbols()
         self.ops = module.walk("gpu.module")[1:]
         self.aliases = Aliases(self.ops, self.symbols)
-        self.launches = [op for op in self.ops if op.name == "gpu.launch_func"]
+        self.launches = [op for op in self.ops if _uses_mirrors(op)]
         arguments = [value for op in self.launches for value in op.group("args")]
         self.shared = {self.aliases.of(value) for value in memrefs(arguments)}
         self.shared.add(self.aliases.of(OUTSIDE))  # A caller's array may be on the device.
@@ -69,7 +71,7 @@ class _Tracker:
         for op in self.ops:
             if op.name in REGISTRATION and not self.has_raw_pointers:
                 op.erase()
-            elif op.name != "gpu.launch_func":
+            elif not _uses_mirrors(op):
                 self._visit(op)
             if op in self.holds_launch and op.block:
                 self.marked.pop(op.block, None)
@@ -125,10 +127,14 @@ class _Tracker:
             self.has_host_data.add(self.aliases.of(op.result))
         if op.name == "memref.get_global":
             # A mirror that overlaps may be written back.
-            self.symbols.resolve(op, op["name"], "memref.global").props["constant"] = False
+            storage = self.symbols.resolve(op, op["name"], "memref.global")
+            storage.props.update(
+                constant=False, alignment=max(storage["alignment"] or 1, ALIGNMENT)
+            )
         elif op.name != "memref.alloca":
             op.props["alignment"] = max(op["alignment"] or 1, ALIGNMENT)
         else:
+            op.props["alignment"] = max(op["alignment"] or 1, _TILE_ALIGNMENT)
             scope = op.enclosing("memref.alloca_scope", "async.execute", "func.func", "llvm.func")
             assert scope is not None
             is_visible_at_exits = op.block is scope.body
@@ -182,7 +188,14 @@ class _Tracker:
                 arguments[at] = value
             op.set_group("args", arguments)
         if self.has_raw_pointers and not op.results:
-            Builder.after(op).op("mlirun.wait")
+            after = Builder.after(op)  # The host may free any of it unseen.
+            after.op("mlirun.release")
+            after.op("mlirun.wait")
+
+
+def _uses_mirrors(op: Operation) -> bool:
+    """A launch in upstream's Vulkan convention copies its buffers itself, like host code."""
+    return op.name == "gpu.launch_func" and op.attrs.get(CONVENTION) != WITH_SIZES
 
 
 def _is_raw_access(op: Operation) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.device import THREAD_OPS
+from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import Symbols, name_of
@@ -64,7 +65,7 @@ class InlineThreadHelpers(Pass):
 
 def _is_bound(op: Operation) -> bool:
     is_shared = op.name == "memref.get_global" and is_workgroup(op.result.type)
-    return op.name in THREAD_OPS or op.name == "cf.assert" or is_shared
+    return op.name in THREAD_OPS or op.name in MATRIX_OPS or op.name == "cf.assert" or is_shared
 
 
 class CallGraph:

@@ -23,6 +23,7 @@ _MODULES = {
     " scf-forall-to-parallel",
     "outline": "gpu-kernel-outlining gpu-launch-sink-index-computations",
     "pipelines.cuda": "gpu-lower-to-nvvm-pipeline",
+    "pipelines.rocm": "gpu-lower-to-rocdl-pipeline",
     "pipelines.vulkan": "test-vulkan-runner-pipeline",
     "scf_to_cf": "convert-scf-to-cf",
     "structurize": "lift-cf-to-scf",
@@ -35,6 +36,8 @@ _MODULES = {
     " convert-func-to-llvm"
     " convert-index-to-llvm convert-math-to-llvm convert-to-llvm convert-ub-to-llvm"
     " convert-vector-to-llvm finalize-memref-to-llvm llvm-request-c-wrappers",
+    "to_nvvm.passes": "convert-nvgpu-to-nvvm convert-nvvm-to-llvm",
+    "to_llvm.rocdl": "convert-amdgpu-to-rocdl convert-gpu-to-rocdl rocdl-attach-target",
     "to_spirv.abi": "spirv-lower-abi-attrs spirv-update-vce",
     "to_spirv.passes": "convert-gpu-to-spirv spirv-attach-target test-convert-to-spirv",
     "to_spirv.webgpu": "spirv-webgpu-prepare",

@@ -1,5 +1,5 @@
 """The gpu dialect."""
 
-from mlirun.dialects.gpu import attributes, device, host, kernels, launch
+from mlirun.dialects.gpu import attributes, device, host, kernels, launch, matrices, warps
 
-__all__ = ["attributes", "device", "host", "kernels", "launch"]
+__all__ = ["attributes", "device", "host", "kernels", "launch", "matrices", "warps"]

@@ -9,15 +9,19 @@ from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import CSE, ReconcileCasts
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.kernel_helpers import DropKernelHelpers
 from mlirun.passes.outline import OutlineKernels
 from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.scf_to_cf import ScfToCf
 from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_llvm.nvvm import AttachNVVMTarget, GpuToNVVM
+from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM
+from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
 
 
 def steps(chip: str, format: str = "isa") -> list[Step]:
-    return run_pipeline([GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)], format)
+    kernel_steps = [HoistTensorMaps(), NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)]
+    return run_pipeline(kernel_steps, format, cuda_steps=[NVVMToLLVM(), SinkTensorMaps()])
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class LowerToNVVM(Pipeline):
         bare = self.kernel_bare_ptr_calling_convention
         return [
             OutlineKernels(),
+            DropKernelHelpers(),
+            NvgpuToNVVM(self.index_bitwidth),
+            NVVMToLLVM(),
             ScfToCf(),
             ExpandStridedMetadata(),
             AttachNVVMTarget(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlirun.passes.base import Nested, Pipeline, Step
+from mlirun.passes.expand.matrices import ExpandMatrices
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.pipeline_text import make_step
 from mlirun.passes.pipelines.device import run_pipeline
@@ -56,7 +57,9 @@ class VulkanRunnerPipeline(Pipeline):
 def preparation(features: Features) -> list[Step]:
     """Steps that add assertions and kernel arguments, so they precede the host's analyses."""
     guards = GuardKernels(features.loop_limit or 0)
-    return [InlineThreadHelpers(everything=True), GlobalsToArguments(), guards]
+    lanes = target_for(features, is_kernel_flavour=False).lanes
+    matrices = ExpandMatrices(lanes) if lanes > 1 else ExpandMatrices()
+    return [InlineThreadHelpers(everything=True), matrices, GlobalsToArguments(), guards]
 
 
 def kernel_steps(features: Features) -> list[Step]:

@@ -14,6 +14,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement, Rewriter
 from mlirun.passes.expand import gpu, memref
+from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.passes.to_llvm import control, descriptor, driver
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 
@@ -33,6 +34,7 @@ def convert_kernels(
     expansions: Mapping[str, Pattern],
     lanes: int,
 ) -> None:
+    expand_matrices(converter.root, lanes)
     expander = gpu.SubgroupRewriter(converter.root, lanes)
     driver.convert(converter, patterns, expansions, expander)
     for op in converter.root.walk()[1:]:

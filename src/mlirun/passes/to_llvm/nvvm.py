@@ -9,6 +9,7 @@ from mlirun.dialects import nvvm
 from mlirun.dialects.gpu.attributes import Target
 from mlirun.dialects.gpu.device import AXIS_QUERIES
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
+from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import StructType
 from mlirun.ir import attributes as a
@@ -24,8 +25,9 @@ from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand import gpu
 from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
-from mlirun.passes.to_llvm.converter import Converter
+from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.targets.llvm.layout import size_of
 
 _LANES = 32
 _PATTERNS = Patterns(kernels.PATTERNS)
@@ -44,6 +46,8 @@ _LIBRARY_NAMES = {
     **dict.fromkeys(("math.powf", "llvm.intr.pow"), "pow"),
     **dict.fromkeys(("arith.remf", "llvm.frem"), "fmod"),  # LLVM's own is not exact.
 }
+_USES_TILES = re.compile(r"wgmma|wmma|(ld|st)matrix|cp\.(reduce\.)?async")
+_TILE_ALIGNMENT = 1024  # A swizzle repeats after this many bytes.
 _APPROXIMATED = ("cos", "exp", "log", "log10", "log2", "pow", "sin", "tan")
 
 
@@ -64,7 +68,12 @@ class GpuToNVVM(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         converter = Converter(op, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
+        if op.find(*MATRIX_OPS):
+            from mlirun.passes.to_nvvm.wmma import convert_wmma
+
+            convert_wmma(converter)
         kernels.convert_kernels(converter, _PATTERNS, _EXPANSIONS, _LANES)
+        _align_tiles(op)
         for function in op.body.ops():
             if is_kernel(function):
                 function.attrs["nvvm.kernel"] = a.UNIT
@@ -109,6 +118,19 @@ class AttachNVVMTarget(Pass):
         if self.l:
             options["link"] = a.ArrayAttr(tuple(map(a.StringAttr, self.l)))
         attach_target(op, Target(nvvm.TARGET, tuple(options.items())), self.module)
+
+
+def _align_tiles(module: Operation) -> None:
+    """Align shared buffers as matrix units and the copy engine need, which no type can say."""
+    texts = {
+        op.props.get("asm_string") or op.props.get("ptxCode") or op.name for op in module.walk()
+    }
+    if not any(map(_USES_TILES.search, texts)):
+        return
+    for op in module.body.ops():
+        if op.props.get("addr_space") == SHARED_SPACE:
+            size = min(size_of(op["global_type"]) or _TILE_ALIGNMENT, _TILE_ALIGNMENT)
+            op.props["alignment"] = max(op["alignment"] or 1, 128, 1 << size.bit_length() - 1)
 
 
 def _register(rw: Converter, name: str, range: tuple[int, int] | None = None) -> Value:

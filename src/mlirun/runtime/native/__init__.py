@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 from mlirun.ir.base import joined
 from mlirun.runtime import jit
@@ -24,11 +25,16 @@ libc = ctypes.CDLL(None)
 
 
 class _Current(threading.local):
-    session: Any = None
     error: BaseException | None = None
+
+    @property
+    def session(self) -> Any:
+        """The one whose program this thread is running."""
+        return sessions[ctypes.CFUNCTYPE(ctypes.c_void_p)(library()["mlirunState"])()]
 
 
 current = _Current()
+sessions: WeakValueDictionary[int, Any] = WeakValueDictionary()  # By their state's address.
 
 
 class _Export(NamedTuple):
@@ -57,11 +63,11 @@ def memory(address: int, size: int) -> memoryview:
     return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
 
 
-def _dispatch(number: int, slots: int) -> int:
+def _dispatch(number: int, state: int, slots: int) -> int:
     try:
         entry = _exports[number]
         arguments = entry.layout.unpack(memory(slots, entry.layout.size))
-        result = entry.function(current.session, *arguments)
+        result = entry.function(sessions[state], *arguments)
         if entry.result:
             struct.pack_into(entry.result, memory(slots, _SLOT), 0, result)
     except BaseException as error:
@@ -70,7 +76,7 @@ def _dispatch(number: int, slots: int) -> int:
     return 0
 
 
-_DISPATCH = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)(_dispatch)
+_DISPATCH = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32, *[ctypes.c_void_p] * 2)(_dispatch)
 
 
 def _stub(number: int, entry: _Export) -> str:
@@ -91,7 +97,7 @@ def _stub(number: int, entry: _Export) -> str:
 
 @cache
 def _text() -> str:
-    from mlirun.runtime import calls, randomness, utilities  # noqa: F401  They add the exports.
+    from mlirun.runtime import calls, randomness, tensor_maps, utilities  # noqa: F401  Exports.
 
     _exports.sort(key=lambda entry: entry.name)
     files = ("session.ll", "queue.ll", "regions.ll", "utilities.ll", "conversions.ll", "tasks.ll")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from mlirun.ir.diagnostics import CompileError
+
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation
 
@@ -41,6 +43,8 @@ def ptx_name(name: str) -> str:
 
 def features_for(module: Operation, chip: str, features: str) -> str:
     """`features`, with the PTX version raised to what the chip and the module need."""
+    from mlirun.targets.nvptx.needs import needs_of
+
     if not is_known(chip):
         names = ", ".join(f"sm_{each}" for each in _OLDEST_PTX)
         raise module.error(f"targets the unknown chip '{chip}'; these are known: {names}")
@@ -48,6 +52,11 @@ def features_for(module: Operation, chip: str, features: str) -> str:
     for op in module.find(*_STACK_OPS):
         if not (op.operands and op.operands[0].made_by("llvm.mlir.constant")):
             needed = max(needed, 73)  # For a stack that grows.
+    for op, instruction, need in needs_of(module):
+        wanted = f"sm_{need.chip}a" if need.is_exact else f"sm_{need.chip} or later"
+        if chip != wanted if need.is_exact else number(chip) < need.chip:
+            raise CompileError(f"'{instruction}' needs {wanted}, but the chip is {chip}", op.loc)
+        needed = max(needed, need.ptx)
     versions = [int(each) for each in re.findall(r"\+ptx(\d{2,3})\b", features)]
     others = [each for each in features.split(",") if each and not each.startswith("+ptx")]
     return ",".join([f"+ptx{max([needed, *versions])}", *others])

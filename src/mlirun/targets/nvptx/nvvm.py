@@ -75,11 +75,34 @@ def _same_name(w: FunctionWriter, op: Operation) -> str:
 
 @_WRITERS("nvvm.barrier0", "nvvm.barrier")
 def _barrier(w: FunctionWriter, op: Operation) -> str:
-    if op.operands and (op.group("predicate") or not op.group("id")):
-        raise op.error("is supported with an id, or an id and a thread count")
-    variant = "count" if len(op.operands) == 2 else "all"
-    arguments = list(map(w.typed, op.operands)) or ["i32 0"]
-    return call(op, f"llvm.nvvm.barrier.cta.sync.aligned.{variant}", arguments)
+    id, threads, predicate = op.groups() or ([], [], [])
+    variant = "count" if threads else "all"
+    arguments = list(map(w.typed, id + threads)) or ["i32 0"]
+    if not predicate:
+        return call(op, f"llvm.nvvm.barrier.cta.sync.aligned.{variant}", arguments)
+    arguments.append(f"i1 {w.let(f'icmp ne {w.typed(predicate[0])}, 0')}")
+    name = f"@llvm.nvvm.barrier.cta.red.{op['reductionOp']}.aligned.{variant}({joined(arguments)})"
+    if op["reductionOp"] == "popc":
+        return f"call i32 {name}"
+    return f"zext i1 {w.let(f'call i1 {name}')} to i32"
+
+
+@_WRITERS("llvm.inline_asm")
+def _assembly(w: FunctionWriter, op: Operation) -> str:
+    """Any PTX may be an instruction that the lanes of a warp must reach together."""
+    return words(WRITERS[op.name](w, op), "convergent")
+
+
+@_WRITERS("nvvm.wmma.load", "nvvm.wmma.store", "nvvm.wmma.mma")
+def _wmma(w: FunctionWriter, op: Operation) -> str:
+    if op.name == "nvvm.wmma.mma":
+        types = [op["eltypeB"]] * 2 if op["eltypeA"] == "f16" else [op["eltypeA"]]
+        parts = ["mma", op["layoutA"], op["layoutB"], *types]
+    else:
+        verb = f"load.{op['frag']}" if op.results else "store.d"
+        parts = [verb, op["layout"], "stride", op["eltype"]]
+    name = f"llvm.nvvm.wmma.m{op['m']}n{op['n']}k{op['k']}.{'.'.join(parts)}"
+    return call(op, name, map(w.typed, op.operands))
 
 
 @_WRITERS("nvvm.shfl.sync")

@@ -1,4 +1,4 @@
-"""The nvvm dialect."""
+"""The target, the special registers, and the ops within a warp."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define, family
-from mlirun.syntax.properties import BOOL, UNIT, Enum, Property
+from mlirun.syntax.properties import BOOL, I32, STRING, UNIT, Enum, Property
 
 TARGET = "nvvm.target"
 REGISTER = "nvvm.read.ptx.sreg"
@@ -21,7 +21,7 @@ REGISTER = "nvvm.read.ptx.sreg"
 _PER_AXIS = "tid ntid ctaid nctaid clusterid nclusterid cluster.ctaid cluster.nctaid"
 
 
-class _Range(Property):
+class Range(Property):
     """`<i32, 0, 32>`: the bounds of a register, the upper one excluded."""
 
     def decode(self, attribute: Attribute) -> tuple[int, int] | None:
@@ -52,6 +52,11 @@ def _verify_shuffle(op: Operation) -> None:
     expect_types(op, "a result of type", [op.result.type], [result])
 
 
+def _verify_register_count(op: Operation) -> None:
+    if op["regCount"] not in range(24, 257, 8):
+        raise op.error("needs a multiple of 8 from 24 to 256")
+
+
 define_target(
     TARGET,
     {
@@ -67,14 +72,14 @@ define(
     + family(REGISTER, "laneid warpsize nwarpid nsmid gridid cluster.ctarank cluster.nctarank"),
     "-> result: i32",
     "[[ range $range ]] attrs : type($result)",
-    props={"range": _Range("a range of i32").optional()},
+    props={"range": Range("a range of i32").optional()},
     traits="pure",
 )
 define(
     family(REGISTER, "warpid smid"),  # These change when a thread is moved.
     "-> result: i32",
     "[[ range $range ]] attrs : type($result)",
-    props={"range": _Range("a range of i32").optional()},
+    props={"range": Range("a range of i32").optional()},
 )
 define(
     family(REGISTER, "lanemask.eq lanemask.le lanemask.lt lanemask.ge lanemask.gt clock")
@@ -84,11 +89,6 @@ define(
 )
 define(family(REGISTER, "clock64 globaltimer"), "-> result: i64", "attrs : type($result)")
 define(family("nvvm", "barrier0 exit"), "", "attrs")
-define(
-    "nvvm.barrier",
-    "id?: i32, threads?: i32, predicate?: i32",
-    "[[ id = $id ]] [[ number_of_threads = $threads ]] attrs",
-)
 define("nvvm.bar.warp.sync", "mask: i32", "$mask attrs : type($mask)")
 define("nvvm.nanosleep", "duration: i32", "attrs $duration")
 define("nvvm.rcp.approx.ftz.f", "in: f32 -> out: f32", "$in attrs : type($out)", traits="pure")
@@ -113,4 +113,19 @@ define(
         "kind": Enum("add and max min or umax umin xor", "nvvm redux_kind"),
         **dict.fromkeys(("abs", "nan"), BOOL.optional()),
     },
+)
+define("nvvm.elect.sync", "mask?: i32 -> result: i1", "[[ $mask ]] attrs -> type($result)")
+define(
+    "nvvm.setmaxregister",
+    "",
+    "$action $regCount attrs",
+    props={"action": Enum("decrease increase", "nvvm action"), "regCount": I32},
+    verify=_verify_register_count,
+)
+define(
+    "nvvm.inline_ptx",
+    "read*: any, updated*: any, predicate?: i1 -> written*: any",
+    "$ptxCode [[ ro ( $read : type($read) ) ]] [[ rw ( $updated : type($updated) ) ]]"
+    " [[ , predicate = $predicate ]] attrs [[ -> type($written) ]]",
+    props={"ptxCode": STRING},
 )

@@ -1,0 +1,56 @@
+"""The passes that lower NVIDIA's own dialects, and the one that refuses them elsewhere."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.ir.core import Operation
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.to_llvm.passes import check_index_width
+
+
+def _ops_of(root: Operation, *dialects: str) -> list[Operation]:
+    prefixes = tuple(f"{dialect}." for dialect in dialects)
+    return [op for op in root.walk() if op.name.startswith(prefixes)]
+
+
+@dataclass(frozen=True)
+class NvgpuToNVVM(Pass):
+    """Convert the nvgpu dialect to nvvm."""
+
+    name = "convert-nvgpu-to-nvvm"
+
+    index_bitwidth: int = 0
+
+    def __post_init__(self) -> None:
+        check_index_width(self.index_bitwidth)
+
+    def run(self, op: Operation, context: Context) -> None:
+        if _ops_of(op, "nvgpu"):
+            from mlirun.passes.to_nvvm import converter, copies, products
+
+            patterns = copies.PATTERNS | products.PATTERNS
+            converter.NvgpuConverter(op, self.index_bitwidth).run(patterns)
+
+
+@dataclass(frozen=True)
+class NVVMToLLVM(Pass):
+    """Write as inline PTX the nvvm ops for which LLVM has no intrinsic."""
+
+    name = "convert-nvvm-to-llvm"
+
+    def run(self, op: Operation, context: Context) -> None:
+        if ops := _ops_of(op, "nvvm"):
+            from mlirun.targets.nvptx import assembly
+
+            assembly.inline(filter(assembly.lacks_intrinsic, ops))
+
+
+@dataclass(frozen=True)
+class RefuseCudaOps(Pass):
+    name = "mlirun-refuse-cuda-ops"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for each in _ops_of(op, "nvgpu", "nvvm"):
+            raise each.error("needs an NVIDIA card: only the device 'cuda' can run it")

@@ -1,0 +1,140 @@
+"""Letting a tensor map follow its memref to the device, under `mlirun run`.
+
+A map holds an address, and the memref's address on the device is known only at the launch. So the
+op that makes the map moves into the kernel, where the analyses see an ordinary use of a memref
+argument. Once they have brought the arguments to the device, it moves out in front of the launch.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu.launch import launched
+from mlirun.ir import types as t
+from mlirun.ir.attributes import DictAttr
+from mlirun.ir.base import Type
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.aliases import is_device_only
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.cleanup import keep_only_reachable
+from mlirun.passes.inline import CallGraph
+
+_CREATE = "nvgpu.tma.create.descriptor"
+
+
+def _is_map(type: Type) -> bool:
+    return str(type).startswith("!nvgpu.tensormap.")
+
+
+def _launches(module: Operation) -> dict[Operation, list[Operation]]:
+    symbols = Symbols()
+    launches: dict[Operation, list[Operation]] = {}
+    for call in module.find("gpu.launch_func"):
+        if (kernel := launched(call, symbols)) and kernel.name == "gpu.func":
+            launches.setdefault(kernel, []).append(call)
+    return launches
+
+
+def _add_parameter(kernel: Operation, type: Type) -> Value:
+    inputs = kernel["function_type"].inputs
+    kernel.props["function_type"] = t.FunctionType((*inputs, type), ())
+    if kernel["arg_attrs"]:
+        kernel.props["arg_attrs"] += (DictAttr(),)
+    return kernel.body.add_argument(type, len(inputs))
+
+
+def _drop_unused_parameters(kernel: Operation, calls: list[Operation], wanted: set[Value]) -> None:
+    """Remove those among `wanted` that nothing uses."""
+    count = len(kernel["function_type"].inputs)
+    parameters = kernel.body.args[:count]
+    kept = [at for at, value in enumerate(parameters) if value.users or value not in wanted]
+    kernel.body.args[:count] = parameters = [parameters[at] for at in kept]
+    kernel.props["function_type"] = t.FunctionType(types_of(parameters), ())
+    if kernel["arg_attrs"]:
+        kernel.props["arg_attrs"] = tuple(kernel["arg_attrs"][at] for at in kept)
+    for call in calls:
+        arguments = call.group("args")
+        call.set_group("args", [arguments[at] for at in kept])
+
+
+@dataclass(frozen=True)
+class SinkTensorMaps(Pass):
+    name = "mlirun-sink-tensor-maps"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        if all(is_device_only(maker.operands[0]) for maker in op.find(_CREATE)):
+            return
+        _inline_carriers(op)
+        for kernel, calls in _launches(op).items():
+            maps = {x: at for at, x in enumerate(kernel.body.args) if _is_map(x.type)}
+            for parameter, position in maps.items():
+                parameter.replace_uses(_sink(kernel, calls, position))
+            _drop_unused_parameters(kernel, calls, set(maps))
+        for maker in op.walk("gpu.module"):
+            if maker.name == _CREATE and not maker.result.users:
+                maker.erase()
+
+
+def _inline_carriers(module: Operation) -> None:
+    """Inline the host's functions that take or give a map, so that each launch sees its maker."""
+    graph = CallGraph(module)
+    types = {function: function["function_type"] for function in graph.calls}
+    carriers = {x for x, type in types.items() if any(map(_is_map, type.inputs + type.results))}
+    carriers -= graph.recursive()
+    graph.inline(carriers)
+    keep_only_reachable(module, [each for each in module.body.ops() if each not in carriers])
+
+
+def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
+    """Pass a memref and a box, and make from them the map for a parameter."""
+    makers = []
+    for call in calls:
+        maker = call.group("args")[position].made_by(_CREATE)
+        if maker is None:
+            raise call.error(
+                "is given a tensor map through a loop, branch or selection, which is supported"
+                " only if all tensor maps are made from the memory of 'gpu.alloc'"
+            )
+        makers.append(maker)
+    tensor, *box = makers[0].operands
+    unranked, unknown = t.as_any_memref(tensor.type), (None,) * len(box)
+    ranked = t.MemRefType(unknown, unranked.element, t.StridedLayout(unknown, None), unranked.space)
+    for call, maker in zip(calls, makers, strict=True):
+        source = maker.operands[0]
+        if source.type is not unranked:
+            raise maker.error(f"maps {source.type} for a kernel that is also given {unranked}")
+        if cast := source.made_by("memref.cast"):
+            source = cast.operands[0]
+        if getattr(source.type, "rank", len(box)) != len(box):
+            raise maker.error(f"has a box of rank {len(box)} for {source.type}")
+        memref = Builder.before(call)("memref.cast", source, to=ranked)
+        call.set_group("args", [*call.group("args"), memref, *maker.operands[1:]])
+    b = Builder.at_start(kernel.body, makers[0].loc)
+    memref, *sizes = (_add_parameter(kernel, type) for type in (ranked, *types_of(box)))
+    return b(_CREATE, b("memref.cast", memref, to=unranked), sizes, to=makers[0].result.type)
+
+
+@dataclass(frozen=True)
+class HoistTensorMaps(Pass):
+    name = "mlirun-hoist-tensor-maps"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for kernel, calls in _launches(op).items() if op.find(_CREATE) else ():
+            spent: set[Value] = set()
+            for maker in kernel.find(_CREATE):
+                cast = maker.operands[0].op
+                assert cast is not None
+                spent.update(cast.operands + maker.operands[1:])
+                for call in calls:
+                    given = dict(zip(kernel.body.args, call.group("args"), strict=False))
+                    for each in (cast, maker):
+                        Builder.before(call).insert(each.clone(given))
+                    call.set_group("args", [*call.group("args"), given[maker.result]])
+                maker.replace_with([_add_parameter(kernel, maker.result.type)])
+                if not cast.result.users:
+                    cast.erase()
+            _drop_unused_parameters(kernel, calls, spent)
