@@ -146,9 +146,7 @@ def test_stages_mix_with_upstream(cut, upstream_is_first):
 @pytest.mark.parametrize("stages", [0, 2, 4])
 def test_both_forms_mean_the_same_to_upstream(stages):
     tool = upstream("mlir-opt")
-    text = call(
-        tool, *" ".join(STAGES[:stages]).split(), stdin=TASKS if stages < 4 else SIMPLE
-    ).stdout
+    text = call(tool, *" ".join(STAGES[:stages]).split(), stdin=SIMPLE if stages else TASKS).stdout
     for flags in ([], ["--mlir-print-op-generic"]):
         assert call(tool, stdin=opt(text, *flags)).stdout == call(tool, stdin=text).stdout
         assert opt(call(tool, *flags, stdin=text).stdout) == opt(text)

@@ -33,6 +33,7 @@ def _parser() -> Parser:
     for level in range(4):
         flags = f"-O{level}", f"--O{level}"
         add(*flags, dest="level", action="store_const", const=level, help="for the host's code")
+    add("--link-nested-modules", action="store_true", help="link nested modules into the outer one")
     add("--no-vulkan-timing", action="store_true", help="leave out the three lines at each launch")
     add("--version", action="version", version=f"mlirun {__version__}")
     parser.set_defaults(level=2)
@@ -52,6 +53,10 @@ def command(arguments: Sequence[str]) -> int:
 
     text = source.read(options.file)
     module = source.parse(text)
+    if options.link_nested_modules:
+        from mlirun.passes.link_modules import link_nested_modules
+
+        link_nested_modules(module)
     entry = linking.find_entry(module, options.entry)
     if entry.name != "llvm.func":
         raise not_lowered(entry)

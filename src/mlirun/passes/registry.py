@@ -26,6 +26,8 @@ _MODULES = {
     "pipelines.rocm": "gpu-lower-to-rocdl-pipeline",
     "pipelines.vulkan": "test-vulkan-runner-pipeline",
     "scf_to_cf": "convert-scf-to-cf",
+    "spirv_cpu.host": "lower-host-to-llvm test-spirv-cpu-runner-pipeline",
+    "spirv_cpu.modules": "convert-spirv-to-llvm",
     "structurize": "lift-cf-to-scf",
     "tasks.coroutines": "async-func-to-async-runtime async-to-async-runtime",
     "tasks.references": "async-runtime-ref-counting async-runtime-ref-counting-opt",

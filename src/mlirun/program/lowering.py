@@ -16,7 +16,7 @@ from mlirun.passes.to_llvm.control import C_INTERFACE, C_PREFIX
 from mlirun.program.dump import Dump
 from mlirun.syntax.functions import has_body
 
-TARGETS = "cpu, vulkan, opencl, or a chip such as sm_90a"
+TARGETS = "cpu, vulkan, opencl, or a chip such as sm_90a or gfx90a"
 
 
 class UnknownTarget(Error):
@@ -41,6 +41,10 @@ def steps_for_target(target: str, wants_binary: bool) -> list[Step]:
         from mlirun.passes.pipelines import cuda
 
         return cuda.steps(target, "bin" if wants_binary else "isa")
+    if re.fullmatch(r"gfx\d{2,3}[0-9a-f]", target):
+        from mlirun.passes.pipelines import rocm
+
+        return rocm.steps(target)
     raise UnknownTarget(f"unknown target '{target}'; give {TARGETS}")
 
 

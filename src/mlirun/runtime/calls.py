@@ -70,6 +70,11 @@ def _unregister_memref(session: Session, rank: int, descriptor: int, element_siz
     session.memory.unregister(MemRef.at(descriptor, rank).bounds(element_size)[0])
 
 
+@export("mlirunDeviceAlias", "P", "P")
+def _alias(session: Session, address: int) -> int:
+    return session.device.alias(address)
+
+
 @export("mgpuSetDefaultDevice", "i")
 def _set_device(session: Session, ordinal: int) -> None:
     session.switch_to(devices.open_device(session.device.kind, ordinal))
@@ -78,7 +83,8 @@ def _set_device(session: Session, ordinal: int) -> None:
 @export("mlirunMirror", "P")
 def _mirror(session: Session, address: int) -> None:
     view = abi.View.from_address(address)
-    session.memory.mirror(view.start, view.end, bool(view.flags & _BLANK))
+    base = MemRef.at(view.descriptor, 0).aligned
+    session.memory.mirror(view.start, view.end, base, bool(view.flags & _BLANK))
 
 
 @export("mlirunDropMirrors", "qq")

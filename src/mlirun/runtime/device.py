@@ -105,6 +105,10 @@ class Device(ABC):
     def unregister(self, address: int) -> None:  # noqa: B027
         """The device is idle."""
 
+    def alias(self, address: int) -> int:
+        """The address by which kernels know registered memory."""
+        return address
+
     def explain(self, status: int) -> RunError:
         """The error for a status that one of the native calls gave."""
         return RunError(f"{self.name} failed with status {status}")

@@ -50,7 +50,8 @@ class Memory:
         if start < end and not self.regions.overlapping(start, end):
             self._session.device.register(start, end - start)
             self._registered[start] = self._session.device
-            self.regions.add(abi.Region(start=start, end=end, tracked=_ALL_STATES))
+            shift = self._session.device.alias(start) - start
+            self.regions.add(abi.Region(start=start, end=end, shift=shift, tracked=_ALL_STATES))
         elif start < end and not self._is_inside_one(start, end):
             raise RunError("this memory partly overlaps memory that is registered already")
 
@@ -67,7 +68,7 @@ class Memory:
         for region in self.regions.overlapping(start, start + 1):
             self.regions.remove(region)
 
-    def mirror(self, start: int, end: int, is_blank: bool) -> None:
+    def mirror(self, start: int, end: int, base: int, is_blank: bool) -> None:
         """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
         others = self.regions.overlapping(start, end)
         if any(not region.mirror or region.start in self._borrowed for region in others):
@@ -75,7 +76,9 @@ class Memory:
         if others:
             start, end = min(start, others[0].start), max(end, others[-1].end)
             self.evict(start, end)
-        lead = start % _ALIGNMENT  # So that whatever is aligned on the host is aligned there too.
+        # A memref's base is aligned fully, for speed. Several may have different bases, and then
+        # whatever is aligned on the host is aligned just as well on the device.
+        lead = (start - (0 if others else base)) % _ALIGNMENT
         address, shift = self._session.device.allocate(lead + end - start, is_shared=False)
         self.regions.add(
             abi.Region(
@@ -128,7 +131,7 @@ class Memory:
                 if region.start in self._borrowed:
                     self._borrowed.remove(region.start)
                 else:
-                    self._session.device.free(region.mirror - region.start % _ALIGNMENT)
+                    self._session.device.free(region.mirror - region.mirror % _ALIGNMENT)
 
     def release(self, start: int, end: int) -> None:
         """The host is about to free this range."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # The runtime imports this package, and a cached run needs no
 _TARGETS = {
     "mlirun.cpu": ("cpu.objects", "cpu"),
     "nvvm.target": ("nvptx.objects", "cuda"),
+    "rocdl.target": ("amdgpu.objects", "rocm"),
     "spirv.target_env": ("spirv", "vulkan"),
 }
 

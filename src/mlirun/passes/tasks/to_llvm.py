@@ -74,7 +74,7 @@ _CALLEES = {
     "async.runtime.set_available": _RUNTIME + "Emplace{}",
     "async.runtime.set_error": _RUNTIME + "Set{}Error",
     "async.runtime.is_error": _RUNTIME + "Is{}Error",
-    "async.runtime.num_worker_threads": "mlirAsyncRuntimGetNumWorkerThreads",  # Upstream's spelling.
+    "async.runtime.num_worker_threads": "mlirAsyncRuntimGetNumWorkerThreads",  # Sic.
 }
 
 

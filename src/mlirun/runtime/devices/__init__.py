@@ -9,7 +9,7 @@ from importlib import import_module
 from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.runtime.device import Absent, Device, Listing
 
-KINDS = ("cuda", "vulkan", "opencl", "cpu")  # The best first.
+KINDS = ("cuda", "rocm", "vulkan", "opencl", "cpu")  # The best first.
 
 _open: dict[tuple[str, int], Device] = {}
 _lock = threading.RLock()

@@ -133,11 +133,14 @@ define double @rtclock() {
   ret double %seconds
 }
 
-; Every device takes a registered buffer at its host address.
 define %Vector @mgpuMemGetDeviceMemRef1dFloat(
     ptr %allocated, ptr %aligned, i64 %offset, i64 %size, i64 %stride) {
-  %one = insertvalue %Vector poison, ptr %aligned, 0
-  %two = insertvalue %Vector %one, ptr %aligned, 1
+  %first = getelementptr i32, ptr %aligned, i64 %offset
+  %first.alias = call ptr @mlirunDeviceAlias(ptr %first)
+  %back = sub i64 0, %offset
+  %alias = getelementptr i32, ptr %first.alias, i64 %back
+  %one = insertvalue %Vector poison, ptr %alias, 0
+  %two = insertvalue %Vector %one, ptr %alias, 1
   %three = insertvalue %Vector %two, i64 %offset, 2
   %four = insertvalue %Vector %three, i64 %size, 3, 0
   %all = insertvalue %Vector %four, i64 %stride, 4, 0

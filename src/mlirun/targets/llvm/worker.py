@@ -24,9 +24,11 @@ def _link(llvm: Any, module: Any, path: str, context: Any) -> None:
     with open(path, "rb") as file:
         library = llvm.parse_bitcode(file.read(), context)
     library.triple, library.data_layout = module.triple, module.data_layout
-    names = [each.name for each in library.functions if not each.is_declaration]
-    for name in names:
-        library.get_function(name).linkage = "linkonce_odr"  # Copied only if referred to.
+    names = set()
+    for function in library.functions:
+        if not function.is_declaration and function.linkage.name not in ("internal", "private"):
+            names.add(function.name)
+            function.linkage = "linkonce_odr"  # Copied only if referred to.
     module.link_in(library)
     for function in module.functions:
         if function.name in names and not function.is_declaration:
@@ -43,7 +45,8 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     tuning = llvm.create_pipeline_tuning_options(job["level"])
     tuning.loop_vectorization = tuning.slp_vectorization = job["level"] > 1
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    if job["optimises"]:
+        builder.getModulePassManager().run(module, builder)
     emitters: dict[str, Callable[[], bytes]] = {
         "llvm": lambda: str(module).encode(),
         "assembly": lambda: machine.emit_assembly(module.clone()).encode(),
@@ -61,6 +64,7 @@ def main() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
+    llvm.set_option("mlirun", "-enable-matrix")  # No code generator takes those intrinsics.
     while jobs.peek(1):
         job = marshal.load(jobs)
         try:

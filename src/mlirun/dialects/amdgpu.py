@@ -1,0 +1,53 @@
+"""The barriers of the amdgpu dialect."""
+
+from __future__ import annotations
+
+import re
+
+from mlirun.ir.attributes import DialectAttr
+from mlirun.ir.base import Attribute
+from mlirun.syntax.attribute_parser import AttributeParser
+from mlirun.syntax.declare import define
+from mlirun.syntax.properties import Property
+
+# The kinds of instruction that may be moved across a scheduling barrier, from the lowest bit up.
+_KINDS = (
+    "non_mem_non_sideffect", "valu", "salu", "mfma_wmma", "all_vmem", "vmem_read", "vmem_write",
+    "all_ds", "ds_read", "ds_write", "transcendental",
+)  # fmt: skip
+
+
+def _mask(text: str) -> int | None:
+    words = {word.strip() for word in text.split("|")} - {"none"}
+    return sum(1 << _KINDS.index(word) for word in words) if words <= set(_KINDS) else None
+
+
+class _Allowed(Property):
+    """`<valu|salu>`, as a mask."""
+
+    def decode(self, attribute: Attribute) -> int | None:
+        body = attribute.body if isinstance(attribute, DialectAttr) else None
+        match = re.fullmatch(r"\s*sched_barrier_opt\s*<(.*)>\s*", body or "")
+        return _mask(match[1]) if match else None
+
+    def encode(self, value: int) -> Attribute:
+        return DialectAttr("amdgpu", f"sched_barrier_opt{self.text(value)}")
+
+    def parse(self, parser: AttributeParser) -> int:
+        start = parser.start
+        mask = _mask(parser.verbatim()) if parser.token == "<" else None
+        if mask is None:
+            raise parser.error(f"expected {self.description}", start)
+        return mask
+
+    def text(self, value: int) -> str:
+        return f"<{'|'.join(x for at, x in enumerate(_KINDS) if value >> at & 1) or 'none'}>"
+
+
+define("amdgpu.lds_barrier", "", "attrs")
+define(
+    "amdgpu.sched_barrier",
+    "",
+    "allow = $opts attrs",
+    props={"opts": _Allowed(f"<none>, or some of <{'|'.join(_KINDS)}>")},
+)

@@ -1,0 +1,69 @@
+"""The pipelines for AMD's cards."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.passes.base import Nested, Pipeline, Step
+from mlirun.passes.binary import ModuleToBinary
+from mlirun.passes.canonicalize import Canonicalize
+from mlirun.passes.cleanup import CSE, ReconcileCasts
+from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.outline import OutlineKernels
+from mlirun.passes.pipelines.device import run_pipeline
+from mlirun.passes.scf_to_cf import ScfToCf
+from mlirun.passes.to_llvm.host import GpuToLLVM
+from mlirun.passes.to_llvm.rocdl import AMDGPUToROCDL, AttachROCDLTarget, GpuToROCDL
+
+
+def steps(chip: str, format: str = "bin") -> list[Step]:
+    # ROCm 5 loads no object of version 6, and later releases load version 5 too.
+    target = AttachROCDLTarget(chip=chip, O=3, abi="500")
+    return run_pipeline([GpuToROCDL(chip, runtime="HIP"), target], format)
+
+
+@dataclass(frozen=True)
+class LowerToROCDL(Pipeline):
+    """Lower a whole program for ROCm."""
+
+    name = "gpu-lower-to-rocdl-pipeline"
+
+    triple: str = AttachROCDLTarget.triple
+    chip: str = AttachROCDLTarget.chip
+    features: str = AttachROCDLTarget.features
+    abi: str = AttachROCDLTarget.abi
+    wave64: bool = True
+    binary_format: str = "fatbin"
+    opt_level: int = 2
+    index_bitwidth: int = 64
+    host_bare_ptr_calling_convention: bool = False
+    kernel_bare_ptr_calling_convention: bool = False
+
+    def __post_init__(self) -> None:
+        self.steps()  # Each pass checks its options.
+
+    def steps(self) -> list[Step]:
+        bare = self.kernel_bare_ptr_calling_convention
+        kernels = GpuToROCDL(self.chip, self.index_bitwidth, bare, "HIP")
+        return [
+            AMDGPUToROCDL(self.chip),
+            OutlineKernels(),
+            ScfToCf(),
+            ExpandStridedMetadata(),
+            AttachROCDLTarget(
+                triple=self.triple,
+                chip=self.chip,
+                features=self.features,
+                abi=self.abi,
+                O=self.opt_level,
+                wave64=self.wave64,
+            ),
+            LowerAffine(),
+            Canonicalize(),
+            Nested("gpu.module", [kernels, ReconcileCasts()]),
+            GpuToLLVM(self.host_bare_ptr_calling_convention, bare),
+            ModuleToBinary(self.binary_format),
+            Canonicalize(),
+            CSE(),
+            ReconcileCasts(),
+        ]
