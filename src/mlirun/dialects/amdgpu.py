@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Attribute
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import Property
 
+_ATTRIBUTE = "amdgpu.sched_barrier_opt"
 # The kinds of instruction that may be moved across a scheduling barrier, from the lowest bit up.
 _KINDS = (
     "non_mem_non_sideffect", "valu", "salu", "mfma_wmma", "all_vmem", "vmem_read", "vmem_write",
@@ -26,12 +25,12 @@ class _Allowed(Property):
     """`<valu|salu>`, as a mask."""
 
     def decode(self, attribute: Attribute) -> int | None:
-        body = attribute.body if isinstance(attribute, DialectAttr) else None
-        match = re.fullmatch(r"\s*sched_barrier_opt\s*<(.*)>\s*", body or "")
-        return _mask(match[1]) if match else None
+        if isinstance(attribute, DialectAttr) and attribute.name == _ATTRIBUTE:
+            return _mask(attribute.body or "")
+        return None
 
     def encode(self, value: int) -> Attribute:
-        return DialectAttr("amdgpu", f"sched_barrier_opt{self.text(value)}")
+        return DialectAttr(_ATTRIBUTE, self.text(value)[1:-1])
 
     def parse(self, parser: AttributeParser) -> int:
         start = parser.start

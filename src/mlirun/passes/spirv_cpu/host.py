@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu import launch
-from mlirun.dialects.llvm.types import ArrayType, StructType, ptr
+from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
@@ -145,6 +145,14 @@ def _call_for_each_thread(rw: _Host, op: Operation, module: Operation, name: str
     block = next((mode["values"] for mode in modes if mode["fn"] == name), (1, 1, 1))
     grid = [emit.resize(rw, size, t.index) for size in launch.sizes(op, "grid")]
 
+    built_in = {x: rw.twin(x) for x in module.find("spirv.GlobalVariable") if x["built_in"]}
+    entry = _entry_name(module, name)
+    if rw.table.get(entry) is None:
+        b, signature = Builder.at_start(rw.table.module.body, op.loc), FuncType(void, ())
+        rw.table.record(
+            b.op("llvm.func", regions=[Region()], sym_name=entry, function_type=signature)
+        )
+
     def call(ids: list[Value]) -> None:
         groups, threads = ids[2::-1], ids[:2:-1]
         known = {
@@ -157,15 +165,14 @@ def _call_for_each_thread(rw: _Host, op: Operation, module: Operation, name: str
                 for group, size, thread in zip(groups, block, threads, strict=True)
             ],
         }
-        for variable in module.find("spirv.GlobalVariable"):
-            if variable["built_in"] in known:
-                type = t.as_vector(rw.convert(pointee(variable["type"])))
-                parts = [emit.constant(rw, each) for each in known[variable["built_in"]]]
-                lanes = [emit.resize(rw, part, type.element) for part in parts]
-                rw.op("llvm.store", rw("vector.from_elements", lanes, to=type), rw.twin(variable))
-            elif variable["built_in"]:
+        for variable, address in built_in.items():
+            if variable["built_in"] not in known:
                 raise op.error(f"cannot give its kernel {variable['built_in']} in this flow")
-        rw.call(_entry_name(module, name))
+            type = t.as_vector(rw.convert(pointee(variable["type"])))
+            parts = [emit.constant(rw, each) for each in known[variable["built_in"]]]
+            lanes = [emit.resize(rw, part, type.element) for part in parts]
+            rw.op("llvm.store", rw("vector.from_elements", lanes, to=type), address)
+        rw.op("llvm.call", (), to=(), callee=entry)
 
     _nest(rw, [*grid[::-1], *block[::-1]], [], call)
 

@@ -47,6 +47,13 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     builder = llvm.create_pass_builder(machine, tuning)
     if job["optimises"]:
         builder.getModulePassManager().run(module, builder)
+    if job["libraries"] and machine.triple.startswith("amdgcn"):
+        # llvmlite has no assembler for AMD. The libraries' inline assembly is only comments, whose
+        # purpose is to hold code in place, and empty text does that too.
+        import re
+
+        text = re.sub(r'( asm sideeffect )";[^"\\]*"', r'\1""', str(module))
+        module = llvm.parse_assembly(text, llvm.create_context())
     emitters: dict[str, Callable[[], bytes]] = {
         "llvm": lambda: str(module).encode(),
         "assembly": lambda: machine.emit_assembly(module.clone()).encode(),
