@@ -1,0 +1,19 @@
+from functools import cache
+
+import random_kernels
+
+SEEDS = range(12)
+
+
+@cache
+def on_host():
+    return random_kernels.results(SEEDS, "host")
+
+
+def test_twins_agree_with_upstream():
+    assert len(set(on_host().values())) == len(SEEDS)
+    assert on_host() == random_kernels.results(SEEDS, "upstream")
+
+
+def test_kernels_agree_with_their_twins(device):
+    assert random_kernels.results(SEEDS, device) == on_host()
