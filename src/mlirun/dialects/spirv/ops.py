@@ -1,5 +1,13 @@
 """Importing this declares all of the dialect."""
 
-from mlirun.dialects.spirv import arithmetic, composites, control, groups, memory, structure
+from mlirun.dialects.spirv import (
+    arithmetic,
+    composites,
+    control,
+    groups,
+    matrices,
+    memory,
+    structure,
+)
 
-__all__ = ["arithmetic", "composites", "control", "groups", "memory", "structure"]
+__all__ = ["arithmetic", "composites", "control", "groups", "matrices", "memory", "structure"]

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from mlirun.dialects.spirv.enums import enumerant
+from mlirun.dialects.spirv.enums import enumerant, one_of
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type, joined
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
 Decorations: TypeAlias = tuple[tuple[str, Attribute | None], ...]
+
+MATRIX_USES = ("MatrixA", "MatrixB", "MatrixAcc")  # In the order of their numbers.
 
 _WIDTHS = (1, 8, 16, 32, 64)
 _VECTOR_SIZES = (2, 3, 4, 8, 16)
@@ -68,6 +70,21 @@ class StructType(Type):
         return f"!spirv.struct<{joined(parts + _decorations(self.decorations))}>"
 
 
+@dataclass(frozen=True, eq=False)
+class MatrixType(Type):
+    """A cooperative matrix."""
+
+    rows: int
+    columns: int
+    element: Type
+    scope: str
+    use: str
+
+    def __str__(self) -> str:
+        shape = f"{self.rows}x{self.columns}x{self.element}"
+        return f"!spirv.coopmatrix<{shape}, {self.scope}, {self.use}>"
+
+
 def is_scalar(type: Type) -> bool:
     if isinstance(type, t.IntegerType):
         return type.width in _WIDTHS
@@ -81,7 +98,7 @@ def is_numeric(type: Type) -> bool:
 
 
 def is_spirv(type: Type) -> bool:
-    return is_numeric(type) or isinstance(type, PointerType | ArrayType | StructType)
+    return is_numeric(type) or isinstance(type, PointerType | ArrayType | StructType | MatrixType)
 
 
 def as_pointer(type: Type) -> PointerType:
@@ -92,6 +109,8 @@ def as_pointer(type: Type) -> PointerType:
 def member_count(type: Type) -> int | None:
     if isinstance(type, StructType):
         return len(type.members)
+    if isinstance(type, MatrixType):
+        return 1  # One scalar fills it.
     return type.count if isinstance(type, ArrayType | t.VectorType) else 0
 
 
@@ -101,6 +120,8 @@ def member_type(type: Type, position: Sequence[int | None]) -> Type:
         if isinstance(type, ArrayType | t.VectorType):
             if at is not None and type.count is not None and not 0 <= at < type.count:
                 raise ValueError(f"finds no member {at} in {type}")
+            type = type.element
+        elif isinstance(type, MatrixType):
             type = type.element
         elif isinstance(type, StructType) and at is not None and 0 <= at < len(type.members):
             type = type.members[at].type
@@ -185,17 +206,35 @@ def _parse_struct(parser: AttributeParser) -> Type:
     return StructType(tuple(members), tuple(decorations), name)
 
 
+def _parse_matrix(parser: AttributeParser) -> Type:
+    start = parser.start
+    parser.expect("<")
+    shape, element = parser.dimensions(), parser.type()
+    rows, columns = shape if len(shape) == 2 else (None, None)
+    if not rows or not columns or not is_scalar(element):
+        raise parser.error("a cooperative matrix needs two static sizes and a scalar", start)
+    parser.expect(",")
+    scope = enumerant(parser, "Scope")
+    parser.expect(",")
+    use = one_of(parser, "matrix use", MATRIX_USES)
+    parser.expect(">")
+    return MatrixType(rows, columns, element, scope, use)
+
+
 def _class_of(description: str, kind: type[Type]) -> TypeClass:
-    return TypeClass(
-        f"a SPIR-V {description}, or a vector of them",
-        lambda x: is_numeric(x) and isinstance(t.scalar_of(x), kind) and t.scalar_of(x) is not t.i1,
-    )
+    def contains(type: Type) -> bool:
+        x = type.element if isinstance(type, MatrixType) else type
+        return is_numeric(x) and isinstance(t.scalar_of(x), kind) and t.scalar_of(x) is not t.i1
+
+    return TypeClass(f"a SPIR-V {description}, or a vector of them", contains)
 
 
 TYPE_PARSERS["spirv.ptr"] = _parse_pointer
 TYPE_PARSERS["spirv.array"] = _parse_array
 TYPE_PARSERS["spirv.rtarray"] = _parse_runtime_array
 TYPE_PARSERS["spirv.struct"] = _parse_struct
+TYPE_PARSERS["spirv.coopmatrix"] = _parse_matrix
+TYPE_CLASSES["cooperative"] = TypeClass("a !spirv.coopmatrix", lambda x: isinstance(x, MatrixType))
 TYPE_CLASSES["spirv"] = TypeClass("a SPIR-V type", is_spirv)
 TYPE_CLASSES["ptr"] = TypeClass("a !spirv.ptr", lambda x: isinstance(x, PointerType))
 TYPE_CLASSES["whole"] = _class_of("integer", t.IntegerType)

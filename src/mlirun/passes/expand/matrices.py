@@ -8,7 +8,6 @@ lanes in its row and column, and a shuffle fetches them.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from mlirun.dialects.gpu import matrices as m
@@ -19,7 +18,6 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import CAST, Pattern, Patterns, Rewriter
 from mlirun.passes import emit
-from mlirun.passes.base import Context, Pass
 from mlirun.passes.emit import arith, compare, constant
 from mlirun.passes.retype import retype
 from mlirun.syntax.directives import unmixed
@@ -31,17 +29,6 @@ _MOST_ELEMENTS = 4096
 _MNEMONICS = {
     "maxf": "maximumf", "minf": "minimumf", "divs": "divsi", "divu": "divui", "negatef": "negf",
 }  # fmt: skip
-
-
-@dataclass(frozen=True)
-class ExpandMatrices(Pass):
-    name = "mlirun-expand-matrices"
-    anchor = "gpu.module"
-
-    lanes: int = 32
-
-    def run(self, op: Operation, context: Context) -> None:
-        expand_matrices(op, self.lanes)
 
 
 def expand_matrices(root: Operation, lanes: int) -> None:

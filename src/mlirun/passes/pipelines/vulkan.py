@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlirun.passes.base import Nested, Pipeline, Step
-from mlirun.passes.expand.matrices import ExpandMatrices
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.pipeline_text import make_step
 from mlirun.passes.pipelines.device import run_pipeline
@@ -16,6 +15,7 @@ from mlirun.passes.to_spirv.general import (
     target_for,
 )
 from mlirun.passes.to_spirv.guards import GuardKernels
+from mlirun.passes.to_spirv.matrices import ExpandOtherMatrices
 from mlirun.targets.spirv.interface import Features
 
 _TYPICAL_CAPABILITIES = (
@@ -57,8 +57,7 @@ class VulkanRunnerPipeline(Pipeline):
 def preparation(features: Features) -> list[Step]:
     """Steps that add assertions and kernel arguments, so they precede the host's analyses."""
     guards = GuardKernels(features.loop_limit or 0)
-    lanes = target_for(features, is_kernel_flavour=False).lanes
-    matrices = ExpandMatrices(lanes) if lanes > 1 else ExpandMatrices()
+    matrices = ExpandOtherMatrices(target_for(features, is_kernel_flavour=False))
     return [InlineThreadHelpers(everything=True), matrices, GlobalsToArguments(), guards]
 
 

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.matrices import LOAD, STORE
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 
 ATOMICS = ("memref.atomic_rmw", "mlirun.compare_and_swap")
-ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store", *ATOMICS)
+ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store", LOAD, STORE, *ATOMICS)
 ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.get_global", "gpu.dynamic_shared_memory")
 
 

@@ -17,6 +17,7 @@ from mlirun.passes.base import Context, Pass
 from mlirun.passes.to_spirv.abi import lower_abi
 from mlirun.passes.to_spirv.aliasing import is_shared
 from mlirun.passes.to_spirv.lower import convert_module
+from mlirun.passes.to_spirv.matrices import use_vulkan_memory_model
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.target import Target
 from mlirun.targets.spirv.interface import Features
@@ -28,6 +29,7 @@ _VULKAN_EXTENSIONS = (
     "SPV_EXT_shader_atomic_float_add",
     "SPV_KHR_16bit_storage",
     "SPV_KHR_8bit_storage",
+    "SPV_KHR_cooperative_matrix",
     "SPV_KHR_float_controls",
     "SPV_KHR_physical_storage_buffer",
 )
@@ -63,6 +65,8 @@ class KernelsToSpirv(Pass):
                 target.require(op, capability, "passing memrefs by address")
         module = convert_module(op, target, Builder.at_start(op.body, op.loc))
         lower_abi(module)
+        if any("CooperativeMatrix" in each.name for each in module.walk()):
+            use_vulkan_memory_model(module)
         keep_only_signatures(op)
         if target.is_general_shader and target.has("SignedZeroInfNanPreserve"):
             for point in module.find("spirv.EntryPoint"):

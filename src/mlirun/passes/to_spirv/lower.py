@@ -9,7 +9,7 @@ from mlirun.dialects.spirv.attributes import (
     EntryPointAbi,
     InterfaceVarAbi,
 )
-from mlirun.dialects.spirv.types import PointerType
+from mlirun.dialects.spirv.types import MatrixType, PointerType
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DictAttr, IntegerAttr, wrapped
 from mlirun.ir.base import Attribute
@@ -25,7 +25,7 @@ from mlirun.passes.expand import arith, memref, vector
 from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
-from mlirun.passes.to_spirv import control, exchange, threads
+from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
@@ -80,6 +80,7 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
         )
     rw = KernelRewriter(kernel, target, globals)
     _tidy(kernel)
+    matrices.give_cooperative_types(kernel, target)
     _check_types(kernel, target)
     _expand(rw)
     lower_memory(rw)
@@ -91,7 +92,7 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     _give_index_its_width(kernel, target.index)
     simplify_numerics(rw)
     _tidy(kernel)
-    Converter(kernel, target, globals).run(INSTRUCTIONS | control.CONTROL)
+    Converter(kernel, target, globals).run(INSTRUCTIONS | control.CONTROL | matrices.INSTRUCTIONS)
     remove_dead_ops(kernel)
     for op in kernel.walk()[1:]:
         if not op.name.startswith("spirv.") and op.name != CAST:
@@ -113,7 +114,7 @@ def _check_types(kernel: Operation, target: Target) -> None:
             raise op.error("needs a function with a body: SPIR-V kernels inline every call")
         for value in [x for x in kernel.body.args if x.users] if op is kernel else op.results:
             type = value.type
-            if isinstance(type, t.AnyMemRefType) or t.scalar_of(type) is t.index:
+            if isinstance(type, t.AnyMemRefType | MatrixType) or t.scalar_of(type) is t.index:
                 continue
             if not t.is_number(t.scalar_of(type)) or t.bit_width(type) > 64:
                 raise op.error(f"uses {type}, which SPIR-V kernels do not support")

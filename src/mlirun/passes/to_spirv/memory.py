@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mlirun.dialects.gpu.matrices import LOAD, STORE
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes import emit
 from mlirun.passes.expand.memref import dense_strides
+from mlirun.passes.to_spirv import matrices
 from mlirun.passes.to_spirv.access import Place
 from mlirun.passes.to_spirv.aliasing import ALLOCATIONS, find_groups, is_memref
 from mlirun.passes.to_spirv.allocations import Allocator
@@ -237,6 +239,11 @@ def _load(memory: _Memory, op: Operation) -> Value:
 def _store(memory: _Memory, op: Operation) -> None:
     for place, value in zip(memory.places(op), elements(memory.rw, op.operands[0]), strict=True):
         place.store(value)
+
+
+@_PATTERNS(LOAD, STORE)
+def _matrix_access(memory: _Memory, op: Operation) -> Value | None:
+    return matrices.access(memory.rw, op, memory.view(op, op.operand("memref")))
 
 
 @_PATTERNS("memref.atomic_rmw")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mlirun.dialects.spirv import matrices
 from mlirun.dialects.spirv.control import MERGE, switch_literals
 from mlirun.dialects.spirv.types import as_pointer
 from mlirun.ir import spirv_grammar as grammar
@@ -199,6 +200,14 @@ class FunctionWriter:
         elif op.name == "spirv.FunctionCall":
             result = result or [w.result_type(()), w.fresh()]
             self._emit("FunctionCall", *result, self._symbol(op["callee"]), *ids)
+        elif op.name in (matrices.LOAD, matrices.STORE):
+            ids.insert(-1, w.u32(matrices.LAYOUT.cases.index(op["matrix_layout"])))
+            ids += [w.enum("MemoryAccess", op["memory_operand"])] if op["memory_operand"] else []
+            ids += [w.word(op["alignment"])] if op["alignment"] else []
+            self._emit(_instruction_name(op), *result, *ids)
+        elif op.name == matrices.MULTIPLY_ADD:
+            signs = matrices.OPERANDS.number(op["matrix_operands"] or ())
+            self._emit(_instruction_name(op), *result, *ids, signs)
         elif prefix in ("GL", "CL"):
             self._emit("ExtInst", *result, w.extended_set(prefix), w.enum(prefix, mnemonic), *ids)
         elif (name := _instruction_name(op)) in grammar.names("Op") and not op.definition.parents:

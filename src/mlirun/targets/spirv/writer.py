@@ -7,7 +7,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from mlirun.dialects.spirv.enums import snake_case
 from mlirun.dialects.spirv.types import (
+    MATRIX_USES,
     ArrayType,
+    MatrixType,
     PointerType,
     StructType,
     is_spirv,
@@ -48,7 +50,7 @@ def literal(bits: int, type: Type) -> list[int]:
 
 
 def scalars_in(type: Type) -> Iterator[Type]:
-    if isinstance(type, ArrayType | t.VectorType):
+    if isinstance(type, ArrayType | MatrixType | t.VectorType):
         yield from scalars_in(type.element)
     elif isinstance(type, StructType):
         for member in type.members:
@@ -196,6 +198,10 @@ class Writer:
             return self._array(type)
         if isinstance(type, StructType):
             return self._struct(type)
+        if isinstance(type, MatrixType):
+            scope, use = self.enum("Scope", type.scope), MATRIX_USES.index(type.use)
+            parts = map(self.u32, (scope, type.rows, type.columns, use))
+            return self._declare("TypeCooperativeMatrixKHR", self.type(type.element), *parts)[0]
         assert isinstance(type, PointerType)
         return self._pointer(type)
 

@@ -11,7 +11,8 @@ from mlirun.runtime.devices.vulkan.physical import Physical
 
 @cache
 def _usable() -> list[Physical]:
-    found = [Physical(handle) for handle in instance.physical_devices()]
+    owner, handles = instance.physical_devices()
+    found = [Physical(owner, handle) for handle in handles]
     if not any(each.is_usable for each in found):
         raise Absent(f"{found[0].name} cannot compute with Vulkan 1.2; update its driver")
     return [each for each in found if each.is_usable]

@@ -91,7 +91,8 @@ def _without_display_probe() -> Iterator[None]:
 
 
 @cache
-def physical_devices() -> list[int]:
+def physical_devices() -> tuple[int, list[int]]:
+    """The instance, and the devices that it sees."""
     application = vk.VkApplicationInfo(pApplicationName=b"mlirun", apiVersion=_API_VERSION)
     fields = _validation_fields() if is_validated() else {}
     try:
@@ -105,4 +106,4 @@ def physical_devices() -> list[int]:
         raise Absent(f"{failure.message}; {_NO_DRIVER}") from None
     if not found:
         raise Absent(f"no Vulkan driver sees a device; {_NO_DRIVER}")
-    return found
+    return instance, found

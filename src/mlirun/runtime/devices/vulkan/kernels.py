@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import struct
 from ctypes import addressof, byref, c_void_p
+from math import prod
 from typing import Any
 
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi
-from mlirun.runtime.devices.vulkan import records
+from mlirun.runtime.devices.vulkan import matrices, records
 from mlirun.runtime.devices.vulkan.loader import array, create, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
@@ -147,8 +148,15 @@ class GeneralKernel(Kernel):
         pin = size and vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
             requiredSubgroupSize=size
         )
+        has_matrices = "CooperativeMatrixKHR" in self.module.interface.capabilities
+        is_whole = prod(block) % self.module.physical.subgroup_size == 0
+        flags = matrices.FULL_SUBGROUPS * (has_matrices and is_whole)
         pipeline = self.module.pipeline(
-            self.point.name, self.entry.layout, pNext=pin, pSpecializationInfo=constants
+            self.point.name,
+            self.entry.layout,
+            pNext=pin,
+            flags=flags,
+            pSpecializationInfo=constants,
         )
         variant = records.Variant(pipeline=pipeline, next=self.entry.variants)
         ctypes.memmove(byref(variant), byref(launch), ctypes.sizeof(launch))

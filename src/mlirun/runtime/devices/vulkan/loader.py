@@ -145,6 +145,6 @@ def listed(type: Any, function: Any, *arguments: Any) -> list[Any]:
     """Call a function that gives a count and an array."""
     count = ctypes.c_uint32()
     function(*arguments, ctypes.byref(count), None)
-    items = (type * count.value)()
+    items = (type * count.value)(*(type() for _ in range(count.value)))  # With their `sType`.
     function(*arguments, ctypes.byref(count), items)
     return list(items[: count.value])

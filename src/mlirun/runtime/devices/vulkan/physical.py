@@ -6,6 +6,7 @@ import ctypes
 from functools import cached_property
 from typing import Any
 
+from mlirun.runtime.devices.vulkan import matrices
 from mlirun.runtime.devices.vulkan.loader import array, create, fetch, listed, vk
 
 _LAVAPIPE_LOOP_LIMIT = 65535
@@ -29,6 +30,8 @@ _FEATURES = {
     "VariablePointersStorageBuffer": "variablePointersStorageBuffer",
     "VulkanMemoryModel": "vulkanMemoryModel vulkanMemoryModelDeviceScope",
     "VulkanMemoryModelDeviceScope": "vulkanMemoryModel vulkanMemoryModelDeviceScope",
+    "CooperativeMatrixKHR": "cooperativeMatrix computeFullSubgroups vulkanMemoryModel shaderFloat16"
+    " shaderInt8",
     "AtomicFloat32AddEXT": "shaderBufferFloat32AtomicAdd",
     "AtomicFloat64AddEXT": "shaderBufferFloat64AtomicAdd",
     **dict.fromkeys(
@@ -68,8 +71,8 @@ def _flattened(*structs: Any) -> dict[str, Any]:
 
 
 class Physical:
-    def __init__(self, handle: int) -> None:
-        self.handle = handle
+    def __init__(self, instance: int, handle: int) -> None:
+        self._instance, self.handle = instance, handle
         self._basics = fetch(
             vk.VkPhysicalDeviceProperties(), vk.vkGetPhysicalDeviceProperties, handle
         )
@@ -110,7 +113,8 @@ class Physical:
     def _extensions(self) -> list[bytes]:
         function = vk.vkEnumerateDeviceExtensionProperties
         present = listed(vk.VkExtensionProperties, function, self.handle, None)
-        return [each.extensionName for each in present if each.extensionName == _ATOMIC_FLOAT]
+        wanted = _ATOMIC_FLOAT, matrices.EXTENSION
+        return [each.extensionName for each in present if each.extensionName in wanted]
 
     def _feature_types(self) -> list[Any]:
         return [
@@ -120,6 +124,7 @@ class Physical:
             *[vk.VkPhysicalDeviceVulkan13Features] * (self.version >= (1, 3)),
             *[vk.VkPhysicalDeviceShaderAtomicFloatFeaturesEXT]
             * (_ATOMIC_FLOAT in self._extensions),
+            *[matrices.MatrixFeatures] * (matrices.EXTENSION in self._extensions),
         ]
 
     @cached_property
@@ -153,6 +158,11 @@ class Physical:
             if all(self.properties[f"shader{control}Float{width}"] for width in widths):
                 found.add(control)
         return found
+
+    @property
+    def matrix_products(self) -> tuple[matrices.Product, ...]:
+        has_units = "CooperativeMatrixKHR" in self.capabilities
+        return matrices.products(self._instance, self.handle) if has_units else ()
 
     @property
     def spirv_version(self) -> tuple[int, int]:

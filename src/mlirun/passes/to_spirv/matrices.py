@@ -1,0 +1,160 @@
+"""`gpu.subgroup_mma_*` as cooperative matrices, in the kernels where the device has all of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from mlirun.dialects.gpu import matrices as m
+from mlirun.dialects.spirv import matrices as khr
+from mlirun.dialects.spirv.types import (
+    MATRIX_USES,
+    ArrayType,
+    MatrixType,
+    Member,
+    PointerType,
+    StructType,
+    as_pointer,
+)
+from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT
+from mlirun.ir.base import Type
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import Patterns
+from mlirun.passes import emit
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.expand.matrices import expand_matrices, signless
+from mlirun.passes.retype import retype
+from mlirun.passes.to_spirv.storage import Addresses, View
+from mlirun.passes.to_spirv.target import KernelRewriter, Target
+
+INSTRUCTIONS = Patterns()
+
+_EMULATED_LANES = 32
+_ALIGNMENT = 16
+_SIGNED = "mlirun.signed"
+_SHARED_STORAGE = ("Workgroup", "PhysicalStorageBuffer", "StorageBuffer")
+# Division is left out, since Vulkan lets it be inexact.
+_ELEMENTWISE = {
+    "addf": "FAdd", "subf": "FSub", "mulf": "FMul", "negatef": "FNegate", "extf": "FConvert",
+    "addi": "IAdd", "subi": "ISub", "muli": "IMul", "negates": "SNegate",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ExpandOtherMatrices(Pass):
+    """Expand the matrices of each kernel that cannot use the device's matrix units."""
+
+    name = "mlirun-expand-matrices"
+    anchor = "gpu.module"
+
+    target: Target
+
+    def run(self, op: Operation, context: Context) -> None:
+        lanes = self.target.lanes if self.target.lanes > 1 else _EMULATED_LANES
+        for kernel in op.body.ops():
+            if kernel.find(*m.MATRIX_OPS) and not all(map(self._is_native, kernel.walk())):
+                expand_matrices(kernel, lanes)
+
+    def _is_native(self, op: Operation) -> bool:
+        matrices = [x.type for x in op.operands + op.results if isinstance(x.type, m.MatrixType)]
+        if not matrices:
+            return True
+        assert self.target.device is not None
+        products = [_operands_of(*each) for each in self.target.device.matrix_products]
+        if op.name == m.COMPUTE:
+            return tuple(matrices[:3]) in products
+        if not all(any(matrix in each for each in products) for matrix in matrices):
+            return False
+        if op.name in (m.LOAD, m.STORE):
+            element, size = t.as_memref(op.operand("memref").type).element, matrices[0].element
+            is_alike = t.is_number(element) and t.byte_size(element) == t.byte_size(size)
+            return is_alike and op["leadDimension"] * t.byte_size(size) % _ALIGNMENT == 0
+        if op.name == m.ELEMENTWISE:
+            return op["opType"] in _ELEMENTWISE
+        if op.name == m.CONSTANT:
+            return signless(matrices[0].element) is matrices[0].element
+        return op.name.startswith(("scf.", "cf."))
+
+
+def _operands_of(rows: int, columns: int, depth: int, factor: str, sum: str) -> tuple[Type, ...]:
+    named = {str(x): x for x in (t.f16, t.f32, t.i32, t.IntegerType(8, "s"), t.IntegerType(8, "u"))}
+    return (
+        m.MatrixType(rows, depth, named[factor], "AOp"),
+        m.MatrixType(depth, columns, named[factor], "BOp"),
+        m.MatrixType(rows, columns, named[sum], "COp"),
+    )
+
+
+def _cooperative(type: Type) -> Type:
+    if not isinstance(type, m.MatrixType):
+        return type
+    use = MATRIX_USES["ABC".index(type.role[0])]
+    return MatrixType(type.rows, type.columns, signless(type.element), "Subgroup", use)
+
+
+def give_cooperative_types(kernel: Operation, target: Target) -> None:
+    for op in kernel.find(*m.MATRIX_OPS)[:1]:
+        if target.device is None:
+            raise op.error("cannot be converted to SPIR-V; `mlirun run` supports it")
+        former = retype(kernel, _cooperative)
+        for product in kernel.find(m.COMPUTE):  # SPIR-V has the signs on the op.
+            if m.as_matrix(former[product][0]).element is t.IntegerType(8, "s"):
+                product.attrs[_SIGNED] = UNIT
+
+
+def access(rw: KernelRewriter, op: Operation, view: View) -> Value | None:
+    """A load or store. The pointer may be to another type, in whose units the stride counts."""
+    size, storage = t.byte_size(view.element), view.storage
+    if storage.space not in _SHARED_STORAGE:
+        raise op.error("needs global or workgroup memory")
+    index = view.linear(op, op.group("indices"))
+    position = emit.constant(rw, emit.add(rw, view.base, emit.multiply(rw, index, size)))
+    props: dict[str, Any] = {"matrix_layout": "ColumnMajor" if op["transpose"] else "RowMajor"}
+    if isinstance(storage, Addresses):
+        words = StructType((Member(ArrayType(t.i32, None, 4), 0),), (("Block", None),))
+        array = rw("spirv.ConvertUToPtr", position, to=PointerType(words, storage.space))
+        pointer = rw.member(array, [emit.constant(rw, 0, t.i32)] * 2, t.i32)
+        props.update(memory_operand="Aligned", alignment=_ALIGNMENT)
+    else:
+        pointer = storage.pointer(position, 0, storage.unit(view.element) or t.i32)
+    steps = op["leadDimension"] * size // t.byte_size(as_pointer(pointer.type).pointee)
+    stride = emit.constant(rw, steps, t.i32)
+    if op.results:
+        return rw(khr.LOAD, pointer, stride, to=op.result.type, **props)
+    rw.op(khr.STORE, pointer, op.operands[0], stride, **props)
+    return None
+
+
+@INSTRUCTIONS(m.COMPUTE)
+def _compute(rw: KernelRewriter, op: Operation) -> Value:
+    signs = frozenset(f"{x}Signed" for x in ("A", "B", "C", "Result") if _SIGNED in op.attrs)
+    return rw(khr.MULTIPLY_ADD, *op.operands, matrix_operands=signs or None)
+
+
+@INSTRUCTIONS(m.ELEMENTWISE)
+def _elementwise(rw: KernelRewriter, op: Operation) -> Value:
+    return rw(f"spirv.{_ELEMENTWISE[op['opType']]}", *op.operands, to=op.result.type)
+
+
+@INSTRUCTIONS(m.CONSTANT)
+def _constant(rw: KernelRewriter, op: Operation) -> Value:
+    value = rw.converted(op.operands[0])
+    if op.operands[0].type is t.f16:  # It has travelled in the low half of a word.
+        halves = rw("spirv.Bitcast", value, to=t.VectorType((2,), t.f16))
+        value = rw("spirv.CompositeExtract", halves, indices=(0,))
+    return rw("spirv.CompositeConstruct", [value], to=op.result.type)
+
+
+def use_vulkan_memory_model(module: Operation) -> None:
+    """Cooperative matrices need it. In it, barriers order only the accesses that ask for that."""
+    module.props["memory_model"] = "Vulkan"
+    for op in module.walk():
+        if op.name in ("spirv.Load", "spirv.Store", khr.LOAD, khr.STORE):
+            if as_pointer(op.operands[0].type).storage in _SHARED_STORAGE:
+                key = "memory_operand" if "KHR" in op.name else "memory_access"
+                op.props[key] = "|".join(filter(None, (op[key], "NonPrivatePointer")))
+        elif op.name in ("spirv.ControlBarrier", "spirv.MemoryBarrier"):
+            op.props["memory_semantics"] += "|MakeAvailable|MakeVisible"
+        if op.props.get("memory_scope") == "Device":
+            op.props["memory_scope"] = "QueueFamily"
