@@ -39,7 +39,7 @@ def need_tool(name):
 
 
 def call(command, *arguments, stdin="", status=0, env=None, cwd=None):
-    """Run a command, which must end with `status` and without a traceback."""
+    """Run a command, which must end with `status`, unless that is None, and without a traceback."""
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     done = subprocess.run(
         [shutil.which(command, path=search) or command, *map(str, arguments)],
@@ -53,7 +53,7 @@ def call(command, *arguments, stdin="", status=0, env=None, cwd=None):
         check=False,
     )
     assert "Traceback" not in done.stderr, done.stderr
-    assert done.returncode == status, done.stderr
+    assert status in (None, done.returncode), done.stderr or done.stdout
     return done
 
 

@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import call, numbers, opt, run, run_error, upstream
+
+import mlirun
 
 # Each print depends on the one before, so the order holds on upstream's threads too. Its runtime
 # hangs if a task awaits what has just woken it, so `main` awaits those values first.
@@ -277,6 +280,37 @@ func.func @main() {
 
 def test_buffers_and_gpu_tokens_cross_tasks(device):
     assert numbers(run(KERNELS, device)) == [7, 8, 9, 10, 49, 56, 63, 70]
+
+
+SCRATCH = """
+func.func @f(%n: index, %ok: i1, %out: memref<?xindex>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %first = async.execute { async.yield }
+  %t = async.execute {
+    cf.assert %ok, "not ok"
+    %scratch = memref.alloca(%n) : memref<?xindex>
+    scf.for %i = %c0 to %n step %c1 { memref.store %i, %scratch[%i] : memref<?xindex> }
+    async.await %first : !async.token
+    gpu.launch blocks(%x, %y, %z) in (%gx = %c1, %gy = %c1, %gz = %c1)
+        threads(%i, %j, %k) in (%bx = %n, %by = %c1, %bz = %c1) {
+      %v = memref.load %scratch[%i] : memref<?xindex>
+      memref.store %v, %out[%i] : memref<?xindex>
+      gpu.terminator
+    }
+    async.yield
+  }
+  async.await %t : !async.token
+  return
+}"""
+
+
+def test_a_call_works_after_a_failed_task_and_with_a_buffer_of_dynamic_size(device):
+    program, out = mlirun.compile(SCRATCH, device=device), np.zeros(5, np.int64)
+    with pytest.raises(mlirun.RunError, match=":7:5: error: assertion failed: not ok"):
+        program.f(5, False, out)
+    program.f(5, True, out)
+    assert list(out) == list(range(5))
 
 
 COPIES = """

@@ -31,13 +31,29 @@ def test_work_is_queued_behind_the_current_stream_s():
     x, y = torch.zeros(1000, device="cuda"), torch.zeros(1000, device="cuda")
     call = saxpy.bind(2, x, y)
     call()
+    x += 1  # Loading a kernel for the first time makes the driver wait.
+    torch.cuda._sleep(1)
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         torch.cuda._sleep(500_000_000)
         x += 1
         call()
         assert not stream.query()
-        assert y.tolist() == [2] * 1000
+        assert y.tolist() == [4] * 1000
+
+
+def test_repeated_calls_still_check_their_tensors():
+    torch = on_cuda("torch")
+    saxpy = mlirun.compile(EXAMPLES / "saxpy.mlir", "cuda").saxpy
+    x, y = torch.ones(8, device="cuda"), torch.zeros(8, device="cuda")
+    for a in (1, 2, 3):
+        saxpy(a, x, y)
+        saxpy(10, x[:2], y[6:])
+    saxpy(100, x.cpu(), y)
+    for wrong in ((1, x.int(), y), (1, x[::2], y), ("1", x, y), (1, x), (1, x.to_sparse(), y)):
+        with pytest.raises(mlirun.Error):
+            saxpy(*wrong)
+    assert y.tolist() == [106] * 6 + [136] * 2
 
 
 def test_host_and_device_arrays_mix():

@@ -200,3 +200,18 @@ def test_a_million_launches_fit_on_the_stack(device):
     values = np.zeros(1, np.int32)
     mlirun.compile(text, device).f(values, count)
     assert values[0] == count
+
+
+def test_a_view_inside_another_keeps_its_alignment(device):
+    bytes_, wide = "memref<?xi8>", "memref<1xf64>"
+    text = function(
+        f"%outer: {bytes_}, %inner: {wide}",
+        launch(f"%one = arith.constant 1 : i8\nmemref.store %one, %outer[%c0] : {bytes_}"),
+        launch(
+            f"""%x = arith.constant 2.5 : f64
+            %old = memref.atomic_rmw addf %x, %inner[%c0] : (f64, {wide}) -> f64"""
+        ),
+    )
+    whole = np.zeros(3)
+    mlirun.compile(text, device).f(whole.view(np.int8)[3:], whole[1:2])
+    assert (whole.view(np.int8)[3], whole[1]) == (1, 2.5)

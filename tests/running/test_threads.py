@@ -175,16 +175,14 @@ def test_subgroup_reduce_in_clusters_and_in_a_short_subgroup(device):
 
 
 def test_lanes_that_part_in_a_loop_meet_again(device):
-    if device == "opencl":
-        with pytest.raises(mlirun.CompileError, match="subgroup_reduce"):
-            each_thread(device, PARTING, np.arange(8, dtype=np.int32), 8)
-        return
     values = np.arange(8, dtype=np.int32)
     expected = values.copy()
-    for round in range(3):
-        expected = expected + expected.max()
-        chosen = values % 3 == round
-        expected[chosen] = expected[chosen].sum()
+    # OpenCL gives a kernel like this subgroups of one lane.
+    for lanes in np.split(np.arange(8), 8 if device == "opencl" else 1):
+        for round in range(3):
+            expected[lanes] += expected[lanes].max()
+            chosen = lanes[lanes % 3 == round]
+            expected[chosen] = expected[chosen].sum()
     assert (each_thread(device, PARTING, values, 8) == expected).all()
 
 

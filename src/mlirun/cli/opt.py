@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import NoReturn
 
-from mlirun.cli.common import Parser, run_command, write_output
+from mlirun.cli.common import FAILURE, Parser, report, run_command, write_output
+from mlirun.cli.expectations import surprises
+from mlirun.cli.watching import Watcher
 from mlirun.ir.base import to_bytes
+from mlirun.ir.diagnostics import Error
+from mlirun.ir.location import Source
 from mlirun.ir.verifier import verify
 from mlirun.passes import registry
 from mlirun.passes.base import Context, Step, run_steps
@@ -17,24 +23,43 @@ from mlirun.program import source
 from mlirun.syntax.printer import print_module
 from mlirun.version import __version__
 
+_NAME = "mlirun-opt"
+_SEPARATOR = "// -----"
+_SWITCHES = {
+    "list-passes": "list the passes and their options",
+    "dump-pass-pipeline": "print the passes that will run",
+    "split-input-file": f"treat each part between '{_SEPARATOR}' lines by itself",
+    "verify-diagnostics": "check errors against 'expected-error' comments",
+    "verify-each": "verify after each pass, not only after the last",
+    "allow-unregistered-dialect": "keep ops of unknown dialects that are in generic form",
+    "mlir-print-op-generic": "print ops in their generic form",
+    "mlir-print-debuginfo": "print locations",
+    "mlir-print-ir-before-all": "print the IR before each pass",
+    "mlir-print-ir-after-all": "print the IR after each pass",
+    "mlir-timing": "print how long each pass took",
+    "mlir-print-local-scope": "print no aliases, as always",
+    "mlir-disable-threading": "run passes in one thread, as always",
+}
+
 
 def main() -> NoReturn:
-    run_command("mlirun-opt", command)
+    run_command(_NAME, command)
 
 
 def _parser() -> Parser:
     parser = Parser(
-        "mlirun-opt",
+        _NAME,
         "Run passes on MLIR. Each pass is a flag: --cse, --nvvm-attach-target='chip=sm_90 O=3'.",
     )
     add = parser.add_argument
     add("file", nargs="?", default="-", help="by default, standard input")
     add("-o", dest="output", default="-", metavar="FILE", help="by default, standard output")
     add("--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(gpu.module(cse))'")
-    add("--list-passes", action="store_true", help="list the passes and their options")
-    add("--dump-pass-pipeline", action="store_true", help="print the passes that will run")
-    add("--mlir-print-op-generic", action="store_true", help="print ops in their generic form")
-    add("--mlir-print-debuginfo", action="store_true", help="print locations")
+    for name, help in _SWITCHES.items():
+        add(f"--{name}", action="store_true", help=help)
+    for moment in ("before", "after"):
+        help = f"print the IR {moment} these passes"
+        add(f"--mlir-print-ir-{moment}", action="append", default=[], metavar="PASS,...", help=help)
     add("--version", action="version", version=f"mlirun {__version__}")
     return parser
 
@@ -55,37 +80,77 @@ def _local_chip() -> str | None:
     return local_chip()
 
 
-def command(arguments: Sequence[str]) -> int:
-    parser = _parser()
+def _read_arguments(parser: Parser, arguments: Sequence[str]) -> tuple[Namespace, list[Step]]:
     steps: list[Step] = []
     others = []
+    for word in parser.with_two_dashes(arguments):
+        flag, _, text = word.partition("=")
+        name = flag.lstrip("-")
+        if name in _SWITCHES and text in ("true", "1", "false", "0"):
+            others += [flag] if text in ("true", "1") else []
+        elif flag.startswith("-") and name and not parser.knows(flag):
+            if name.startswith(("mlir-", "verify-", "split-", "allow-", "dump-", "emit-")):
+                parser.parse([word])
+            steps.append(make_step(name, text))
+        else:
+            others.append(word)
+    options = parser.parse(others)
+    if options.pass_pipeline is not None:
+        if steps:
+            parser.error("give either --pass-pipeline or passes as flags, not both")
+        steps = parse_pipeline(options.pass_pipeline)
+    return options, steps
+
+
+def _parts(whole: Source) -> Iterator[Source]:
+    """Each keeps its line numbers."""
+    lines: list[str] = []
+    for line in whole.text.split("\n"):
+        if line.strip() == _SEPARATOR:
+            yield Source(whole.name, "\n".join(lines))
+            lines = [""] * len(lines)
+        lines.append(line)
+    yield Source(whole.name, "\n".join(lines))
+
+
+def command(arguments: Sequence[str]) -> int:
+    parser = _parser()
     try:
-        for word in parser.with_two_dashes(arguments):
-            flag, _, text = word.partition("=")
-            if flag.startswith("-") and flag != "-" and not parser.knows(flag):
-                if flag.lstrip("-").startswith("mlir-"):
-                    parser.parse([word])
-                steps.append(make_step(flag.lstrip("-"), text))
-            else:
-                others.append(word)
-        options = parser.parse(others)
-        if options.pass_pipeline is not None:
-            if steps:
-                parser.error("give either --pass-pipeline or passes as flags, not both")
-            steps = parse_pipeline(options.pass_pipeline)
+        options, steps = _read_arguments(parser, arguments)
+        generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
+        show = partial(print_module, generic=generic, locations=locations)
+        watcher = Watcher(options, show)
     except registry.PipelineError as error:
         parser.error(error.message)
     if options.list_passes:
         write_output("-", _pass_list().encode())
         return 0
     if options.dump_pass_pipeline:
-        print(pipeline_text(steps), file=sys.stderr)
-    module = source.parse(source.read(options.file))
-    run_steps(steps, module, Context(local_chip=_local_chip))
-    if steps:
-        verify(module)
-    generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
-    write_output(
-        options.output, to_bytes(print_module(module, generic=generic, locations=locations))
-    )
-    return 0
+        print(pipeline_text(steps), file=sys.stderr, flush=True)
+    context = Context(watcher.after_pass, local_chip=_local_chip, before_pass=watcher.before_pass)
+    whole = source.read(options.file)
+    outputs: list[str] = []
+    errors: list[Error] = []
+    for part in _parts(whole) if options.split_input_file else [whole]:
+        failure, output = None, ""
+        try:
+            with watcher.timing("Parser"):
+                module = source.parse(part, options.allow_unregistered_dialect)
+            run_steps(steps, module, context)
+            with watcher.timing("Output"):
+                if steps:
+                    verify(module)
+                output = show(module)
+        except Error as error:
+            failure = error
+        outputs.append(output)
+        errors += (
+            surprises(part, failure) if options.verify_diagnostics else filter(None, [failure])
+        )
+    for each in errors:
+        report(each, _NAME)
+    if options.mlir_timing:
+        watcher.report_times()
+    if not errors or (options.output == "-" and any(outputs)):
+        write_output(options.output, to_bytes(f"\n{_SEPARATOR}\n".join(outputs)))
+    return FAILURE if errors else 0

@@ -83,6 +83,7 @@ class Entry:
             options.entry,
             dump_dir=getattr(options, "dump_dir", None),
             uses_cache=not options.no_cache,
+            is_device_chosen=getattr(options, "device", device) is not None,
         )
         self.loaded = Loaded(request, receive)
         self.signature = self.loaded.compiled.functions[0]
@@ -92,7 +93,7 @@ class Entry:
         handle_crashes(FAILURE, f"{source.name}: error: {crashed}\n")
 
     def _read_inputs(self, texts: list[str], source: Source) -> list[Any]:
-        name, at, parameters, _ = self.signature
+        name, at, parameters, *_ = self.signature
         if len(texts) != len(parameters):
             wanted = count(len(parameters), "argument")
             error = Error(

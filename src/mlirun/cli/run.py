@@ -41,7 +41,7 @@ def command(options: Namespace, parser: Parser) -> int:
 
 
 def _read_expectations(entry: shared.Entry, options: Namespace) -> list[Any]:
-    name, _, parameters, results = entry.signature
+    name, _, parameters, results, _ = entry.signature
     pairs = zip(parameters, entry.arguments, strict=True)
     outputs: list[Parameter] = [*results]
     outputs += [
@@ -67,7 +67,7 @@ def _profile(entry: shared.Entry, options: Namespace) -> list[tuple[str, str, An
 
     profiler = Profiler(entry.loaded.executable.idle[0])
     # A spinner would garble a program's own output on the same terminal.
-    with reports.progress("running", not (entry.loaded.may_print and sys.stdout.isatty())):
+    with reports.progress("running", not (entry.signature.may_print and sys.stdout.isatty())):
         outputs = entry.call()
         profiler.stop()
     reports.show(reports.summary(entry.loaded, profiler), options.json, sys.stderr)
@@ -89,7 +89,7 @@ def _deliver(
         write_output(path, values.to_npy(array))
     taken = max(len(options.output), len(expected))
     # Written arguments are shown only if nothing else would be.
-    is_silent = not (entry.signature.results or taken or entry.loaded.may_print)
+    is_silent = not (entry.signature.results or taken or entry.signature.may_print)
     for _, element, value in outputs[taken : None if is_silent else len(entry.signature.results)]:
         print(values.show(value, element), flush=True)
     tolerances = agreement.Tolerances(options.rtol, options.atol)

@@ -22,6 +22,7 @@ Trait: TypeAlias = Literal[
     "single_block",
     "no_terminator",
     "symbol_table",
+    "unknown",  # Of a dialect that is not declared. It may do anything, and end a block.
     "loop",  # May run its regions more than once.
 ]
 

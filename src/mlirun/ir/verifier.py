@@ -27,7 +27,7 @@ def verify(root: Operation) -> None:
             op.definition.verify(op)
         if op.definition.infer:
             _check_inferred(op, op.definition.infer)
-        if op.successors:
+        if op.successors and not op.has("unknown"):
             _check_branch(op)
     symbols = Symbols()
     for op in ops:
@@ -64,7 +64,7 @@ def check_signature(op: Operation) -> None:
     pairs = list(zip(slots, op.operands + op.results, strict=True))
     bindings: dict[str, Type] = {}
     for slot, value in pairs:
-        if isinstance(value.type, TensorType):
+        if isinstance(value.type, TensorType) and not op.has("unknown"):
             raise tensor_refusal(op.loc)
         if slot.type_class:
             if not slot.type_class.contains(value.type):
@@ -99,7 +99,7 @@ def _check_structure(op: Operation) -> None:
         raise op.error(f"needs {count(fixed, 'region')}, but has {len(op.regions)}")
     for position, region in enumerate(op.regions):
         name = definition.regions[min(position, len(definition.regions) - 1)]
-        if not region.blocks and not name.endswith("?"):
+        if not region.blocks and "?" not in name:
             raise op.error(f"needs a block in its region '{name.rstrip('*')}'")
         if len(region.blocks) > 1 and op.has("single_block"):
             raise op.error("allows only one block in a region")
@@ -113,7 +113,7 @@ def _check_terminator(op: Operation, block: Block) -> None:
     wanted = f"'{op.definition.ends_with}'" if op.definition.ends_with else "a terminator"
     if last is None:
         raise op.error(f"has an empty block, which must end with {wanted}")
-    if not last.has("terminator"):
+    if not last.has("terminator") and not last.has("unknown"):
         raise last.error(f"ends a block of '{op.name}', which must end with {wanted}")
     if last.successors and op.has("single_block"):
         raise last.error(f"cannot branch inside '{op.name}', which holds only one block")

@@ -19,6 +19,7 @@ class Context:
     keep: Callable[[str, bytes], None] | None = None
     # The chip of the NVIDIA card in this machine, if there is one.
     local_chip: Callable[[], str | None] = lambda: None
+    before_pass: Callable[[str, Operation], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def _run(steps: Sequence[Step], ops: list[Operation], root: Operation, context: 
         elif isinstance(step, Nested):
             _run(step.inner, _children(ops, step.anchor), root, context)
         else:
+            if context.before_pass:
+                context.before_pass(step.name, root)
             for op in ops:
                 fits = step.anchor in (None, op.name)
                 for target in [op] if fits else _children([op], step.anchor or ""):

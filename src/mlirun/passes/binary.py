@@ -32,6 +32,13 @@ class ModuleToBinary(Pass):
             raise ValueError(f"makes the formats isa, bin and fatbin, not '{self.format}'")
 
     def run(self, op: Operation, context: Context) -> None:
+        for module in op.walk("gpu.module")[1:]:
+            if module.name == "gpu.module":
+                self.compile(module, context)
+
+    def compile(self, module: Operation, context: Context) -> None:
+        if not module["targets"]:
+            raise module.error("has no target; a pass such as 'nvvm-attach-target' gives one")
         options = targets.Options(
             _FORMATS[self.format],
             self.toolkit,
@@ -40,15 +47,10 @@ class ModuleToBinary(Pass):
             context.keep,
             context.local_chip,
         )
-        for module in op.walk("gpu.module")[1:]:
-            if module.name != "gpu.module":
-                continue
-            if not module["targets"]:
-                raise module.error("has no target; a pass such as 'nvvm-attach-target' gives one")
-            Builder.before(module).op(
-                "gpu.binary",
-                sym_name=module["sym_name"],
-                offloadingHandler=module["offloadingHandler"] or SelectObject(),
-                objects=tuple(targets.serialize(module, x, options) for x in module["targets"]),
-            )
-            module.erase()
+        Builder.before(module).op(
+            "gpu.binary",
+            sym_name=module["sym_name"],
+            offloadingHandler=module["offloadingHandler"] or SelectObject(),
+            objects=tuple(targets.serialize(module, x, options) for x in module["targets"]),
+        )
+        module.erase()

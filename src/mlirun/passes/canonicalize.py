@@ -26,7 +26,7 @@ class Canonicalize(Pass):
                 _simplify(each)
         for each in op.walk():
             for region in each.regions:
-                if len(region.blocks) > 1:
+                if len(region.blocks) > 1 and not each.has("unknown"):
                     _simplify_blocks(region)
         remove_dead_ops(op)
         for scope in op.walk():

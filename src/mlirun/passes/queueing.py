@@ -11,6 +11,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.aliases import is_device_only
 from mlirun.passes.base import Context, Pass
+from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
 from mlirun.syntax.functions import has_body
 
 _QUEUED = ("gpu.launch_func", "gpu.memcpy", "gpu.memset", "gpu.dealloc")
@@ -43,6 +44,8 @@ class QueueOps(Pass):
         is_blocking = token_of(op) is None
         if op.name == "gpu.launch_func" and op.optional("stream"):
             return
+        if is_blocking and op.attrs.get(CONVENTION) == WITH_SIZES:
+            Builder.after(op).op("mlirun.wait")
         if is_blocking:
             op.set_group("after", [Builder.before(op)("mlirun.main_queue")])
             op.results.append(Value(TOKEN, op))

@@ -33,7 +33,8 @@ def compile(
             raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs
     libraries = Libraries(os.fsdecode(path) for path in paths)
-    return Program(Request(text, known.select(device), libraries), to_sys_stdout)
+    request = Request(text, known.select(device), libraries, is_device_chosen=device is not None)
+    return Program(request, to_sys_stdout)
 
 
 def devices() -> list[str]:

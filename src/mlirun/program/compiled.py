@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import marshal
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Extents: TypeAlias = tuple[int | None, ...]
 
@@ -31,6 +31,7 @@ class Signature(NamedTuple):
     at: str
     parameters: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
+    may_print: bool = True  # Or do anything else that shows outside the program.
 
 
 class Compiled(NamedTuple):
@@ -41,8 +42,8 @@ class Compiled(NamedTuple):
 
     def to_bytes(self) -> bytes:
         functions = [
-            (name, at, *([tuple(each) for each in group] for group in groups))
-            for name, at, *groups in self.functions
+            (name, at, list(map(tuple, inputs)), list(map(tuple, results)), may_print)
+            for name, at, inputs, results, may_print in self.functions
         ]
         return marshal.dumps((self.code, self.outside, functions, self.kernels))
 
@@ -50,7 +51,11 @@ class Compiled(NamedTuple):
     def from_bytes(data: bytes) -> Compiled:
         code, outside, functions, kernels = marshal.loads(data)
         signatures = tuple(
-            Signature(name, at, *(tuple(Parameter(*each) for each in group) for group in groups))
-            for name, at, *groups in functions
+            Signature(name, at, _parameters(inputs), _parameters(results), may_print)
+            for name, at, inputs, results, may_print in functions
         )
         return Compiled(code, outside, signatures, kernels)
+
+
+def _parameters(rows: list[tuple[Any, ...]]) -> tuple[Parameter, ...]:
+    return tuple(map(Parameter._make, rows))

@@ -11,10 +11,11 @@ from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.symbols import name_of
 from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.entries import KeepEntries
+from mlirun.passes.lowered_kernels import bound_device
 from mlirun.program import launchers, linking, lowering, signatures, source
 from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump
-from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, Request, Stages
+from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, NeedsDevice, Request, Stages
 from mlirun.syntax.functions import has_body
 
 _DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
@@ -42,19 +43,30 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             described = [launchers.add_launcher(module, request.kernel)]
         names = tuple(each.name for each in described)
         with stages.timing("passes"):
-            lowering.match_interfaces(module, request.libraries.has)
-            steps = [KeepEntries(names), *request.device.steps()]
-            last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
             if dump:
                 dump.stage("input", module)
+            lowering.lower(module, [KeepEntries(names)], dump)
+            _check_device(module, request.device.kind)
+            lowering.match_interfaces(module, request.libraries.has)
+            steps = request.device.steps()
+            last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
             lowering.lower(module, steps[:last], dump)
         with stages.timing("kernel code"):
             lowering.lower(module, steps[len(steps[:last]) :], dump)
         with stages.timing("host code"):
             built = linking.build(module, names, request.device, dump=dump)
     lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
-    functions = tuple(signatures.with_effects(each, lowered[each.name]) for each in described)
+    printing = signatures.printers(module, built.outside)
+    functions = tuple(signatures.with_effects(x, lowered[x.name], printing) for x in described)
     return built._replace(functions=functions, kernels=kernels)
+
+
+def _check_device(module: Operation, kind: str) -> None:
+    for op in module.body.ops():
+        wanted = bound_device(op)
+        if wanted not in (None, kind):
+            what = f"'@{name_of(op)}' is already lowered for the {wanted} device"
+            raise NeedsDevice(f"{what}, so it cannot run on {kind}", op.loc, wanted)
 
 
 def _is_public(op: Operation) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mlirun.ir.diagnostics import Error, count
@@ -14,12 +15,15 @@ from mlirun.program.arguments import ArgumentError, Unsuitable, packer
 from mlirun.program.arrays import Frame
 from mlirun.program.compiled import Signature
 from mlirun.program.results import Results
+from mlirun.program.shortcut import Shortcut
+from mlirun.runtime import native
 from mlirun.runtime.session import Session
 
 if TYPE_CHECKING:
     from mlirun.program.program import Loaded
 
-_ADDRESS = struct.Struct("q")
+_ABANDONED = 1
+_MOST_STREAMS = 16
 
 
 class Function:
@@ -35,33 +39,53 @@ class Function:
         executable = loaded.executable
         self._idle, self._address = executable.idle, executable.address(signature.name)
         self._packers = [packer(each, executable.device) for each in signature.parameters]
-        self._layout = struct.Struct(f"8x{sum(each.slot_count for each in signature.parameters)}q")
+        self._layout = struct.Struct(f"{1 + sum(x.slot_count for x in signature.parameters)}q")
         self._lends = any("touched" in each.effects for each in signature.parameters)
-        is_plain = not (signature.results or self._lends or loaded.may_print)
-        self._is_quick = is_plain and executable.device.is_thread_safe
+        # Such a call, given only device arrays, returns while its kernels still run.
+        is_plain = not (signature.results or self._lends or signature.may_print)
+        self._may_queue = is_plain and bool(executable.device.scope)
+        self._shortcut = Shortcut(signature.parameters, self._packers)
+        # Without `argtypes`, ctypes converts nothing.
+        self._native = ctypes.CFUNCTYPE(ctypes.c_int)(native.library()["mlirunQueue"])
+        self._native.argtypes = None  # type: ignore[assignment]
+        self._pointer = ctypes.c_void_p(self._address)
 
     def __repr__(self) -> str:
-        name, _, parameters, results = self._signature
+        name, _, parameters, results, _ = self._signature
         inputs = ", ".join(f"{each.name}: {each.type}" for each in parameters)
         return f"<mlirun function {name}({inputs}) -> ({', '.join(x.type for x in results)})>"
 
     def __call__(self, *arguments: Any) -> Any:
+        if packed := self._shortcut.pack(arguments):
+            return self._queue(packed)
         frame = Frame()
-        return (self._queue if self._is_quick else self._run)(self._pack(arguments, frame), frame)
+        slots = self._pack(arguments, frame)
+        if not self._may_queue or frame.must_wait or not frame.find_stream:
+            return self._run(slots, frame)
+        self._shortcut.learn(arguments, slots, frame.find_stream)
+        return self._queue(self._layout.pack(frame.find_stream(), *slots))
 
     def bind(self, *arguments: Any) -> Callable[[], Any]:
         """A call with its arguments checked and packed once. It keeps them alive."""
         frame = Frame()
         slots = self._pack(arguments, frame)
         frame.kept += arguments
-        return partial(self._queue if self._is_quick else self._run, slots, frame)
+        if not self._may_queue or frame.must_wait or not frame.find_stream:
+            return partial(self._run, slots, frame)
+        queue, find_stream = self._queue, frame.find_stream
+        for_stream = lru_cache(_MOST_STREAMS)(lambda stream: self._layout.pack(stream, *slots))
+
+        def call(*, _kept: Frame = frame) -> None:
+            queue(for_stream(find_stream()))
+
+        return call
 
     def _error(self, message: str) -> ArgumentError:
         error = ArgumentError(message, Position.parse(self._signature.at))
         error.source = self._loaded.source
         return error
 
-    def _pack(self, arguments: Sequence[Any], frame: Frame) -> bytes:
+    def _pack(self, arguments: Sequence[Any], frame: Frame) -> list[int]:
         if len(arguments) != len(self._packers):
             wanted = count(len(self._packers), "argument")
             raise self._error(f"'{self._signature.name}' takes {wanted}, but got {len(arguments)}")
@@ -76,37 +100,34 @@ class Function:
                 f"argument {at + 1} of '{self._signature.name}' ({name}{': ' * bool(name)}{type})"
             )
             raise self._error("{} needs {}, but got {}".format(which, *fault.args)) from None
-        return self._layout.pack(*slots)
+        return slots
 
-    def _queue(self, slots: bytes, frame: Frame) -> None:
-        """With only device arrays, this returns while the kernels still run."""
-        idle = self._idle
+    def _queue(self, slots: bytes) -> None:
         try:
-            session = idle.pop()
+            session = self._idle.pop()
         except IndexError:
             session = self._loaded.executable.new_session()
-        state = session.state
         try:
-            state.main_stream = frame.find_stream() if frame.find_stream else None
-            session.run(self._address, slots)
-            if state.region_count or frame.must_wait or not frame.find_stream:
+            if status := self._native(session.pointer, self._pointer, slots):
+                if status == _ABANDONED:
+                    raise session.failure()
                 self._settle(session)
         except BaseException as error:
             self._recover(session, error)
             raise
         finally:
-            idle.append(session)
+            self._idle.append(session)
 
-    def _run(self, slots: bytes, frame: Frame) -> Any:
+    def _run(self, slots: list[int], frame: Frame) -> Any:
         executable = self._loaded.executable
         if executable.device.is_thread_safe:
             return self._run_whole(slots, frame)
         with executable.device.turn:
             return self._run_whole(slots, frame)
 
-    def _run_whole(self, slots: bytes, frame: Frame) -> Any:
+    def _run_whole(self, values: list[int], frame: Frame) -> Any:
         results = Results(self._signature.results)
-        slots = _ADDRESS.pack(results.address) + slots[8:]
+        slots = self._layout.pack(results.address, *values)
         loans = None
         if self._lends and frame.find_stream:
             from mlirun.program.loans import Loans
@@ -135,8 +156,9 @@ class Function:
         finally:
             session.flush()
             self._idle.append(session)
-        values = results.values
-        return tuple(values) if len(values) > 1 else values[0] if values else None
+        return (
+            tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
+        )
 
     def _settle(self, session: Session) -> None:
         """Wait, and bring the caller's host arrays up to date."""

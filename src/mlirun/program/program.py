@@ -11,11 +11,11 @@ from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.arguments import ArgumentError
 from mlirun.program.function import Function
 from mlirun.program.loading import load
-from mlirun.program.request import Request, Stages, obtain
+from mlirun.program.request import NeedsDevice, Request, Stages, obtain
+from mlirun.runtime import devices
 from mlirun.runtime.capture import Capture
 from mlirun.runtime.executable import Executable
 
-_SILENT_PREFIXES = ("mgpu", "mlirun", "malloc", "free", "memrefCopy")
 _LAUNCH_SLOTS = 7
 
 
@@ -32,7 +32,14 @@ class Loaded:
         self.stages = Stages()
         self.returns_data = True  # False spares a command the last copies to the host.
         try:
-            self.compiled = compiled = obtain(request, self.stages)
+            try:
+                compiled = obtain(request, self.stages)
+            except NeedsDevice as needed:
+                if request.is_device_chosen or needed.kind is None:
+                    raise
+                request = request._replace(device=devices.open_device(needed.kind))
+                compiled = obtain(request, self.stages)
+            self.compiled = compiled
             capture = Capture(receive) if receive else None
             stream = capture.stream if capture else None
             names = [each.name for each in compiled.functions]
@@ -41,10 +48,6 @@ class Loaded:
         except Error as error:
             error.source = request.source
             raise
-        outside = compiled.outside
-        self.may_print = "mlirunOutputBuffer" in outside or not all(
-            name.startswith(_SILENT_PREFIXES) for name in outside
-        )
         # At exit the drivers may be gone already, and the system frees everything anyway.
         weakref.finalize(self, _close, self.executable, capture).atexit = False
 
@@ -61,8 +64,9 @@ class Program:
     """Each public function is an attribute, and an item for names that Python cannot spell."""
 
     def __init__(self, request: Request, receive: Callable[[str], object]) -> None:
-        self._request, self._receive = request, receive
         self._loaded = Loaded(request, receive)
+        self._request = request._replace(device=self._loaded.executable.device)
+        self._receive = receive
         self._signatures = {each.name: each for each in self._loaded.compiled.functions}
         self._kernels: dict[str, Kernel] = {}
 

@@ -11,7 +11,8 @@ from functools import cache as once
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from mlirun.ir.location import Source
+from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.location import Location, Source
 from mlirun.program.compiled import Compiled
 from mlirun.runtime import cache
 from mlirun.runtime.device import Device
@@ -31,6 +32,15 @@ class Request(NamedTuple):
     kernel: str | None = None  # Instead, a function that launches this kernel.
     dump_dir: str | None = None
     uses_cache: bool = True
+    is_device_chosen: bool = True  # Otherwise it gives way to one that the kernels need.
+
+
+class NeedsDevice(CompileError):
+    """The program's kernels are already lowered for another kind of device."""
+
+    def __init__(self, message: str, where: Location, kind: str | None) -> None:
+        super().__init__(message, where)
+        self.kind = kind
 
 
 class Stages(list[tuple[str, float, float]]):

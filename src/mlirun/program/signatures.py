@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 
 from mlirun.dialects.llvm.types import ptr
@@ -10,11 +11,13 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import name_of
+from mlirun.ir.symbols import name_of, symbol_name
+from mlirun.passes.cleanup import references
 from mlirun.passes.entries import EFFECTS
 from mlirun.program.compiled import Parameter, Signature
 from mlirun.program.elements import ELEMENTS
 
+_SILENT = ("mgpu", "mlirun", "malloc", "free", "memrefCopy")
 _NAME_OR_COMMENT = re.compile(r"//[^\n]*|(%[\w$.-]+)\s*:")
 
 
@@ -42,7 +45,24 @@ def _parameter(type: Type, name: str) -> Parameter:
     return Parameter(name, str(type), kind, element)
 
 
-def with_effects(signature: Signature, lowered: Operation) -> Signature:
+def printers(module: Operation, outside: Iterable[str]) -> set[str]:
+    """The symbols of a lowered module that reach output, or code that cannot be seen."""
+    users: dict[str, list[str]] = {}
+    for op in module.body.ops():
+        for name in set(references(op)) if op.name.startswith("llvm.") else ():
+            users.setdefault(name, []).append(symbol_name(op) or "")
+    pending = [x for x in outside if x == "mlirunOutputBuffer" or not x.startswith(_SILENT)]
+    found = set(pending)
+    while pending:
+        fresh = set(users.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def with_effects(signature: Signature, lowered: Operation, printing: set[str]) -> Signature:
+    calls_blindly = printing and any(x["callee"] is None for x in lowered.find("llvm.call"))
+    signature = signature._replace(may_print=signature.name in printing or bool(calls_blindly))
     described = lowered.attrs.get(EFFECTS)
     if not isinstance(described, ArrayAttr):
         return signature

@@ -31,12 +31,12 @@ def read(path: str) -> Source:
     return Source(STDIN if path == "-" else path, text)
 
 
-def parse(source: Source) -> Operation:
+def parse(source: Source, allows_unknown: bool = False) -> Operation:
     # A cached run reads its source, but needs none of these.
     import mlirun.dialects  # noqa: F401
     from mlirun.ir.verifier import verify
     from mlirun.syntax.parser import parse_module
 
-    module = parse_module(source)
+    module = parse_module(source, allows_unknown)
     verify(module)
     return module

@@ -33,7 +33,8 @@ class Session:
         self.output: KernelOutput | None = None
         self._streams: dict[Device, Any] = {}
         self._use(device)
-        self._enter, self._address = _enter(), ctypes.addressof(self.state)
+        self._enter, self.pointer = _enter(), ctypes.byref(self.state)
+        native.sessions[ctypes.addressof(self.state)] = self
         self._actions: list[Callable[[], object]] = []
 
     def _use(self, device: Device) -> None:
@@ -56,20 +57,18 @@ class Session:
 
     def run(self, function: int, argument: int | bytes = 0) -> None:
         """Call a native function of one pointer. Whatever ends it early is raised here."""
-        current = native.current
-        outer, current.session = current.session, self
-        try:
-            if not self.device.scope:
-                self.device.enter()
-            was_abandoned = self._enter(self._address, function, argument)
-        finally:
-            current.session = outer
-        if was_abandoned:
-            error, current.error = current.error, None
-            assert error is not None
-            if isinstance(error, Error) and error.where is None and self.state.site:
-                error.where = Position.parse(from_bytes(ctypes.string_at(self.state.site)))
-            raise error
+        if not self.device.scope:
+            self.device.enter()
+        if self._enter(self.pointer, function, argument):
+            raise self.failure()
+
+    def failure(self) -> BaseException:
+        """What has just ended a native function early."""
+        error, native.current.error = native.current.error, None
+        assert error is not None
+        if isinstance(error, Error) and error.where is None and self.state.site:
+            error.where = Position.parse(from_bytes(ctypes.string_at(self.state.site)))
+        return error
 
     def within(self, action: Callable[[], object]) -> None:
         """Do something with the device from outside the program."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mlirun.syntax.printer import Printer
 
 SEGMENTS = "operandSegmentSizes"
+OPAQUE_PROPERTIES = "<properties>"  # Of an op that is not known.
 
 
 class Name(NamedTuple):

@@ -19,6 +19,7 @@ from mlirun.ir.types import NoneType
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (
+    OPAQUE_PROPERTIES,
     RETIRED_SPELLINGS,
     SEGMENTS,
     SYNTAX,
@@ -36,9 +37,16 @@ _UNKNOWN_TYPE = NoneType()
 _RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 
 
-def parse_module(source: Source) -> Operation:
+def parse_module(source: Source, allows_unknown: bool = False) -> Operation:
     """The file's `builtin.module`, or a new one around its top-level ops. It is not verified."""
-    return Parser(source).file()
+    return Parser(source, allows_unknown).file()
+
+
+def _declare_unknown(name: str) -> None:
+    from mlirun.syntax.declare import define  # It imports this module.
+
+    signature, traits = "operands*: any -> results*: any", "unknown no_terminator"
+    define(name, signature, traits=traits, regions="regions?*", successors=None)
 
 
 class _Scope:
@@ -51,8 +59,10 @@ class _Scope:
 
 
 class Parser(AttributeParser):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, allows_unknown: bool = False) -> None:
+        """With `allows_unknown`, ops of other dialects are kept, if in generic form."""
         super().__init__(source)
+        self._allows_unknown = allows_unknown
         self._values: dict[str, tuple[Sequence[Value], int]] = {}
         self._forward: dict[str, dict[int, tuple[Value, Name]]] = {}
         self._scopes = [_Scope()]
@@ -284,7 +294,9 @@ class Parser(AttributeParser):
 
     def _draft(self, name: str, offset: int) -> Draft:
         if name not in SYNTAX and not REGISTRY.find(name):
-            raise self._unknown_op(name, offset)
+            if not self._allows_unknown or name.partition(".")[0] in REGISTRY.loaders:
+                raise self._unknown_op(name, offset)
+            _declare_unknown(name)
         return Draft(SYNTAX[name])
 
     def _unknown_op(self, name: str, offset: int) -> Error:
@@ -319,7 +331,10 @@ class Parser(AttributeParser):
         if self.token == "[":
             draft.successors = self.bracketed("[]", self.successor)
         if self.accept("<"):
-            self.attributes(draft)
+            if "unknown" in draft.syntax.definition.traits:
+                draft.props[OPAQUE_PROPERTIES] = self.attribute()
+            else:
+                self.attributes(draft)
             self.expect(">")
         if self.token == "(":
             self.bracketed("()", lambda: self._region(draft))

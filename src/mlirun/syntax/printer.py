@@ -8,7 +8,7 @@ from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Attribute, joined, quoted
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.types import FunctionType
-from mlirun.syntax.op_syntax import SEGMENTS, SYNTAX
+from mlirun.syntax.op_syntax import OPAQUE_PROPERTIES, SEGMENTS, SYNTAX
 from mlirun.syntax.properties import I32S
 
 _SHORT_NAMES = {"func.return": "return", "func.call": "call"}
@@ -113,8 +113,8 @@ class Printer:
                 properties[name] = kind.encode(value)
         if op.segments is not None and op.definition.variadics > 1:
             properties[SEGMENTS] = I32S.encode(op.segments)
-        if properties:
-            self.write(f"<{DictAttr.of(properties)}>")
+        if properties or OPAQUE_PROPERTIES in op.props:
+            self.write(f"<{op.props.get(OPAQUE_PROPERTIES) or DictAttr.of(properties)}>")
         for position, region in enumerate(op.regions):
             self.write("," if position else "(")
             self.region(region)

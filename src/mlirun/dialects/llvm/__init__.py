@@ -1,5 +1,5 @@
 """The llvm dialect."""
 
-from mlirun.dialects.llvm import instructions, intrinsics, symbols, types
+from mlirun.dialects.llvm import instructions, intrinsics, symbols, types, vector_intrinsics
 
-__all__ = ["instructions", "intrinsics", "symbols", "types"]
+__all__ = ["instructions", "intrinsics", "symbols", "types", "vector_intrinsics"]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from mlirun.dialects.llvm.instructions import FASTMATH
-from mlirun.syntax.declare import define, family
 from mlirun.ir.base import joined, quoted
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.types import i64
+from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
@@ -32,7 +32,9 @@ def _bundles(tags: str, sizes: str) -> Piece:
             parser.expect("(")
             names = parser.names()
             draft.operands.setdefault("bundles", []).extend(names)
-            draft.types.setdefault("bundles", []).extend(parser.types() if parser.accept(":") else ())
+            draft.types.setdefault("bundles", []).extend(
+                parser.types() if parser.accept(":") else ()
+            )
             parser.expect(")")
             return tag, len(names)
 

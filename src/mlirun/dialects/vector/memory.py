@@ -117,6 +117,24 @@ def _verify_type_cast(op: Operation) -> None:
         raise op.error(f"cannot view {ends[0]} as {ends[1]}")
 
 
+_PUNCTUATION = Enum("no_punctuation newline comma open close", "vector.punctuation", "<>")
+
+
+@directive
+def _punctuation(name: str) -> Piece:
+    """Always shown if it is all the op has, or upstream takes the next result for a source."""
+
+    def read(parser: Parser, draft: Draft) -> None:
+        if parser.accept("punctuation"):
+            draft.props[name] = _PUNCTUATION.parse(parser)
+
+    def write(printer: Printer, op: Operation) -> None:
+        if op[name] != "newline" or not (op.operands or op["stringLiteral"] is not None):
+            printer.write(f"punctuation {_PUNCTUATION.text(op[name])}")
+
+    return Piece(read, write)
+
+
 define(
     "vector.load",
     "memref: memref, indices*: index -> result: vector",
@@ -179,11 +197,6 @@ define(
 define(
     "vector.print",
     "source?: numeric",
-    "[[ $source : type($source) ]] [[ str $stringLiteral ]] [[ punctuation $punctuation ]] attrs",
-    props={
-        "stringLiteral": STRING.optional(),
-        "punctuation": Enum(
-            "no_punctuation newline comma open close", "vector.punctuation", "<>"
-        ).optional("newline"),
-    },
+    "[[ $source : type($source) ]] [[ str $stringLiteral ]] punctuation($punctuation) attrs",
+    props={"stringLiteral": STRING.optional(), "punctuation": _PUNCTUATION.optional("newline")},
 )

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mlirun.ir.affine import Dim, Symbol
 from mlirun.ir.attributes import ArrayAttr, DialectAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
@@ -156,7 +157,12 @@ def _outside(root: Operation, size: Size, is_upper: bool) -> Size | None:
     if is_upper and (least := size.made_by("arith.minsi")):
         limits += [_outside(root, value, True) for value in least.operands]
     elif is_upper and (least := size.made_by("affine.min")):
-        limits += [expr for expr in least["map"].results if isinstance(expr, int)]
+        for expr in least["map"].results:
+            if isinstance(expr, Dim | Symbol):
+                place = expr.position + least["map"].dims * isinstance(expr, Symbol)
+                limits.append(_outside(root, least.operands[place], True))
+            elif isinstance(expr, int):
+                limits.append(expr)
     return next((limit for limit in limits if limit is not None), None)
 
 

@@ -9,6 +9,7 @@ from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import CSE, ReconcileCasts
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.kernel_helpers import DropKernelHelpers
 from mlirun.passes.outline import OutlineKernels
 from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.scf_to_cf import ScfToCf
@@ -48,6 +49,7 @@ class LowerToROCDL(Pipeline):
         return [
             AMDGPUToROCDL(self.chip),
             OutlineKernels(),
+            DropKernelHelpers(),
             ScfToCf(),
             ExpandStridedMetadata(),
             AttachROCDLTarget(

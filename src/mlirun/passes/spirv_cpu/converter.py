@@ -39,7 +39,7 @@ def global_name(variable: Operation, module: Operation | None) -> str:
     name: str = variable["sym_name"]
     if variable["binding"] is None or variable["descriptor_set"] is None:
         return name
-    prefix = module and module.props.get("sym_name")
+    prefix = module.props.get("sym_name") if module else None
     place = f"descriptor_set{variable['descriptor_set']}_binding{variable['binding']}"
     return "_".join(filter(None, (prefix, name, place)))
 

@@ -11,6 +11,7 @@ from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.symbols import SymbolTable
 from mlirun.ir.types import FunctionType
 from mlirun.passes import emit
+from mlirun.passes.aliases import memrefs
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.scf_to_cf import lower_scf
 from mlirun.syntax.functions import has_body
@@ -43,6 +44,7 @@ class AsyncToRuntime(Pass):
 
 def as_plain_functions(module: Operation) -> list[Operation]:
     """Rename async functions and their calls. Gives those with a body, which is left as it was."""
+    move_dynamic_buffers_to_heap(module)
     functions = []
     for op in module.find("async.func", "async.call"):
         regions = [Region(region.take_blocks()) for region in op.regions]
@@ -57,6 +59,21 @@ def as_plain_functions(module: Operation) -> list[Operation]:
     return functions
 
 
+def move_dynamic_buffers_to_heap(module: Operation) -> None:
+    """A coroutine's frame has a fixed size, so such a buffer lives to the end of its block."""
+    for op in module.find("memref.alloca"):
+        scope = op.enclosing("async.execute", "async.func", "gpu.launch")
+        if op.operands and op.block and scope and scope.name != "gpu.launch":
+            exit = op.block.terminator
+            if exit.successors or memrefs(exit.operands):
+                raise op.error(
+                    "of a dynamic size cannot outlive its block in a task; use memref.alloc"
+                )
+            buffer = Builder.before(op)("memref.alloc", *op.groups(), to=op.result.type, **op.props)
+            Builder.before(exit).op("memref.dealloc", buffer)
+            op.replace_with([buffer])
+
+
 def lower_tasks(module: Operation, asserts_end_program: bool) -> None:
     """A failed assertion in a task either ends the program, or marks the task's results."""
     for op in module.walk():
@@ -66,6 +83,7 @@ def lower_tasks(module: Operation, asserts_end_program: bool) -> None:
             raise op.error("must be lowered first, by 'async-func-to-async-runtime'")
     for op in module.find("async.create_group", "async.add_to_group"):
         _lower_group_op(op)
+    move_dynamic_buffers_to_heap(module)
     table = SymbolTable(module)
     for task in reversed(module.find("async.execute")):  # Inner ones first.
         _make_coroutine(_outline(task, table), True, asserts_end_program)

@@ -14,6 +14,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
 from mlirun.passes.base import Context, Pass
+from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
 from mlirun.passes.tasks.run import may_have_tasks
 from mlirun.passes.to_llvm import descriptor, driver
 from mlirun.passes.to_llvm.converter import Converter
@@ -162,8 +163,9 @@ def _set_device(rw: Converter, op: Operation) -> None:
 
 
 def _kernel_slots(rw: HostConverter, op: Operation, value: Value) -> list[Value]:
-    slots = descriptor.to_slots(rw, value, rw.options.use_bare_pointers_for_kernels)
-    if not rw.options.intersperse_sizes_for_kernels:
+    own = op.attrs.get(CONVENTION)
+    slots = descriptor.to_slots(rw, value, rw.options.use_bare_pointers_for_kernels or bool(own))
+    if not rw.options.intersperse_sizes_for_kernels and own != WITH_SIZES:
         return slots
     type = value.type
     if not isinstance(type, t.MemRefType) or type.count is None:

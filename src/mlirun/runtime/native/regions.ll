@@ -120,7 +120,7 @@ done:
   ret void
 }
 
-; Gives the view a region that holds all of it.
+; Gives the view a region that holds all of it, and that keeps the alignment of its base.
 define internal void @cover(ptr %state, ptr %view) {
 entry:
   %has.elements = call i1 @measure(ptr %view)
@@ -134,7 +134,20 @@ look:
   %starts.inside = icmp sle i64 %region.start, %start
   %ends.inside = icmp sle i64 %end, %region.end
   %is.inside = and i1 %starts.inside, %ends.inside
-  br i1 %is.inside, label %done, label %mirror
+  br i1 %is.inside, label %inside, label %mirror
+inside:
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %aligned.at = getelementptr i64, ptr %descriptor, i64 1
+  %aligned = load i64, ptr %aligned.at
+  %capped = or i64 %aligned, 256
+  %wanted = call i64 @llvm.cttz(i64 %capped, i1 true)
+  %shift = call i64 @Region.shift(ptr %region)
+  %kept = call i64 @llvm.cttz(i64 %shift, i1 false)
+  %is.aligned = icmp uge i64 %kept, %wanted
+  %copy = call ptr @Region.mirror(ptr %region)
+  %is.fixed = icmp eq ptr %copy, null
+  %suits = or i1 %is.aligned, %is.fixed
+  br i1 %suits, label %done, label %mirror
 mirror:
   call void @mlirunMirror(ptr %view)
   br label %done

@@ -5,7 +5,7 @@
 @crash_message = internal global ptr null
 @stderr = external global ptr
 
-declare i32 @dispatch(i32, ptr)
+declare i32 @dispatch(i32, ptr, ptr)
 declare i32 @pthread_key_create(ptr, ptr)
 declare i32 @pthread_setspecific(i32, ptr)
 declare ptr @pthread_getspecific(i32)
@@ -68,13 +68,32 @@ leave:
   ret i32 %jumped
 }
 
+; Enters a function that returns nothing, whose first slot holds the caller's stream instead.
+; Gives 2 if the function has left memory on the device that the host may need.
+define i32 @mlirunQueue(ptr %state, ptr %function, ptr %slots) {
+  %stream = load ptr, ptr %slots
+  call void @State.set_main_stream(ptr %state, ptr %stream)
+  %outcome = call i32 @mlirunEnter(ptr %state, ptr %function, ptr %slots)
+  %regions = call i64 @State.region_count(ptr %state)
+  %has.regions = icmp ne i64 %regions, 0
+  %has.returned = icmp eq i32 %outcome, 0
+  %is.unsettled = and i1 %has.regions, %has.returned
+  %status = select i1 %is.unsettled, i32 2, i32 %outcome
+  ret i32 %status
+}
+
+define ptr @mlirunState() {
+  %state = call ptr @state()
+  ret ptr %state
+}
+
 define internal void @in_python(i32 %number, ptr %slots) noinline {
 entry:
-  %status = call i32 @dispatch(i32 %number, ptr %slots)
+  %state = call ptr @state()
+  %status = call i32 @dispatch(i32 %number, ptr %state, ptr %slots)
   %is.well = icmp eq i32 %status, 0
   br i1 %is.well, label %done, label %failed
 failed:
-  %state = call ptr @state()
   %is.foreign = icmp eq ptr %state, null
   br i1 %is.foreign, label %give.up, label %abandon
 abandon:

@@ -18,6 +18,7 @@ from mlirun.targets.amdgpu.rocdl import KernelWriter
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.module import outside_symbols
 
+_NO_COUNT = 2**32 - 1  # As upstream writes it for registers that a chip lacks.
 _COUNTS = (
     "agpr_count group_segment_fixed_size max_flat_workgroup_size private_segment_fixed_size"
     " sgpr_count sgpr_spill_count vgpr_count vgpr_spill_count wavefront_size"
@@ -100,7 +101,7 @@ def _kernel_table(module: Operation, described: dict[str, dict[str, Any]]) -> st
     for name, kernel in sorted(described.items()):
         if function := table.get(name):
             facts: dict[str, Attribute] = {
-                key: a.IntegerAttr(kernel.get(f".{key}", -1)) for key in _COUNTS.split()
+                key: a.IntegerAttr(kernel.get(f".{key}", _NO_COUNT)) for key in _COUNTS.split()
             }
             for key in ("reqd_workgroup_size", "workgroup_size_hint"):
                 facts[key] = a.DenseArrayAttr(t.i32, tuple(kernel.get(f".{key}", [-1] * 3)))

@@ -101,9 +101,13 @@ def compile_ir(
     level: int = 3,
     libraries: tuple[str, ...] = (),
     loc: Location | None = None,
+    optimises: bool = True,
 ) -> dict[str, bytes]:
     """Each of the wanted `outputs`: "llvm" once optimised, "assembly" or "object"."""
-    job = dict(machine._asdict(), text=text, outputs=outputs, level=level, libraries=libraries)
+    job: dict[str, object] = dict(
+        machine._asdict(), text=text, outputs=outputs, level=level, libraries=libraries
+    )
+    job["optimises"] = optimises
     with _lock:
         start()
         try:

@@ -28,6 +28,8 @@ class HostWriter(ModuleWriter):
     An entry is called through 8-byte slots: the address for its result, and then its parameters.
     """
 
+    _CLUSTER_LAUNCH = "mlirunLaunchClusters"  # Upstream's is not told the number of parameters.
+
     def __init__(self, module: Operation, entries: Sequence[Operation] = ()) -> None:
         super().__init__(module)
         self.writers = {**WRITERS, "gpu.launch_func": self._launch, "llvm.call": self._call}
@@ -71,6 +73,7 @@ class HostWriter(ModuleWriter):
         self.parts += [text for name, text in self._declarations.items() if not table.get(name)]
 
     def _define(self, name: str, w: FunctionWriter) -> None:
+        """One of the functions that the runtime calls."""
         body = "\n".join([*w.lines, "  ret void"])
         self.parts.append(f"define void {symbol(name)}(ptr %slots) {{\n{body}\n}}")
 
@@ -135,21 +138,43 @@ class HostWriter(ModuleWriter):
         parameters = _parameters(w, op.group("args"))
         self._at(w, op)
         queue = f"ptr {w.names[stream] if stream else self._runtime(w, 'ptr', 'mgpuStreamCreate')}"
+        count = [f"i64 {len(op.group('args'))}"]
         self._runtime(
             w,
             "void",
-            "mgpuLaunchKernel" if len(sizes) == 6 else "mlirunLaunchClusters",
+            "mgpuLaunchKernel" if len(sizes) == 6 else self._CLUSTER_LAUNCH,
             f"ptr {function}",
             *sizes,
             w.typed(shared) if shared else "i32 0",
             queue,
             f"ptr {parameters}",
             "ptr null",
-            f"i64 {len(op.group('args'))}",
+            *(count if len(sizes) == 6 or self._CLUSTER_LAUNCH.startswith("mlirun") else []),
         )
         if stream is None:
             self._runtime(w, "void", "mgpuStreamSynchronize", queue)
             self._runtime(w, "void", "mgpuStreamDestroy", queue)
+
+
+class StandaloneWriter(HostWriter):
+    """For an ordinary linker and upstream's runtimes: no call is mlirun's own."""
+
+    _CLUSTER_LAUNCH = "mgpuLaunchClusterKernel"
+
+    def _at(self, w: FunctionWriter, op: Operation) -> None:
+        pass
+
+    def _define(self, name: str, w: FunctionWriter) -> None:
+        if w.lines:
+            body, kind = (
+                "\n".join([*w.lines, "  ret void"]),
+                "ctors" if name == CONSTRUCT else "dtors",
+            )
+            entry = f"{{i32, ptr, ptr}} {{i32 65535, ptr {symbol(name)}, ptr null}}"
+            self.parts += [
+                f"define internal void {symbol(name)}() {{\n{body}\n}}",
+                f"@llvm.global_{kind} = appending global [1 x {{i32, ptr, ptr}}] [{entry}]",
+            ]
 
 
 def _widened(w: FunctionWriter, size: Value) -> str:

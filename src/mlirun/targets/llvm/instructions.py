@@ -21,7 +21,13 @@ from mlirun.targets.llvm.layout import size_of, spelt
 WRITERS = Writers()
 
 _UNIT_FLAGS = {"isExact": "exact", "isDisjoint": "disjoint", "nonNeg": "nneg"}
-_IMMEDIATES = ("is_int_min_poison", "is_zero_poison", "isVolatile")
+# Properties that become the last arguments of an intrinsic, in their order there.
+_IMMEDIATES = {
+    **dict.fromkeys(("is_int_min_poison", "is_zero_poison", "isVolatile"), "i1"),
+    **dict.fromkeys(("bit", "rw", "hint", "cache", "rows", "columns"), "i32"),
+    **dict.fromkeys(("lhs_rows", "lhs_columns", "rhs_columns"), "i32"),
+    "pos": "i64",
+}
 _VALUE_ATTRIBUTES = family(
     "llvm",
     "align byval dereferenceable dereferenceable_or_null inreg noalias nonnull noundef readnone"
@@ -234,12 +240,28 @@ def _named_intrinsic(w: FunctionWriter, op: Operation) -> str:
 @WRITERS(*(name for name in REGISTRY.ops if name.startswith("llvm.intr.")))
 def _intrinsic(w: FunctionWriter, op: Operation) -> str:
     arguments = list(map(w.typed, op.operands))
-    arguments += [f"i1 {int(op[name])}" for name in _IMMEDIATES if name in op.props]
-    arguments += [f"i32 {op['bit']}"] if "bit" in op.props else []
+    arguments += [f"{x} {int(op[name])}" for name, x in _IMMEDIATES.items() if name in op.props]
     return call(op, op.name.replace(".intr.", "."), arguments)
 
 
-@WRITERS("llvm.intr.masked.load", "llvm.intr.masked.store")
+@WRITERS("llvm.intr.assume")
+def _assume(w: FunctionWriter, op: Operation) -> str:
+    values, bundles = op.group("bundles"), []
+    for tag, size in zip(op["op_bundle_tags"] or (), op["op_bundle_sizes"], strict=False):
+        bundles.append(f"{quoted(tag)}({w.all_typed(values[:size])})")
+        values = values[size:]
+    text = call(op, "llvm.assume", [w.typed(op.operands[0])])
+    return f"{text} [{joined(bundles)}]" if bundles else text
+
+
+@WRITERS("llvm.intr.experimental.constrained.fptrunc")
+def _constrained(w: FunctionWriter, op: Operation) -> str:
+    modes = f"round.{op['roundingmode']}", f"fpexcept.{op['fpExceptionBehavior']}"
+    arguments = [w.typed(op.operands[0]), *(f'metadata !"{mode}"' for mode in modes)]
+    return call(op, op.name.replace(".intr.", "."), arguments) + " strictfp"
+
+
+@WRITERS(*family("llvm.intr.masked", "load store gather scatter"))
 def _masked(w: FunctionWriter, op: Operation) -> str:
     address, arguments = op.operand("address"), list(map(w.typed, op.operands))
     aligned = f"{spelt(address.type)} align {op['alignment'] or 1} {w.names[address]}"
