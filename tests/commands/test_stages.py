@@ -17,8 +17,10 @@ from mlirun.targets.llvm.standalone import translate
 
 SHADER = (support.ROOT / "tests/lit/vulkan.mlir").read_text()
 PLAIN = (support.ROOT / "examples/saxpy.mlir").read_text()
-ON_ONE_BLOCK = SHADER.replace("%i = gpu.block_id x", "%i = arith.constant 1 : index").replace(
-    "fillResource1DInt", "fillI32Buffer"
+ON_ONE_BLOCK = (
+    SHADER.replace("%i = gpu.block_id x", "%i = arith.constant 1 : index")
+    .replace("blocks in (%c3,", "blocks in (%c1,")
+    .replace("fillResource1DInt", "fillI32Buffer")
 )
 FOR_OPENCL = (
     "gpu.module @kernels attributes {spirv.target_env = #spirv.target_env<"
@@ -105,7 +107,9 @@ def test_handing_over_after_every_pass(device, first):
         support.need_device(device)
     if device == "rocm" and not shutil.which("ld.lld-22"):
         support.absent("upstream", "ld.lld-22 is not on the PATH")
-    passes = list(single_passes(upstream_passes(name, options)))
+    # Upstream 22 has each pass of the ROCm pipeline, but not the pipeline itself.
+    whole = [make_step(name, options)] if device == "rocm" else upstream_passes(name, options)
+    passes = list(single_passes(whole))
     before, after = (theirs, ours) if first == "upstream" else (ours, theirs)
     seen = set()
     for cut, step in enumerate(passes, 1):

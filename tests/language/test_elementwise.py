@@ -168,11 +168,14 @@ def test_complex_lengths_and_quotients_do_not_overflow():
 
 
 def test_every_declared_op_has_a_case():
+    import gpu_cases
     import named_ops
 
     texts = [source(type, 1, SEQUENTIAL) for type in TYPES] + [complex_source("f32")]
     texts += [*map(snippets.source, snippets.FILES), named_ops.program()]
+    texts += [*map(gpu_cases.kernel_program, gpu_cases.IN_KERNELS), gpu_cases.ON_THE_HOST]
     executed = {op.name for text in texts for op in oracle.read(text).walk()}
-    dialects = "affine arith cf complex func index linalg math memref scf ub vector".split()
+    executed.add("gpu.binary")  # Every kernel passes through one.
+    dialects = "affine arith cf complex func gpu index linalg math memref scf ub vector".split()
     assert all(map(REGISTRY.load, dialects))
     assert {name for name in REGISTRY.ops if name.split(".")[0] in dialects} - executed == set()

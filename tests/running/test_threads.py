@@ -243,3 +243,37 @@ def test_division_never_traps(device):
         values = np.array([*pair, 0, 0], np.int32)
         program.f(values)
     assert list(values[2:]) == [-3, 1]
+
+
+def test_remainders_of_two_neighbours_differ(device):
+    body = """
+      %n = arith.constant 48 : index
+      %back = arith.constant 47 : index
+      %before = arith.addi %i, %back : index
+      %after = arith.addi %i, %c1 : index
+      %left = arith.remui %before, %n : index
+      %right = arith.remui %after, %n : index
+      %scaled = arith.muli %left, %n : index
+      %both = arith.addi %scaled, %right : index
+      %out = arith.index_cast %both : index to i32"""
+    i = np.arange(48, dtype=np.int32)
+    assert (each_thread(device, body, i, 16, 3) == (i + 47) % 48 * 48 + (i + 1) % 48).all()
+
+
+def test_clusters_run_or_are_refused(device):
+    body = f"""
+      %id = gpu.cluster_id x
+      %inside = gpu.cluster_block_id x
+      %scaled = arith.muli %id, %c4 : index
+      %both = arith.addi %scaled, %inside : index
+      %out = arith.index_cast %both : index to i32
+      memref.store %out, %m[%bx] : {INTS}"""
+    clusters = "gpu.launch clusters(%kx, %ky, %kz) in (%cx = %c2, %cy = %c1, %cz = %c1)"
+    text = function(f"%m: {INTS}", launch(body, 4).replace("gpu.launch", clusters))
+    found = np.zeros(4, np.int32)
+    if device in ("cpu", "cuda"):
+        mlirun.compile(text, device).f(found)
+        assert list(found) == [0, 1, 4, 5]
+    else:
+        with pytest.raises(mlirun.Error, match="cluster"):
+            mlirun.compile(text, device).f(found)

@@ -60,7 +60,7 @@ class _Tracker:
         self.shared = {self.aliases.of(value) for value in memrefs(arguments)}
         self.shared.add(self.aliases.of(OUTSIDE))  # A caller's array may be on the device.
         self.has_raw_pointers = any(isinstance(x.type, PointerType) for x in arguments) or any(
-            op.name in POINTER_MAKERS and memrefs(op.operands) for op in self.ops
+            op.name in POINTER_MAKERS and memrefs(op.operands + op.results) for op in self.ops
         )
         self.has_escapes = self.has_raw_pointers or any(map(self._may_keep_pointer, self.ops))
         self.holds_launch = self._holders_of_launches()

@@ -22,6 +22,7 @@ from mlirun.passes.expand.arith import combine
 MOST_THREADS = 1024
 
 IDS = Patterns()  # Ids and sizes that follow from those of the thread and block.
+NO_CLUSTERS = Patterns()  # For devices that launch only clusters of one block.
 SHUFFLES = Patterns()  # To `mlirun.read_lane`.
 REDUCTIONS = Patterns()  # To shuffles, workgroup memory and barriers.
 
@@ -107,6 +108,17 @@ def _subgroup_size(rw: SubgroupRewriter, op: Operation) -> Value:
 @IDS("gpu.num_subgroups")
 def _subgroup_count(rw: SubgroupRewriter, op: Operation) -> Value:
     return arith(rw, "divui", arith(rw, "addi", thread_count(rw, op), rw.lanes - 1), rw.lanes)
+
+
+@NO_CLUSTERS("gpu.cluster_id", "gpu.cluster_dim")
+def _in_grid(rw: Rewriter, op: Operation) -> Value:
+    name = "gpu.block_id" if op.name == "gpu.cluster_id" else "gpu.grid_dim"
+    return rw(name, dimension=op["dimension"])
+
+
+@NO_CLUSTERS("gpu.cluster_block_id", "gpu.cluster_dim_blocks")
+def _in_cluster(rw: Rewriter, op: Operation) -> Value:
+    return constant(rw, int(op.name == "gpu.cluster_dim_blocks"))
 
 
 def check_width(op: Operation, width: int | None, lanes: int) -> None:

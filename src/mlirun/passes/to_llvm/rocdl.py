@@ -19,7 +19,7 @@ from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes import emit
 from mlirun.passes.attach import attach_target
 from mlirun.passes.base import Context, Pass
-from mlirun.passes.expand.gpu import MOST_THREADS
+from mlirun.passes.expand.gpu import MOST_THREADS, NO_CLUSTERS
 from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
 from mlirun.passes.to_llvm.converter import Converter
@@ -28,7 +28,7 @@ from mlirun.targets.amdgpu import chips
 
 _BARRIERS = Patterns()
 _PATTERNS = Patterns(kernels.PATTERNS)
-_EXPANSIONS = Patterns(kernels.EXPANSIONS)
+_EXPANSIONS = Patterns({**kernels.EXPANSIONS, **NO_CLUSTERS})
 del _EXPANSIONS["gpu.lane_id"]
 
 _ANY_CHIP = "gfx000"
@@ -79,8 +79,6 @@ class GpuToROCDL(Pass):
                 op.attrs[rocdl.LANES] = a.IntegerAttr(lanes)
             elif each.name == "gpu.printf" and self.runtime != "HIP":
                 raise each.error("needs the option runtime=HIP of 'convert-gpu-to-rocdl'")
-            elif each.name.startswith("gpu.cluster_"):
-                raise each.error("is not supported on AMD's cards; the cuda device has clusters")
         converter = Converter(op, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
         patterns = {**_PATTERNS, **_BARRIERS}
         patterns["mlirun.fail"] = _print_and_trap if self.runtime == "HIP" else _trap

@@ -113,7 +113,8 @@ def _division(rw: Converter, op: Operation) -> Value:
     lhs, rhs = op.operands
     is_signed = op.name.endswith("si")
     constant = rhs.made_by("spirv.Constant")
-    if integer_of(constant["value"] if constant else None) in (None, 0, -1):
+    divisor = integer_of(constant["value"] if constant else None) or 0
+    if divisor in (0, -1):
         # A driver that runs on a CPU could trap on these.
         is_bad = rw.binary("IEqual", rhs, 0)
         if is_signed:
@@ -121,12 +122,15 @@ def _division(rw: Converter, op: Operation) -> Value:
             overflows = rw.binary("LogicalAnd", is_lowest, rw.binary("IEqual", rhs, -1))
             is_bad = rw.binary("LogicalOr", is_bad, overflows)
         rhs = rw("spirv.Select", is_bad, rw.literal(1, rhs.type), rhs)
-    if not is_signed:
-        return rw.binary("UDiv" if op.name == "arith.divui" else "UMod", lhs, rhs)
-    quotient = rw.binary("SDiv", lhs, rhs)
-    if op.name == "arith.divsi":
+    elif op.name == "arith.remui" and divisor > 0 and divisor.bit_count() == 1:
+        return rw.binary("BitwiseAnd", lhs, divisor - 1)
+    if op.name == "arith.remui" and (t.bit_width(lhs.type) < 64 or not rw.target.is_general_shader):
+        return rw.binary("UMod", lhs, rhs)
+    quotient = rw.binary("SDiv" if is_signed else "UDiv", lhs, rhs)
+    if op.name.startswith("arith.div"):
         return quotient
-    # Vulkan leaves SRem undefined for negative operands.
+    # Vulkan leaves SRem undefined for negative operands. NVIDIA's driver 580 takes two 64-bit
+    # UMods such as (i + 1) % n and (i + n - 1) % n for the same.
     return rw.binary("ISub", lhs, rw.binary("IMul", quotient, rhs))
 
 

@@ -21,7 +21,7 @@ from mlirun.passes import emit
 from mlirun.passes.base import Context
 from mlirun.passes.canonicalize import Canonicalize
 from mlirun.passes.cleanup import CSE, remove_dead_ops
-from mlirun.passes.expand import arith, memref, vector
+from mlirun.passes.expand import arith, gpu, memref, vector
 from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
@@ -36,6 +36,7 @@ from mlirun.passes.to_spirv.target import KernelRewriter, Target
 _EXPANSIONS = {
     **arith.INDEX,
     **arith.AFFINE,
+    **gpu.NO_CLUSTERS,
     **memref.VIEWS,
     **memref.COMPOUND,
     **memref.COPY,

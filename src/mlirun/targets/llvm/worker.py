@@ -14,6 +14,8 @@ def _machine(llvm: Any, job: dict[str, Any]) -> Any:
     if cpu == "native":
         cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(job["triple"] or llvm.get_process_triple())
+    if target.name == "x86-64":  # These conversions to bf16 flush subnormal numbers to zero.
+        features += ",-avx512bf16,-avxneconvert"
     return target.create_target_machine(
         cpu=cpu, features=features, opt=job["level"], reloc="pic", codemodel="default"
     )
