@@ -73,7 +73,7 @@ def _truth(name, a, b):
 
 
 def apply_rows(ops, type, device, a, b):
-    """Row i of the result is op i, which works on %a and %b, of row i of the arguments."""
+    """Row i of the result is op i, which works on %a, %b and %zero, of row i of the arguments."""
     rows, lines = f"memref<?x?x{type}>", []
     for at, op in enumerate(ops):
         lines += [
@@ -84,6 +84,7 @@ def apply_rows(ops, type, device, a, b):
     text = support.function(
         f"%as: {rows}, %bs: {rows}, %out: {rows}",
         f"%n = memref.dim %out, %c1 : {rows}",
+        f"%zero = arith.constant 0.0 : {type}",
         "scf.parallel (%i) = (%c0) to (%n) step (%c1) {",
         *lines,
         "}",

@@ -138,7 +138,8 @@ class Code:
             " divsi remsi divui remui floordivsi ceildivsi ctlz cttz ctpop absi".split()
         )
         if name in ("ctlz", "cttz", "ctpop", "absi"):
-            return self.op(f"math.{name} {a} : {type}") if type.element != "index" else a, type
+            upstream_has_it = type.element != "index" and len(type.shape) < 2
+            return self.op(f"math.{name} {a} : {type}") if upstream_has_it else a, type
         if name.startswith("sh"):
             b = self.with_constant("andi", b, type.width - 1, type)
         elif "div" in name or "rem" in name:

@@ -21,3 +21,16 @@ def test_subnormal_numbers(type, device):
     found = accuracy.apply_rows(["arith.addf %a, %b", "arith.mulf %a, %b"], type, device, a, b)
     allowed = [[2 * tiny, tiny / 2]] + [[0, 0]] * (not accuracy.KEEPS_SUBNORMALS[device])
     assert found.ravel().tolist() in allowed
+
+
+@pytest.mark.parametrize("type", accuracy.DTYPES)
+def test_arithmetic_with_a_constant_zero(type, device):
+    functions = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide}
+    values = np.array([0.0, -0.0, 2.0, np.inf, np.nan], accuracy.DTYPES[type])
+    ops, wanted = [], []
+    for name, function in functions.items():
+        ops += [f"arith.{name} %a, %zero", f"arith.{name} %zero, %a"]
+        with np.errstate(all="ignore"):
+            wanted += [function(values, 0.0), function(0.0, values)]
+    rows = np.tile(values, (len(ops), 1))
+    assert str(accuracy.apply_rows(ops, type, device, rows, rows)) == str(np.array(wanted))

@@ -18,7 +18,9 @@ from mlirun.syntax.parser import parse_module
 from mlirun.targets.spirv import serialize
 from mlirun.targets.spirv.interface import Features
 
-LAVAPIPE = replace(vulkan.TYPICAL, subgroup_size=8, loop_limit=65535, fuses_fma=False)
+LAVAPIPE = replace(
+    vulkan.TYPICAL, subgroup_size=8, loop_limit=65535, fuses_fma=False, folds_zeros=True
+)
 MINIMAL = Features(capabilities=("PhysicalStorageBufferAddresses", "Int64"))
 POCL = opencl.TYPICAL
 

@@ -12,6 +12,7 @@ from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.cleanup import keep_only_reachable
+from mlirun.passes.direct_calls import make_calls_direct
 from mlirun.syntax.functions import has_body
 
 
@@ -49,6 +50,7 @@ class InlineThreadHelpers(Pass):
     everything: bool = False  # For devices that have no calls worth keeping.
 
     def run(self, op: Operation, context: Context) -> None:
+        make_calls_direct(op)
         graph = CallGraph(op)
         chosen = graph.callers_of(
             [each for each in graph.calls if self.everything or any(map(_is_bound, each.walk()))]
@@ -58,9 +60,6 @@ class InlineThreadHelpers(Pass):
             raise function.error(f"'@{name_of(function)}' cannot be recursive, since {why}")
         graph.inline(chosen)
         keep_only_reachable(op, [each for each in op.body.ops() if "gpu.kernel" in each.attrs])
-        for constant in op.find("func.constant"):
-            if graph.symbols.table(op).get(constant["value"]) in chosen:
-                raise constant.error("cannot take the address of a function that uses gpu ops")
 
 
 def _is_bound(op: Operation) -> bool:
