@@ -78,6 +78,7 @@ def _split(module, in_kernels):
         return {op.name for op in module.walk()}, set()
     roots = module.find("gpu.launch", "gpu.func")
     if in_kernels:
+        roots += module.find("memref.global")
         roots += [op for op in module.find("func.func") if name_of(op) != "main"]
     inside = {op for root in roots for op in root.walk() if op.name != "gpu.launch"}
     return {op.name for op in module.walk() if op not in inside}, {op.name for op in inside}

@@ -277,3 +277,26 @@ def test_clusters_run_or_are_refused(device):
     else:
         with pytest.raises(mlirun.Error, match="cluster"):
             mlirun.compile(text, device).f(found)
+
+
+def test_a_loop_keeps_the_result_of_a_thread_that_left_early(device):
+    body = """%start = arith.remui %tx, %c4 : index
+      %none = arith.constant 77 : index
+      %stop = memref.load %m[%tx] : memref<?xindex>
+      %r = scf.execute_region -> index {
+        cf.br ^head(%start, %none : index, index)
+      ^head(%i: index, %last: index):
+        %is_done = arith.cmpi eq, %i, %c0 : index
+        cf.cond_br %is_done, ^end(%last : index), ^body
+      ^body:
+        %next = arith.subi %i, %c1 : index
+        %goes_on = arith.cmpi ne, %i, %stop : index
+        cf.cond_br %goes_on, ^head(%next, %i : index, index), ^end(%i : index)
+      ^end(%found: index):
+        scf.yield %found : index
+      }
+      memref.store %r, %m[%tx] : memref<?xindex>"""
+    stops = np.array([9, 9, 9, 9, 9, 9, 2, 2])
+    program = function("%m: memref<?xindex>", launch(body, 1, 8))
+    mlirun.compile(program, device).f(stops)
+    assert stops.tolist() == [77, 1, 1, 1, 77, 1, 2, 2]

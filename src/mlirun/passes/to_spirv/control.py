@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlirun.ir import types as t
+from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes import emit
@@ -14,8 +15,10 @@ SIMPLER = Patterns()  # To scf.if, or to no op at all.
 CONTROL = Patterns()
 
 
-def _move_body(rw: Rewriter, block: Block) -> list[Value]:
+def move_body(rw: Builder, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
     """Move a block's ops to where `rw` builds, and give what it yielded."""
+    for parameter, argument in zip(block.args, arguments, strict=True):
+        parameter.replace_uses(argument)
     *body, exit = block.ops()
     for op in body:
         rw.block.insert(op, rw.anchor)
@@ -25,7 +28,7 @@ def _move_body(rw: Rewriter, block: Block) -> list[Value]:
 
 @SIMPLER("memref.alloca_scope")
 def _scope(rw: Rewriter, op: Operation) -> list[Value]:
-    return _move_body(rw, op.body)
+    return move_body(rw, op.body)
 
 
 @SIMPLER("scf.index_switch")
@@ -33,7 +36,7 @@ def _switch(rw: Rewriter, op: Operation) -> list[Value]:
     def search(cases: list[tuple[int, Block]]) -> list[Value]:
         """Halving keeps the nesting shallow; the default is reached from one place only."""
         if len(cases) == 1:
-            return _move_body(rw, cases[0][1])
+            return move_body(rw, cases[0][1])
         half = len(cases) // 2
         is_low = emit.compare(rw, "slt", selector, cases[half][0])
         return emit.if_(rw, is_low, lambda: search(cases[:half]), lambda: search(cases[half:]))
@@ -41,11 +44,11 @@ def _switch(rw: Rewriter, op: Operation) -> list[Value]:
     selector, blocks = op.operands[0], [region.blocks[0] for region in op.regions]
     cases = sorted(zip(op["cases"], blocks[1:], strict=True), key=lambda case: case[0])
     if not cases:
-        return _move_body(rw, blocks[0])
+        return move_body(rw, blocks[0])
     is_listed = emit.constant(rw, 0, t.i1)
     for value, _ in cases:
         is_listed = emit.arith(rw, "ori", is_listed, emit.compare(rw, "eq", selector, value))
-    return emit.if_(rw, is_listed, lambda: search(cases), lambda: _move_body(rw, blocks[0]))
+    return emit.if_(rw, is_listed, lambda: search(cases), lambda: move_body(rw, blocks[0]))
 
 
 def _block_for(rw: Converter, values: Sequence[Value]) -> Block:

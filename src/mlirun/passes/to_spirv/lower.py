@@ -25,11 +25,11 @@ from mlirun.passes.expand import arith, gpu, memref, vector
 from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
-from mlirun.passes.to_spirv import control, exchange, matrices, threads
+from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, threads
 from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
-from mlirun.passes.to_spirv.numerics import hide_zeros, simplify_numerics
+from mlirun.passes.to_spirv.numerics import simplify_numerics
 from mlirun.passes.to_spirv.scalarize import scalarize
 from mlirun.passes.to_spirv.target import KernelRewriter, Target
 
@@ -92,9 +92,12 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
         threads.declare_block_size(rw)
     _give_index_its_width(kernel, target.index)
     simplify_numerics(rw)
-    if target.is_general_shader and target.device and target.device.folds_zeros:
-        hide_zeros(rw)
+    is_for_lavapipe = target.device is not None and target.device.is_lavapipe
+    if is_for_lavapipe:
+        lavapipe.hide_zeros(rw)
     _tidy(kernel)
+    if is_for_lavapipe:
+        lavapipe.carry_loop_results(kernel)
     Converter(kernel, target, globals).run(INSTRUCTIONS | control.CONTROL | matrices.INSTRUCTIONS)
     remove_dead_ops(kernel)
     for op in kernel.walk()[1:]:

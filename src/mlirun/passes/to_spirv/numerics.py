@@ -6,7 +6,6 @@ from collections.abc import Callable
 from math import inf, nan
 
 from mlirun.ir import types as t
-from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
@@ -39,7 +38,6 @@ _LIBRARY: dict[str, Callable[..., Term]] = {
 _ACCURATE_IN_F32 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh")
 # GLSL's are defined wherever these functions are, so `afn` may choose them.
 _APPROXIMATE = ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan")
-_FOLDED = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf")
 
 
 def simplify_numerics(rw: KernelRewriter) -> None:
@@ -56,28 +54,6 @@ def simplify_numerics(rw: KernelRewriter) -> None:
         REGISTRY.load(dialect)
     names = [name for name in REGISTRY.ops if name.startswith(("arith.", "math."))]
     rw.run(dict.fromkeys(names, dispatch))
-
-
-def hide_zeros(rw: KernelRewriter) -> None:
-    """Keep the driver from learning that an operand is zero: lavapipe then gives 0 for 0 / 0."""
-
-    def hidden(b: Builder, value: Value) -> Value:
-        bits = Term(b, value).bits()
-        zero = Term(b, rw.launch_header[3]) >> 31  # No grid is that wide.
-        return (bits ^ zero.resized(bits.type)).as_float(value.type).value
-
-    for op in rw.root.find(*_FOLDED):
-        b = Builder.before(op)
-        op.set_operands([hidden(b, x) if _may_be_a_known_zero(x) else x for x in op.operands])
-
-
-def _may_be_a_known_zero(value: Value) -> bool:
-    op = value.op
-    if op is not None and op.has("constant"):
-        return bool(op["value"].value == 0)
-    if op is not None and op.name in _FOLDED:  # Its other operands are hidden already.
-        return all(x.op is not None and x.op.has("constant") for x in op.operands)
-    return True
 
 
 def _formula(table: Patterns, *names: str) -> Callable[[Callable[..., Term]], Pattern]:

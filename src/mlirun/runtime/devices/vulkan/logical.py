@@ -37,7 +37,7 @@ class VulkanDevice(Device):
             max_shared_memory=physical.limits.maxComputeSharedMemorySize,
             loop_limit=physical.loop_limit,
             fuses_fma=not physical.is_lavapipe,
-            folds_zeros=physical.is_lavapipe,
+            is_lavapipe=physical.is_lavapipe,
             matrix_products=physical.matrix_products,
         )
         self.has_own_clock = physical.timestamp_bits > 0

@@ -1,0 +1,64 @@
+"""Rewrites that keep lavapipe (Mesa 22.3) from computing wrong values for valid SPIR-V."""
+
+from __future__ import annotations
+
+from mlirun.ir import types as t
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.passes import emit
+from mlirun.passes.to_spirv.control import move_body
+from mlirun.passes.to_spirv.formula import Term
+from mlirun.passes.to_spirv.target import KernelRewriter
+
+_FOLDED = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf")
+
+
+def hide_zeros(rw: KernelRewriter) -> None:
+    """Keep the driver from learning that an operand is zero: it then gives 0 for 0 / 0."""
+
+    def hidden(b: Builder, value: Value) -> Value:
+        bits = Term(b, value).bits()
+        zero = Term(b, rw.launch_header[3]) >> 31  # No grid is that wide.
+        return (bits ^ zero.resized(bits.type)).as_float(value.type).value
+
+    for op in rw.root.find(*_FOLDED):
+        b = Builder.before(op)
+        op.set_operands([hidden(b, x) if _may_be_a_known_zero(x) else x for x in op.operands])
+
+
+def _may_be_a_known_zero(value: Value) -> bool:
+    op = value.op
+    if op is not None and op.has("constant"):
+        return bool(op["value"].value == 0)
+    if op is not None and op.name in _FOLDED:  # Its other operands are hidden already.
+        return all(x.op is not None and x.op.has("constant") for x in op.operands)
+    return True
+
+
+def carry_loop_results(kernel: Operation) -> None:
+    """Let only carried values leave a loop.
+
+    The driver goes on computing all others for a lane that has left, while its neighbours loop.
+    """
+    for loop in kernel.find("scf.while"):
+        before = loop.regions[0].blocks[0]
+        passed = zip(before.terminator.operands[1:], loop.results, strict=True)
+        if any(result.users and value.op is not None for value, result in passed):
+            _test_at_top(loop)
+
+
+def _test_at_top(loop: Operation) -> None:
+    b, count = Builder.before(loop), len(loop.operands)
+    before, after = (region.blocks[0] for region in loop.regions)
+
+    def once(_: Value, *state: Value) -> list[Value]:
+        goes_on, *passed = move_body(b, before, state[:count])
+        carried = emit.if_(b, goes_on, lambda: move_body(b, after, passed), lambda: state[:count])
+        return [goes_on, *carried, *passed]
+
+    unset = [b("ub.poison", to=result.type) for result in loop.results]
+    start = [emit.constant(b, 1, t.i1), *loop.operands, *unset]
+    results = emit.while_(b, start, lambda goes_on, *_: goes_on, once)[1 + count :]
+    for old, new in zip(loop.results, results, strict=True):
+        old.replace_uses(new)
+    loop.erase()
