@@ -15,7 +15,7 @@ from typing import Any
 import mlirun.syntax.directives  # noqa: F401  Registers the shared directives.
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
-from mlirun.ir.attributes import IntegerAttr, number
+from mlirun.ir.attributes import number
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.definition import REGISTRY, OpDefinition
@@ -290,14 +290,7 @@ def _rotate_by_values(b: Builder, op: Operation) -> Sequence[Value]:
     return b.op("gpu.rotate", op.operands[0], offset=offset, width=width).results
 
 
-def _adopt_known_sizes(op: Operation) -> None:
-    for name in ("known_block_size", "known_grid_size"):
-        if sizes := p.I32S.decode(op.attrs.get(f"gpu.{name}", IntegerAttr(0))):
-            op.props.setdefault(name, sizes)
-            del op.attrs[f"gpu.{name}"]
-
-
-TOUCH_UPS["gpu.func"] = _adopt_known_sizes
+# `gpu.known_block_size` and `gpu.known_grid_size` stay as they are, and are read beside today's.
 
 # linalg
 

@@ -1,0 +1,56 @@
+"""Atomics on a thread's own memory, for which PTX has no instruction and no need."""
+
+from __future__ import annotations
+
+from mlirun.dialects.gpu.kernels import buffers_of, is_kernel
+from mlirun.dialects.llvm.types import PointerType
+from mlirun.ir import types as t
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.rewrite import KEEP, Replacement, Rewriter
+from mlirun.passes import emit
+from mlirun.passes.aliases import viewed
+from mlirun.passes.expand.memref import copy_body
+from mlirun.passes.to_llvm.memref import combined
+
+ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
+
+
+def expand_private_atomics(module: Operation) -> None:
+    private = {op.result for op in module.find("memref.alloca")}
+    private.update(x for function in module.find("gpu.func") for x in buffers_of(function)[1])
+    if not private:
+        return
+    visible = {op.result for op in module.find("memref.get_global", "gpu.dynamic_shared_memory")}
+    visible.update(x for op in module.find("gpu.func") if is_kernel(op) for x in op.body.args)
+    pending = set(module.find(*ATOMICS))
+
+    def expand(rw: Rewriter, op: Operation) -> Replacement:
+        root = op.operand("memref")
+        while source := viewed(root):
+            root = source
+        if root in private:
+            return _plain_update(rw, op)
+        if root in visible or op not in pending or t.as_memref(op.operand("memref").type).space:
+            return KEEP
+        return emit.if_(
+            rw,
+            _is_private(rw, op.operand("memref")),
+            lambda: [_plain_update(rw, op)],
+            lambda: rw.insert(op.clone({})).results,
+        )
+
+    Rewriter(module).run(dict.fromkeys(ATOMICS, expand))
+
+
+def _plain_update(rw: Rewriter, op: Operation) -> Value:
+    place = op.operand("memref"), op.group("indices")
+    old = rw("memref.load", *place)
+    new = copy_body(rw, op.body, old)[0] if op.regions else combined(rw, op, old)
+    rw.op("memref.store", new, *place)
+    return old
+
+
+def _is_private(rw: Rewriter, memref: Value) -> Value:
+    address = rw("memref.extract_aligned_pointer_as_index", memref, to=t.index)
+    pointer = rw("llvm.inttoptr", emit.resize(rw, address, t.i64), to=PointerType())
+    return rw("llvm.call_intrinsic", [pointer], to=t.i1, intrin="llvm.nvvm.isspacep.local")
