@@ -245,19 +245,26 @@ def test_division_never_traps(device):
     assert list(values[2:]) == [-3, 1]
 
 
-def test_remainders_of_two_neighbours_differ(device):
-    body = """
+@pytest.mark.parametrize("op", ["remui", "remsi"])
+@pytest.mark.parametrize("turns", [0, 2**40])
+def test_neighbours_on_a_ring_differ(op, turns, device):
+    body = f"""
       %n = arith.constant 48 : index
-      %back = arith.constant 47 : index
+      %back = arith.constant {48 * turns + 47} : index
+      %forth = arith.constant {48 * turns + 1} : index
+      %i = gpu.global_id x
       %before = arith.addi %i, %back : index
-      %after = arith.addi %i, %c1 : index
-      %left = arith.remui %before, %n : index
-      %right = arith.remui %after, %n : index
-      %scaled = arith.muli %left, %n : index
-      %both = arith.addi %scaled, %right : index
-      %out = arith.index_cast %both : index to i32"""
-    i = np.arange(48, dtype=np.int32)
-    assert (each_thread(device, body, i, 16, 3) == (i + 47) % 48 * 48 + (i + 1) % 48).all()
+      %after = arith.addi %i, %forth : index
+      %left = arith.{op} %before, %n : index
+      %right = arith.{op} %after, %n : index
+      %l = memref.load %ring[%left] : {INTS}
+      %r = memref.load %ring[%right] : {INTS}
+      %difference = arith.subi %l, %r : i32
+      memref.store %difference, %m[%i] : {INTS}"""
+    ring, found = np.arange(48, dtype=np.int32) ** 2, np.zeros(48, np.int32)
+    program = function(f"%ring: {INTS}, %m: {INTS}", launch(body, 3, 16))
+    mlirun.compile(program, device).f(ring, found)
+    assert (found == np.roll(ring, 1) - np.roll(ring, -1)).all()
 
 
 def test_clusters_run_or_are_refused(device):

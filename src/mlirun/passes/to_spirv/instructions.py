@@ -124,13 +124,12 @@ def _division(rw: Converter, op: Operation) -> Value:
         rhs = rw("spirv.Select", is_bad, rw.literal(1, rhs.type), rhs)
     elif op.name == "arith.remui" and divisor > 0 and divisor.bit_count() == 1:
         return rw.binary("BitwiseAnd", lhs, divisor - 1)
-    if op.name == "arith.remui" and (t.bit_width(lhs.type) < 64 or not rw.target.is_general_shader):
+    if op.name == "arith.remui":
         return rw.binary("UMod", lhs, rhs)
     quotient = rw.binary("SDiv" if is_signed else "UDiv", lhs, rhs)
     if op.name.startswith("arith.div"):
         return quotient
-    # Vulkan leaves SRem undefined for negative operands. NVIDIA's driver 580 takes two 64-bit
-    # UMods such as (i + 1) % n and (i + n - 1) % n for the same.
+    # Vulkan leaves SRem undefined for negative operands.
     return rw.binary("ISub", lhs, rw.binary("IMul", quotient, rhs))
 
 

@@ -18,8 +18,7 @@ def hide_zeros(rw: KernelRewriter) -> None:
 
     def hidden(b: Builder, value: Value) -> Value:
         bits = Term(b, value).bits()
-        zero = Term(b, rw.launch_header[3]) >> 31  # No grid is that wide.
-        return (bits ^ zero.resized(bits.type)).as_float(value.type).value
+        return (bits ^ Term(b, rw.unknown_zero(b)).resized(bits.type)).as_float(value.type).value
 
     for op in rw.root.find(*_FOLDED):
         b = Builder.before(op)

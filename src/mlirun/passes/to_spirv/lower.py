@@ -26,6 +26,7 @@ from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
 from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, threads
+from mlirun.passes.to_spirv.division import divide_in_words
 from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
@@ -92,6 +93,8 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
         threads.declare_block_size(rw)
     _give_index_its_width(kernel, target.index)
     simplify_numerics(rw)
+    if target.is_general_shader:
+        divide_in_words(rw)
     is_for_lavapipe = target.device is not None and target.device.is_lavapipe
     if is_for_lavapipe:
         lavapipe.hide_zeros(rw)
