@@ -69,7 +69,10 @@ def test_a_fatbin_holds_a_cubin_and_ptx_even_for_a_chip_that_ptxas_has_dropped()
     data = re.sub(r"\\(..)", lambda match: chr(int(match[1], 16)), escaped).encode("latin-1")
     kind, _, header, size = struct.unpack_from("<HHIQ", data, 16)
     assert (kind, data[16 + header :][:4]) == (2, b"\x7fELF")
-    assert b".target sm_50" in data[16 + header + size :]
+    entry = data[16 + header + size :]
+    assert b".target sm_50" in entry
+    [options] = struct.unpack_from("<I", entry, 20)
+    assert struct.unpack_from("<II", entry, options) == (72, 0)  # As NVIDIA's fatbinary writes.
 
 
 def test_maths_links_libdevice(tmp_path):

@@ -17,7 +17,7 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
+from mlirun.ir.rewrite import Patterns, Replacement
 from mlirun.ir.symbols import name_of
 from mlirun.passes import emit
 from mlirun.passes.attach import attach_target
@@ -27,12 +27,13 @@ from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.passes.to_nvvm.faults import DETOURS
 from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
 from mlirun.targets.llvm.layout import size_of
 
 _LANES = 32
 _PATTERNS = Patterns(kernels.PATTERNS)
-_EXPANSIONS = Patterns(kernels.EXPANSIONS)
+_EXPANSIONS = Patterns(kernels.EXPANSIONS | DETOURS)
 del _EXPANSIONS["gpu.lane_id"]
 
 _REGISTERS = {
@@ -164,24 +165,6 @@ def _barrier(rw: Converter, op: Operation) -> None:
 def _dynamic_shared_memory(rw: Converter, op: Operation) -> Value:
     size = rw("llvm.call_intrinsic", to=t.i32, intrin="llvm.nvvm.read.ptx.sreg.dynamic_smem_size")
     return kernels.dynamic_shared_memory(rw, op, rw.resize(size, rw.index))
-
-
-@_EXPANSIONS("arith.fptosi", "arith.fptoui")
-def _float_to_bit(rw: Rewriter, op: Operation) -> Replacement:
-    """LLVM's NVPTX back end gives the opposite bit."""
-    if t.scalar_of(op.result.type) is not t.i1:
-        return KEEP
-    wide = rw("arith.fptosi", op.operands[0], to=t.shaped_like(op.result.type, t.i32))
-    return rw("arith.trunci", wide, to=op.result.type)
-
-
-@_EXPANSIONS("arith.sitofp")
-def _bit_to_float(rw: Rewriter, op: Operation) -> Replacement:
-    """LLVM's NVPTX back end loses the sign in bf16."""
-    if t.scalar_of(op.operands[0].type) is not t.i1:
-        return KEEP
-    minus_one, zero = (emit.constant(rw, x, op.result.type) for x in (-1.0, 0.0))
-    return emit.select(rw, op.operands[0], minus_one, zero)
 
 
 @_EXPANSIONS("gpu.shuffle")
