@@ -17,3 +17,8 @@ def test_twins_agree_with_upstream():
 
 def test_kernels_agree_with_their_twins(device):
     assert random_kernels.results(SEEDS, device) == on_host()
+
+
+def test_kernels_that_drivers_have_got_wrong(device):
+    seeds = [22, 23, 29, 427, 449]
+    assert random_kernels.results(seeds, device) == random_kernels.results(seeds, "host")

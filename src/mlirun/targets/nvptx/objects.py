@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from mlirun.dialects.gpu.attributes import Object, Target
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, DictAttr, IntegerAttr, StringAttr
@@ -14,6 +16,12 @@ from mlirun.targets.nvptx import assembly, chips, fatbin, toolkit
 from mlirun.targets.nvptx.nvvm import KernelWriter
 
 _FROM_THE_DRIVER = ("vprintf", "__assertfail", "malloc", "free")
+_PAIRED_ADD = re.compile(rb"^\tadd\.s16x2\s+(%r\d+), (%r\d+), (%r\d+);", re.MULTILINE)
+_TWO_ADDS = (
+    rb"\t{ .reg .b16 %half<4>; mov.b32 {%half0, %half1}, \2; mov.b32 {%half2, %half3}, \3;"
+    rb" add.s16 %half0, %half0, %half2; add.s16 %half1, %half1, %half3;"
+    rb" mov.b32 \1, {%half0, %half1}; }"
+)
 
 
 def serialize(module: Operation, target: Target, options: Options) -> Object:
@@ -28,7 +36,7 @@ def serialize(module: Operation, target: Target, options: Options) -> Object:
     libraries = _libraries(module, (*_strings(target.get("link", None)), *options.link), options)
     wanted = ("llvm", "assembly") if options.keep else ("assembly",)
     outputs = backend.compile_ir(text, machine, wanted, level, libraries, module.loc)
-    ptx = outputs["assembly"]
+    ptx = _add_halves_apart(outputs["assembly"])
     if options.keep:
         options.keep(f"{name_of(module)}.ll", outputs["llvm"])
         options.keep(f"{name_of(module)}.ptx", ptx)
@@ -46,6 +54,11 @@ def serialize(module: Operation, target: Target, options: Options) -> Object:
     if options.format == "bin":
         raise module.error(f"needs ptxas to become a cubin; {toolkit.ADVICE}")
     return Object(target, "fatbin", fatbin.pack(ptx, chip, cubin))
+
+
+def _add_halves_apart(ptx: bytes) -> bytes:
+    """ptxas 13.0 drops the constant of an `add.s16x2` if only half of the sum is used."""
+    return _PAIRED_ADD.sub(_TWO_ADDS, ptx)
 
 
 def _strings(array: object) -> list[str]:
