@@ -34,7 +34,7 @@ def test_commands_print_what_is_shown(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for name, anchor in re.findall(r"\]\(([\w./-]*\w|)(?:#([\w-]+))?\)", page.read_text()):
         text = (page.parent / name if name else page).read_text()
         headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
         assert not anchor or anchor in [x.replace(" ", "-") for x in headings], (name, anchor)
