@@ -307,3 +307,29 @@ def test_a_loop_keeps_the_result_of_a_thread_that_left_early(device):
     program = function("%m: memref<?xindex>", launch(body, 1, 8))
     mlirun.compile(program, device).f(stops)
     assert stops.tolist() == [77, 1, 1, 1, 77, 1, 2, 2]
+
+
+@pytest.mark.parametrize("extension", ["extsi", "extui"])
+@pytest.mark.parametrize("limit", [0, 1, -1, -(2**31), 2**31, 2**40])
+def test_a_widened_number_is_compared_with_a_constant(extension, limit, device):
+    values = np.array([0, 1, -1, 7, -7, 2**31 - 1, -(2**31), 2], np.int32)
+    wide = values.astype(np.int32 if extension == "extsi" else np.uint32).astype(np.int64)
+    relations = {
+        "slt": wide < limit,
+        "sge": wide >= limit,
+        "sgt": wide > limit,
+        "eq": wide == limit,
+    }
+    relations["ult"] = wide.view(np.uint64) < limit % 2**64
+    body = f"""%wide = arith.{extension} %in : i32 to i64
+      %limit = arith.constant {limit} : i64
+      %bits0 = arith.constant 0 : i32"""
+    for at, relation in enumerate(relations):
+        body += f"""
+          %holds{at} = arith.cmpi {relation}, %wide, %limit : i64
+          %bit{at} = arith.constant {1 << at} : i32
+          %term{at} = arith.select %holds{at}, %bit{at}, %bits0 : i32
+          %bits{at + 1} = arith.ori %bits{at}, %term{at} : i32"""
+    body = body.replace(f"%bits{len(relations)}", "%out")
+    wanted = sum(holds << at for at, holds in enumerate(relations.values()))
+    assert each_thread(device, body, values, 8).tolist() == wanted.tolist()

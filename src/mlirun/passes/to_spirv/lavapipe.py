@@ -34,6 +34,16 @@ def _may_be_a_known_zero(value: Value) -> bool:
     return True
 
 
+def hide_extensions(rw: KernelRewriter) -> None:
+    """The driver compares wrongly where it sees that a 64-bit number was a shorter, signed one."""
+    for op in rw.root.find("arith.extsi"):
+        if op.result.type is t.i64:
+            b = Builder.before(op)
+            wide = Term(b, b.insert(op.clone({})).result)
+            op.result.replace_uses((wide ^ Term(b, rw.unknown_zero(b)).resized(t.i64)).value)
+            op.erase()
+
+
 def carry_loop_results(kernel: Operation) -> None:
     """Let only carried values leave a loop.
 

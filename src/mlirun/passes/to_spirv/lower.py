@@ -98,6 +98,7 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     is_for_lavapipe = target.device is not None and target.device.is_lavapipe
     if is_for_lavapipe:
         lavapipe.hide_zeros(rw)
+        lavapipe.hide_extensions(rw)
     _tidy(kernel)
     if is_for_lavapipe:
         lavapipe.carry_loop_results(kernel)
