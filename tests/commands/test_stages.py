@@ -1,7 +1,6 @@
 """Each named pipeline, cut after every pass, with the two halves done by different tools."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import support
 from mlirun.ir.location import Source
 from mlirun.passes import registry
 from mlirun.passes.base import Context, Nested, Pipeline, run_steps
+from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
 from mlirun.program.source import parse
 from mlirun.syntax.printer import print_module
@@ -38,6 +38,12 @@ SYCL = (
     "gpu.module(spirv.module(spirv-lower-abi-attrs,spirv-update-vce)),"
     "func.func(llvm-request-c-wrappers),convert-to-llvm,"
     "gpu-to-llvm{use-bare-pointers-for-kernels},gpu-module-to-binary,reconcile-unrealized-casts)"
+)
+ROCDL = (
+    "builtin.module(gpu-kernel-outlining,convert-vector-to-scf,convert-scf-to-cf,"
+    "expand-strided-metadata,arith-expand,rocdl-attach-target{chip=gfx90a},lower-affine,canonicalize,"
+    "gpu.module(convert-gpu-to-rocdl{chipset=gfx90a index-bitwidth=64 runtime=HIP}),"
+    "convert-vector-to-llvm,gpu-to-llvm,reconcile-unrealized-casts)"
 )
 # The pipeline with its options, the program, and the device and output if it can run here.
 FLOWS = {
@@ -105,17 +111,17 @@ def test_handing_over_after_every_pass(device, first):
     name, options, text, output = FLOWS[device]
     if output:
         support.need_device(device)
-    if device == "rocm" and not shutil.which("ld.lld-22"):
-        support.absent("upstream", "ld.lld-22 is not on the PATH")
-    # Upstream 22 has each pass of the ROCm pipeline, but not the pipeline itself.
-    whole = [make_step(name, options)] if device == "rocm" else upstream_passes(name, options)
-    passes = list(single_passes(whole))
+    if device == "rocm":
+        # Upstream 22 has no such pipeline, and makes no binary without an install of ROCm.
+        passes, last = list(single_passes(parse_pipeline(ROCDL))), [ModuleToBinary("isa")]
+    else:
+        passes, last = list(single_passes(upstream_passes(name, options))), []
     before, after = (theirs, ours) if first == "upstream" else (ours, theirs)
     seen = set()
     for cut, step in enumerate(passes, 1):
         text = before(text, [step])
         if text not in seen:
-            check_lowered(after(text, passes[cut:]), device, output)
+            check_lowered(ours(after(text, passes[cut:]), last), device, output)
         seen.add(text)
     check_lowered(ours(FLOWS[device][2], [make_step(name, options)]), device, output)
 
