@@ -20,5 +20,5 @@ def test_kernels_agree_with_their_twins(device):
 
 
 def test_kernels_that_drivers_have_got_wrong(device):
-    seeds = [22, 23, 29, 427, 449]
+    seeds = [22, 23, 29, 427, 449, 4689]
     assert random_kernels.results(seeds, device) == random_kernels.results(seeds, "host")

@@ -25,7 +25,7 @@ from mlirun.passes.expand import arith, gpu, memref, vector
 from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
-from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, threads
+from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, pocl, threads
 from mlirun.passes.to_spirv.division import divide_in_words
 from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
@@ -95,6 +95,8 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     simplify_numerics(rw)
     if target.is_general_shader:
         divide_in_words(rw)
+    elif target.device:
+        pocl.round_only_fractions(kernel)
     is_for_lavapipe = target.device is not None and target.device.is_lavapipe
     if is_for_lavapipe:
         lavapipe.hide_zeros(rw)
