@@ -18,9 +18,7 @@ from mlirun.syntax.parser import parse_module
 from mlirun.targets.spirv import serialize
 from mlirun.targets.spirv.interface import Features
 
-LAVAPIPE = replace(
-    vulkan.TYPICAL, subgroup_size=8, loop_limit=65535, fuses_fma=False, is_lavapipe=True
-)
+LAVAPIPE = replace(vulkan.TYPICAL, subgroup_size=8, loop_limit=65535, is_lavapipe=True)
 MINIMAL = Features(capabilities=("PhysicalStorageBufferAddresses", "Int64"))
 POCL = opencl.TYPICAL
 

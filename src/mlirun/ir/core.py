@@ -156,6 +156,10 @@ class Operation:
         owner = value.home.parent if value.home else None
         return owner is not None and (owner is self or self in owner.ancestors())
 
+    def own_values(self) -> list[Value]:
+        """Its results, and the arguments of its regions' blocks."""
+        return self.results + [x for r in self.regions for block in r.blocks for x in block.args]
+
     def walk(self, skip: str | None = None) -> list[Operation]:
         """This op and all inside it, parents first. Nested ops named `skip` are not entered."""
         found: list[Operation] = []

@@ -33,10 +33,14 @@ def viewed(memref: Value) -> Value | None:
     return memref.op.operands[0] if memref.op and memref.op.name in VIEWS else None
 
 
-def is_device_only(memref: Value) -> bool:
+def behind_views(memref: Value) -> Value:
     while source := viewed(memref):
         memref = source
-    allocation = memref.made_by("gpu.alloc")
+    return memref
+
+
+def is_device_only(memref: Value) -> bool:
+    allocation = behind_views(memref).made_by("gpu.alloc")
     return allocation is not None and not allocation["hostShared"]
 
 
@@ -154,8 +158,7 @@ def _flows_to(op: Operation, memref: Value, symbols: Symbols) -> list[Value] | N
         return memrefs(argument for block in op.successors for argument in block.args)
     holder = op.parent if op.has("terminator") else op
     if holder is not None and holder.name.startswith("scf."):
-        inner = [x for region in holder.regions for block in region.blocks for x in block.args]
-        return memrefs(inner + holder.results)
+        return memrefs(holder.own_values())
     return [] if op.has("terminator") else None
 
 

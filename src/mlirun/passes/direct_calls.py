@@ -12,23 +12,23 @@ from mlirun.passes import emit
 
 
 def make_calls_direct(module: Operation) -> None:
-    """Afterwards a function value is an index: the number of the function that it names."""
+    """Afterwards a function value is an index: its number among the functions of its type."""
     constants = module.find("func.constant")
     if not constants:
         return
-    numbers = {name: at for at, name in enumerate(dict.fromkeys(x["value"] for x in constants))}
     named: dict[Type, dict[str, int]] = {}
+    numbers = {}
     for constant in constants:
-        name = constant["value"]
-        named.setdefault(constant.result.type, {})[name] = numbers[name]
+        alike = named.setdefault(constant.result.type, {})
+        numbers[constant] = alike.setdefault(constant["value"], len(alike))
     calls = {call: named.get(call.operands[0].type) for call in module.find("func.call_indirect")}
     _give_function_values_numbers(module)
     for call, callees in calls.items():
         if not callees:
             raise call.error("has a type that no 'func.constant' of its gpu.module gives")
-        _replace(call, _dispatch(call, list(callees.items()), Builder.before(call)))
-    for constant in constants:
-        _replace(constant, [emit.constant(Builder.before(constant), numbers[constant["value"]])])
+        call.replace_with(_dispatch(call, list(callees.items()), Builder.before(call)))
+    for constant, number in numbers.items():
+        constant.replace_with([emit.constant(Builder.before(constant), number)])
 
 
 def _give_function_values_numbers(module: Operation) -> None:
@@ -36,7 +36,7 @@ def _give_function_values_numbers(module: Operation) -> None:
         return t.index if isinstance(type, t.FunctionType) else type
 
     for op in module.walk():
-        for value in op.results + [x for r in op.regions for block in r.blocks for x in block.args]:
+        for value in op.own_values():
             value.type = numbered(value.type)
         if isinstance(signature := op.props.get("function_type"), t.FunctionType):
             sides = signature.inputs, signature.results
@@ -48,13 +48,6 @@ def _dispatch(call: Operation, callees: list[tuple[str, int]], b: Builder) -> li
     if len(callees) == 1:
         return b.op("func.call", arguments, to=types_of(call.results), callee=callees[0][0]).results
     half = len(callees) // 2
-    ordered = sorted(callees, key=lambda callee: callee[1])
-    is_low = emit.compare(b, "ult", which, ordered[half][1])
-    low, high = (partial(_dispatch, call, part, b) for part in (ordered[:half], ordered[half:]))
+    is_low = emit.compare(b, "ult", which, callees[half][1])
+    low, high = (partial(_dispatch, call, part, b) for part in (callees[:half], callees[half:]))
     return emit.if_(b, is_low, low, high)
-
-
-def _replace(op: Operation, values: list[Value]) -> None:
-    for result, value in zip(op.results, values, strict=True):
-        result.replace_uses(value)
-    op.erase()

@@ -31,8 +31,7 @@ def retype(root: Operation, convert: Callable[[Type], Type]) -> dict[Operation, 
 def retype_ops(ops: Iterable[Operation], changed: Callable[[Type], Type]) -> None:
     """Change the types of these ops' results, block arguments and properties."""
     for op in ops:
-        arguments = [x for region in op.regions for block in region.blocks for x in block.args]
-        for value in op.results + arguments:
+        for value in op.own_values():
             value.type = changed(value.type)
         op.props.update({key: changed(x) for key, x in op.props.items() if isinstance(x, Type)})
 

@@ -168,6 +168,12 @@ def _realloc(rw: Rewriter, op: Operation) -> Value:
     return new
 
 
+def combined(b: Builder, kind: str, old: Value, value: Value) -> Value:
+    """What a `memref.atomic_rmw` of this kind stores where it found `old`."""
+    mnemonic = kind + "i" * (kind[-1] in "su")
+    return value if kind == "assign" else emit.arith(b, mnemonic, old, value)
+
+
 def update_atomically(b: Builder, op: Operation, update: Callable[[Value], Value]) -> Value:
     """Retry `update` on the element that `op` names until nobody interferes; gives the old one."""
     place = op.operand("memref"), op.group("indices")

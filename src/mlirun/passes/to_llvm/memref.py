@@ -7,12 +7,10 @@ from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, from_pattern
 from mlirun.ir.base import Type
-from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.expand.memref import copy_body, update_atomically
+from mlirun.passes.expand.memref import combined, copy_body, update_atomically
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor, Size
@@ -153,14 +151,7 @@ def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
     kind, value = op["kind"], op.operands[0]
     if kind in _ATOMIC_INSTRUCTIONS and t.bit_width(value.type) >= 8:
         return KEEP
-    return update_atomically(rw, op, lambda old: combined(rw, op, old))
-
-
-def combined(b: Builder, op: Operation, old: Value) -> Value:
-    """What a `memref.atomic_rmw` stores where it found `old`."""
-    kind, value = op["kind"], op.operands[0]
-    mnemonic = kind + "i" * (kind[-1] in "su")
-    return value if kind == "assign" else emit.arith(b, mnemonic, old, value)
+    return update_atomically(rw, op, lambda old: combined(rw, kind, old, value))
 
 
 @PATTERNS("memref.atomic_rmw")

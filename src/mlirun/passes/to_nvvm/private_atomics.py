@@ -8,9 +8,8 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Replacement, Rewriter
 from mlirun.passes import emit
-from mlirun.passes.aliases import viewed
-from mlirun.passes.expand.memref import copy_body
-from mlirun.passes.to_llvm.memref import combined
+from mlirun.passes.aliases import behind_views
+from mlirun.passes.expand.memref import combined, copy_body
 
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 
@@ -25,9 +24,7 @@ def expand_private_atomics(module: Operation) -> None:
     pending = set(module.find(*ATOMICS))
 
     def expand(rw: Rewriter, op: Operation) -> Replacement:
-        root = op.operand("memref")
-        while source := viewed(root):
-            root = source
+        root = behind_views(op.operand("memref"))
         if root in private:
             return _plain_update(rw, op)
         if root in visible or op not in pending or t.as_memref(op.operand("memref").type).space:
@@ -45,7 +42,10 @@ def expand_private_atomics(module: Operation) -> None:
 def _plain_update(rw: Rewriter, op: Operation) -> Value:
     place = op.operand("memref"), op.group("indices")
     old = rw("memref.load", *place)
-    new = copy_body(rw, op.body, old)[0] if op.regions else combined(rw, op, old)
+    if op.regions:
+        [new] = copy_body(rw, op.body, old)
+    else:
+        new = combined(rw, op["kind"], old, op.operands[0])
     rw.op("memref.store", new, *place)
     return old
 

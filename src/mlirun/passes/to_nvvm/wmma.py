@@ -60,8 +60,7 @@ def _sizes_in(scope: Operation) -> dict[MatrixType, Sizes] | None:
     """None if some op has no instruction."""
     found: dict[MatrixType, Sizes] = {}
     for op in scope.walk():
-        arguments = [x for region in op.regions for block in region.blocks for x in block.args]
-        values = op.operands + op.results + arguments
+        values = op.operands + op.own_values()
         matrices = [x.type for x in values if isinstance(x.type, MatrixType)]
         for matrix in matrices:
             if (sizes := _instruction_for(matrix)) is None:

@@ -12,6 +12,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.passes import emit
 from mlirun.passes.emit import arith, resize
+from mlirun.passes.expand.memref import combined
 from mlirun.passes.to_spirv.storage import Size, Storage, cell_of
 from mlirun.passes.to_spirv.target import KernelRewriter
 
@@ -26,7 +27,6 @@ _NATIVE_ATOMICS = {
     "mins": "SMin",
     "minu": "UMin",
 }
-_COMBINERS = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
 
 
 def reinterpret(rw: KernelRewriter, value: Value, type: Type) -> Value:
@@ -149,9 +149,7 @@ class Place:
         is_float_sum = (kind, self.type, space) == ("addf", t.f32, "PhysicalStorageBuffer")
         if is_float_sum and rw.target.has("AtomicFloat32AddEXT"):
             return self._atomic("FAdd", self.storage.pointer(self.base, self.index, t.f32), operand)
-        if kind == "assign":
-            return self.update(lambda _: operand)
-        return self.update(lambda old: arith(rw, _COMBINERS.get(kind, kind), old, operand))
+        return self.update(lambda old: combined(rw, kind, old, operand))
 
     def compare_and_swap(self, expected: Value, value: Value) -> list[Value]:
         rw, integer = self.rw, t.IntegerType(t.bit_width(self.type))

@@ -15,8 +15,7 @@ def divide_in_words(rw: KernelRewriter) -> None:
         divisor = known_integer(op.operands[1]) or 0
         is_shift = op.name.endswith("ui") and divisor > 0 and divisor.bit_count() == 1
         if op.result.type is t.i64 and not is_shift:
-            op.result.replace_uses(_by_size(rw, op).value)
-            op.erase()
+            op.replace_with([_by_size(rw, op).value])
 
 
 def _by_size(rw: KernelRewriter, op: Operation) -> Term:
@@ -28,6 +27,6 @@ def _by_size(rw: KernelRewriter, op: Operation) -> Term:
 
     def wide() -> list[Term]:
         # NVIDIA's driver 580 takes two addresses for one if only such results tell them apart.
-        return [x.apply(op.name, y) ^ Term(b, rw.unknown_zero(b)).resized(t.i64)]
+        return [rw.disguised(x.apply(op.name, y))]
 
     return branch(((x | y) >> 32).equals(0), narrow, wide)[0]

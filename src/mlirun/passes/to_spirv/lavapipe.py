@@ -17,8 +17,7 @@ def hide_zeros(rw: KernelRewriter) -> None:
     """Keep the driver from learning that an operand is zero: it then gives 0 for 0 / 0."""
 
     def hidden(b: Builder, value: Value) -> Value:
-        bits = Term(b, value).bits()
-        return (bits ^ Term(b, rw.unknown_zero(b)).resized(bits.type)).as_float(value.type).value
+        return rw.disguised(Term(b, value).bits()).as_float(value.type).value
 
     for op in rw.root.find(*_FOLDED):
         b = Builder.before(op)
@@ -40,8 +39,7 @@ def hide_extensions(rw: KernelRewriter) -> None:
         if op.result.type is t.i64:
             b = Builder.before(op)
             wide = Term(b, b.insert(op.clone({})).result)
-            op.result.replace_uses((wide ^ Term(b, rw.unknown_zero(b)).resized(t.i64)).value)
-            op.erase()
+            op.replace_with([rw.disguised(wide).value])
 
 
 def carry_loop_results(kernel: Operation) -> None:
@@ -67,7 +65,4 @@ def _test_at_top(loop: Operation) -> None:
 
     unset = [b("ub.poison", to=result.type) for result in loop.results]
     start = [emit.constant(b, 1, t.i1), *loop.operands, *unset]
-    results = emit.while_(b, start, lambda goes_on, *_: goes_on, once)[1 + count :]
-    for old, new in zip(loop.results, results, strict=True):
-        old.replace_uses(new)
-    loop.erase()
+    loop.replace_with(emit.while_(b, start, lambda goes_on, *_: goes_on, once)[1 + count :])

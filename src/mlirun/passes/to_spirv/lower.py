@@ -167,7 +167,7 @@ def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
             if not -(1 << integer.width - 1) <= value < 1 << integer.width:
                 raise op.error(f"has an index that does not fit {integer.width} bits")
             op.props["value"] = IntegerAttr(wrapped(value, integer), integer)
-        for value in op.results + [x for r in op.regions for block in r.blocks for x in block.args]:
+        for value in op.own_values():
             retype(value)
     Rewriter(kernel).run(dict.fromkeys(("arith.index_cast", "arith.index_castui"), cast))
 

@@ -196,7 +196,7 @@ def _sum_rounded_to_odd(a: Term, b: Term) -> Term:
 @_WIDE("math.fma")
 def _fused(rw: KernelRewriter, op: Operation) -> Replacement:
     device = rw.target.device
-    if device is None or device.fuses_fma:
+    if device is None or not device.is_lavapipe:  # Its fma instruction rounds twice.
         return KEEP
     if op.result.type is t.f32 and rw.target.has("Float64"):
         return _in_f64(rw, op, lambda a, b, c: _sum_rounded_to_odd(a * b, c))

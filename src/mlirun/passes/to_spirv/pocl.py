@@ -15,5 +15,4 @@ def round_only_fractions(kernel: Operation) -> None:
     for op in kernel.find("math.ceil", "math.floor", "math.trunc", "math.round"):
         if op.result.type is t.f64:
             x = Term(Builder.before(op), op.operands[0])
-            op.result.replace_uses(where(abs(x) < _ALL_WHOLE, x.apply(op.name), x).value)
-            op.erase()
+            op.replace_with([where(abs(x) < _ALL_WHOLE, x.apply(op.name), x).value])

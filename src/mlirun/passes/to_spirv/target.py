@@ -14,8 +14,8 @@ from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
-from mlirun.passes import emit
 from mlirun.passes.expand.gpu import SubgroupRewriter
+from mlirun.passes.to_spirv.formula import Term
 from mlirun.targets.spirv.interface import Features
 
 
@@ -54,9 +54,9 @@ class KernelRewriter(SubgroupRewriter):
         self.launch_header: list[Value] = []  # In the general layout: base block, then grid size.
         self._at_entry: dict[Hashable, Value] = {}
 
-    def unknown_zero(self, b: Builder) -> Value:
-        """An i32 of which no driver can tell that it is 0: the top bit of the grid's width."""
-        return emit.arith(b, "shrui", self.launch_header[3], 31)
+    def disguised(self, x: Term) -> Term:
+        """An integer that no driver can see through. The top bit of the grid's width is 0."""
+        return x ^ (x.new(self.launch_header[3]) >> 31).resized(x.type)
 
     @contextmanager
     def at_entry(self) -> Iterator[None]:

@@ -35,7 +35,6 @@ class Features:
     max_push_constants: int = 128  # In bytes, as is the next.
     max_shared_memory: int = 32768
     loop_limit: int | None = None  # Iterations after which the driver silently ends all loops.
-    fuses_fma: bool = True  # Whether its fma instruction rounds only once.
     is_lavapipe: bool = False  # Its compiler has faults to steer around.
     # For each product of cooperative matrices: m, n, k, and the types of the factors and the sum.
     matrix_products: tuple[tuple[int, int, int, str, str], ...] = ()

@@ -36,7 +36,6 @@ class VulkanDevice(Device):
             max_push_constants=physical.limits.maxPushConstantsSize,
             max_shared_memory=physical.limits.maxComputeSharedMemorySize,
             loop_limit=physical.loop_limit,
-            fuses_fma=not physical.is_lavapipe,
             is_lavapipe=physical.is_lavapipe,
             matrix_products=physical.matrix_products,
         )
