@@ -1,36 +1,45 @@
-"""`python -m benchmarks [NAME...]` prints a Markdown table of all that this machine can measure."""
+"""Prints a Markdown table for each benchmark that this machine can run."""
 
-import pkgutil
+import argparse
 import sys
 from importlib import import_module
 from pathlib import Path
 
-import mlirun
-from benchmarks.harness import Unavailable, need_device
+from benchmarks import chart, report
+from benchmarks.harness import Unavailable
 
 
-def shown(value: float, unit: str) -> str:
-    if unit != "s":
-        return f"{value:.4g} {unit}"
-    unit, scale = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
-    return f"{value * scale:.4g} {unit}"
+def run(name: str, parts: list[str]) -> list[str]:
+    lines: list[str] = []
+    try:
+        for row in import_module(f"benchmarks.{name}").measure(*parts):
+            if not lines:
+                print(f"\n## `{name}`\n\n{report.HEADER}", end="")
+            lines.append(report.line(row))
+            print(lines[-1], end="", flush=True)
+    except Unavailable as why:
+        print(f"left out {'the rest of ' * bool(lines)}{name}: {why}", file=sys.stderr)
+    return lines
 
 
-def main(names: list[str]) -> None:
-    found = (each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)]))
-    known = [name for name in found if name not in ("__main__", "harness")]
-    if unknown := set(names) - set(known):
-        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
-    for kind in dict.fromkeys(name.partition(":")[0] for name in mlirun.devices()):
-        print(f"- {kind}: {need_device(kind)}")
-    print("\n| What | mlirun | Peer | Peer's | Ratio |\n|---|--:|---|--:|--:|")
-    for name in names or known:
-        try:
-            for what, ours, peer, peer_name, unit in import_module(f"benchmarks.{name}").measure():
-                figures = shown(ours, unit), peer_name, shown(peer, unit), f"{ours / peer:.3f}"
-                print(f"| {what} | {' | '.join(figures)} |", flush=True)
-        except Unavailable as why:
-            print(f"left out {name}: {why}", file=sys.stderr)
+def main() -> None:
+    modules = sorted(Path(__file__).parent.glob("*.py"))
+    known = [module.stem for module in modules if "\ndef measure(" in module.read_text()]
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    choice = f"one of {', '.join(known)}; cpu and kernels take parts, as in cpu:add,scan"
+    parser.add_argument("names", nargs="*", metavar="NAME", default=known, help=choice)
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md too")
+    options = parser.parse_args()
+    wanted = [name.partition(":") for name in options.names]
+    if unknown := [name for name, _, _ in wanted if name not in known]:
+        parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
+    for name, _, parts in wanted:
+        lines = run(name, parts.split(",") if parts else [])
+        if lines and options.write:
+            page = report.updated(report.PAGE.read_text(), name, lines)
+            report.PAGE.write_text(page)
+            chart.PATH.write_text(chart.drawn(page))
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main()

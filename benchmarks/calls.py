@@ -45,7 +45,7 @@ def measure() -> Iterator[Row]:
         assert torch.equal(c, a + b)
         return elapsed / CALLS
 
-    add, grid = mlirun.compile(harness.SOURCES / "kernels.mlir", "cuda").add, (SIZE // 256,)
+    add, grid = mlirun.compile(harness.SOURCES / "kernels/add.mlir", "cuda").add, (SIZE // 256,)
     arguments = (*map(cupy.from_dlpack, (a, b, c)), SIZE)
     calls = (
         partial(add, a, b, c),
@@ -54,5 +54,5 @@ def measure() -> Iterator[Row]:
         partial(cupy.RawKernel(IN_CUDA_C, "add"), grid, (256,), arguments),
     )
     times = harness.interleaved(*(partial(seconds, call) for call in calls))
-    yield Row("A call from Python", *times[:2], f"Triton {triton.__version__}")
-    yield Row("A bound call from Python", *times[2:], "CuPy's `RawKernel`")
+    yield Row("A call from Python", *times[:2], f"Triton {triton.__version__}", device="cuda")
+    yield Row("A bound call from Python", *times[2:], "CuPy's `RawKernel`", device="cuda")

@@ -5,7 +5,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from mlirun.runtime import devices
 
 SOURCES = Path(__file__).with_name("sources")
 ROUNDS = 7
+MEAN = "Geometric mean"
 
 
 class Unavailable(Exception):
@@ -27,6 +28,19 @@ class Row(NamedTuple):
     peer: float
     peer_name: str
     unit: str = "s"  # Less is better. Seconds are shown in a fitting multiple.
+    device: str = "cpu"  # Whose hardware the row names.
+
+
+def with_mean(rows: Iterable[Row], where: str = "") -> Iterator[Row]:
+    """The rows, which have one peer, and then their geometric mean."""
+    seen = []
+    for row in rows:
+        seen.append(row)
+        yield row
+    if seen:
+        ours = statistics.geometric_mean(row.ours for row in seen)
+        peer = statistics.geometric_mean(row.peer for row in seen)
+        yield seen[0]._replace(what=MEAN + where, ours=ours, peer=peer)
 
 
 def need_device(kind: str, real: bool = False) -> str:
@@ -81,4 +95,4 @@ def timed_loop(source: str, function: str, types: list[str], device: str) -> Cal
       return %seconds : f64
     }}"""
     timed = mlirun.compile(source + driver, device).timed
-    return lambda repeats, *arguments: timed(repeats, *arguments) / repeats
+    return lambda repeats, *arguments: timed(repeats, *arguments) / max(repeats, 1)

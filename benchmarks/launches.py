@@ -20,7 +20,7 @@ def measure() -> Iterator[Row]:
 
     ours = partial(harness.timed_loop(source, "empty", [], "cuda"), QUEUED)
     times = harness.interleaved(ours, partial(peer.time_queued, QUEUED))
-    yield Row("An empty launch, queued", *times, "`cuLaunchKernel` from C")
+    yield Row("An empty launch, queued", *times, "`cuLaunchKernel` from C", device="cuda")
 
     counter, seen = np.zeros(1, np.int32), np.zeros(1, np.int32)
     loop = harness.timed_loop(source, "count_and_read", ["memref<1xi32>"] * 2, "cuda")
@@ -28,4 +28,6 @@ def measure() -> Iterator[Row]:
         partial(loop, WAITED, counter, seen), partial(peer.time_read_back, WAITED)
     )
     assert seen[0] == (harness.ROUNDS + 1) * (WAITED + 1)
-    yield Row("A launch whose result the host reads", *times, "The same and a copy, from C")
+    yield Row(
+        "A launch whose result the host reads", *times, "The same and a copy, from C", device="cuda"
+    )

@@ -19,17 +19,18 @@ def resident_mebibytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
 
 
-def growth(what: str, count: int, use: Callable[[range], object]) -> Row:
+def growth(what: str, count: int, use: Callable[[range], object], device: str = "cpu") -> Row:
     use(range(count // 10))
     early = resident_mebibytes()
     use(range(count // 10, count))
-    return Row(f"{count:,} {what}", resident_mebibytes(), early, "After a tenth of them", "MiB")
+    late = resident_mebibytes()
+    return Row(f"{count:,} {what}", late, early, "After a tenth of them", "MiB", device)
 
 
 def on_device(device: str) -> Iterator[Row]:
     source = (harness.SOURCES / "launches.mlir").read_text()
     loop = harness.timed_loop(source, "empty", [], device)
-    yield growth(f"launches on {device}", 1_000_000, lambda numbers: loop(len(numbers)))
+    yield growth(f"launches on {device}", 1_000_000, lambda numbers: loop(len(numbers)), device)
     call = mlirun.compile(source, device).count_and_read
     counter, seen = np.zeros(1, np.int32), np.zeros(1, np.int32)
 
@@ -38,7 +39,7 @@ def on_device(device: str) -> Iterator[Row]:
             call(counter, seen)
         assert seen[0] == numbers.stop
 
-    yield growth(f"calls on {device}", 100_000, calls)
+    yield growth(f"calls on {device}", 100_000, calls, device)
 
 
 def compiles(numbers: range) -> None:

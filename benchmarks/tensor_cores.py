@@ -36,4 +36,4 @@ def measure() -> Iterator[Row]:
     theirs = partial(torch.matmul, a, b, out=expected)
     times = harness.interleaved(partial(seconds, ours), partial(seconds, theirs))
     torch.testing.assert_close(c, expected, rtol=2e-3, atol=2e-2)
-    yield Row(f"f16 matrix product of {SIZE}³ on tensor cores", times[0], times[1], "cuBLAS")
+    yield Row(f"f16 matrix product of {SIZE}³ on tensor cores", *times, "cuBLAS", device="cuda")

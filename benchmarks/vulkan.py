@@ -40,11 +40,13 @@ def measure() -> Iterator[Row]:
             partial(loop, repeats, total, step), partial(peer.time_empty_submit, WAITED)
         )
         assert (total == (harness.ROUNDS + 1) * (repeats + 1)).all()
-        yield Row(f"A launch on Vulkan, {how}", *times, PEER)
+        yield Row(f"A launch on Vulkan, {how}", *times, PEER, device="vulkan")
 
     counts = devices.open_device("vulkan").queue.record
     uploads, downloads = counts.uploads, counts.downloads
     loop(COUNTED - 1, total, step)
     what = f"{COUNTED} launches on Vulkan over 2 host buffers"
-    yield Row(f"{what}, to the device", counts.uploads - uploads, 2, "One a buffer", "copies")
-    yield Row(f"{what}, back", counts.downloads - downloads, 2, "One a buffer", "copies")
+    yield Row(
+        f"{what}, to the device", counts.uploads - uploads, 2, "One a buffer", "copies", "vulkan"
+    )
+    yield Row(f"{what}, back", counts.downloads - downloads, 2, "One a buffer", "copies", "vulkan")

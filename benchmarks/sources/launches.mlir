@@ -22,3 +22,9 @@ func.func @count_and_read(%counter: memref<1xi32>, %seen: memref<1xi32>) {
   memref.store %now, %seen[%c0] : memref<1xi32>
   return
 }
+
+func.func @empty_and_wait() {
+  call @empty() : () -> ()
+  gpu.wait
+  return
+}

@@ -17,5 +17,5 @@ template <class Call> double seconds_each(int repeats, Call call) {
   CHECK(cudaDeviceSynchronize());
   std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   CHECK(cudaGetLastError());
-  return elapsed.count() / repeats;
+  return elapsed.count() / (repeats ? repeats : 1);
 }
