@@ -1,0 +1,68 @@
+"""What is fuzzed. Each takes any input, and must return or raise `mlirun.Error`."""
+
+from contextlib import suppress
+from types import SimpleNamespace
+
+import mlirun
+from mlirun.cli.values import read_value, show
+from mlirun.ir.base import from_bytes
+from mlirun.ir.location import Source
+from mlirun.passes.pipeline_text import parse_pipeline, pipeline_text
+from mlirun.program import source
+from mlirun.program.compiled import Parameter
+from mlirun.program.compiler import compile_request
+from mlirun.program.lowering import steps_for_target
+from mlirun.program.request import Request, Stages
+from mlirun.runtime.libraries import Libraries
+from mlirun.syntax.printer import print_module
+from mlirun.targets.spirv.interface import reflect
+
+TARGETS = {"cpu": "cpu", "cuda": "sm_90a", "rocm": "gfx90a", "vulkan": "vulkan", "opencl": "opencl"}
+_PARAMETERS = [
+    Parameter("", "f32", "scalar", "f32"),
+    Parameter("", "i8", "scalar", "i8"),
+    Parameter("", "memref<2x2xi1>", "memref", "i1", (2, 2)),
+    Parameter("", "memref<*xbf16>", "unranked", "bf16"),
+    Parameter("", "vector<2xf32>", "other"),
+]
+
+
+def read_ir(data):
+    """What is accepted must also print, and read back, in both forms."""
+    module = source.parse(Source("fuzz.mlir", from_bytes(data)))
+    for generic in (False, True):
+        printed = print_module(module, generic=generic)
+        try:
+            source.parse(Source("printed.mlir", printed))
+        except mlirun.Error as error:
+            raise AssertionError(f"unreadable: {error.message}\n{error}") from None
+
+
+def read_pipeline(data):
+    pipeline_text(parse_pipeline(from_bytes(data)))
+
+
+def read_input(data):
+    text = from_bytes(data).replace("\0", "")  # No command line holds that.
+    for wanted in _PARAMETERS:
+        with suppress(mlirun.Error):
+            show(read_value(text, wanted), wanted.element)
+
+
+def read_spirv(data):
+    reflect(data)
+
+
+READERS = {"ir": read_ir, "pipeline": read_pipeline, "input": read_input, "spirv": read_spirv}
+
+
+def compile_for(kind, text):
+    """The whole compile of `mlirun run`, for a device that need not be present."""
+    device = SimpleNamespace(
+        kind=kind, name=kind, steps=lambda: steps_for_target(TARGETS[kind], wants_binary=False)
+    )
+    try:
+        compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
+    except mlirun.Error as error:
+        assert not error.message.startswith("LLVM cannot compile"), error.message
+        raise
