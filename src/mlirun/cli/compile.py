@@ -38,7 +38,7 @@ def command(options: Namespace, parser: Parser) -> int:
     except lowering.UnknownTarget as error:
         parser.error(error.message)
     backend.start()
-    module = source.parse(source.read(options.file))
+    module = source.parse_program(source.read(options.file))
     lowering.match_interfaces(module, native.provided().__contains__)
     texts: dict[str, bytes] = {}
 

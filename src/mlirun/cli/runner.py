@@ -52,7 +52,7 @@ def command(arguments: Sequence[str]) -> int:
     from mlirun.targets.llvm.function import not_lowered
 
     text = source.read(options.file)
-    module = source.parse(text)
+    module = source.parse_program(text)
     if options.link_nested_modules:
         from mlirun.passes.link_modules import link_nested_modules
 

@@ -46,7 +46,7 @@ def to_bytes(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def from_bytes(data: bytes) -> str:
+def from_bytes(data: bytes | bytearray) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 

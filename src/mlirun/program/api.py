@@ -6,9 +6,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mlirun.ir.base import from_bytes
 from mlirun.ir.diagnostics import CompileError, Error
-from mlirun.ir.location import Source
 from mlirun.program import source as files
 from mlirun.program.program import Program
 from mlirun.program.request import Request
@@ -28,7 +26,7 @@ def compile(
     if isinstance(source, os.PathLike):
         text = files.read(os.fsdecode(source))
     else:
-        text = Source("<string>", from_bytes(source) if isinstance(source, bytes) else str(source))
+        text = files.from_memory("<string>", source if isinstance(source, bytes) else str(source))
         if "\n" not in text.text and text.text.endswith(".mlir"):
             raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs

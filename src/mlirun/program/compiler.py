@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.symbols import name_of
 from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.entries import KeepEntries
@@ -18,24 +13,12 @@ from mlirun.program.dump import Dump
 from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, NeedsDevice, Request, Stages
 from mlirun.syntax.functions import has_body
 
-_DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _DEEPEST_RECURSION))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
 
 def compile_request(request: Request, stages: Stages) -> Compiled:
     dump = Dump(request.dump_dir) if request.dump_dir else None
-    with _deep_stack():
+    with source.room_for_ir():
         with stages.timing("parse and verify"):
-            module = source.parse(request.source)
+            module = source.parse_program(request.source)
         kernels = tuple(launchers.kernels_of(module))
         if request.kernel is None:
             described = [signatures.describe(each) for each in _entries(module, request.entry)]
@@ -81,6 +64,4 @@ def _entries(module: Operation, entry: str) -> list[Operation]:
         return public
     if entry == ONLY_FUNCTION and len(public) == 1:
         return public
-    if entry == ONLY_FUNCTION and not module.body.first:
-        raise CompileError("the program is empty", module.loc)
     return [linking.find_entry(module, entry or "main")]

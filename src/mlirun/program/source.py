@@ -3,32 +3,96 @@
 from __future__ import annotations
 
 import codecs
+import gc
+import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO
 
 from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import Error
+from mlirun.ir.diagnostics import CompileError, Error
+from mlirun.ir.limits import MOST_FILE_BYTES, in_mebibytes
 from mlirun.ir.location import STDIN, Source
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation
+
+_CHUNK = 1 << 20
+_MARKED_ENCODINGS = (
+    ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),  # First, as it starts like the next.
+    ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
+)
+_DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def read(path: str) -> Source:
     """A file's text; `-` is standard input."""
     try:
         if path == "-":
-            data = sys.stdin.buffer.read()
-        else:
-            with open(path, "rb") as file:
-                data = file.read()
+            if sys.stdin is None:
+                raise Error("cannot read standard input: it is closed")
+            return _read(STDIN, sys.stdin.buffer)
+        with open(path, "rb") as file:
+            return _read(path, file)
+    except IsADirectoryError:
+        raise Error(f"'{path}' is a folder; name an MLIR file in it") from None
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = from_bytes(data.removeprefix(codecs.BOM_UTF8))
-    return Source(STDIN if path == "-" else path, text)
+
+
+def _read(name: str, file: BinaryIO) -> Source:
+    """In pieces, so that an endless stream is refused too."""
+    data = bytearray(file.read(_CHUNK))
+    _refuse_binary(name, data)
+    if len(data) == _CHUNK:
+        _check_size(name, os.fstat(file.fileno()).st_size)
+        while chunk := file.read(_CHUNK):
+            data += chunk
+            _check_size(name, len(data))
+    return from_memory(name, data)
+
+
+def from_memory(name: str, content: str | bytes | bytearray) -> Source:
+    """The same text whatever its encoding and line ends."""
+    _check_size(name, len(content))
+    if not isinstance(content, str):
+        _refuse_binary(name, content)
+        encoding = _marked_encoding(content)
+        content = content.decode(encoding, "replace") if encoding else from_bytes(content)
+    text = content.removeprefix("\ufeff")
+    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _marked_encoding(data: bytes | bytearray) -> str | None:
+    return next((name for name, marks in _MARKED_ENCODINGS if data.startswith(marks)), None)
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MOST_FILE_BYTES:
+        raise CompileError(f"'{name}' is larger than the limit of {in_mebibytes(MOST_FILE_BYTES)}")
+
+
+def _refuse_binary(name: str, data: bytes | bytearray) -> None:
+    head = bytes(data[:512])
+    if b"\0" in head and not _marked_encoding(head):
+        from mlirun.program.not_mlir import binary_refusal
+
+        raise binary_refusal(name, head)
+
+
+@contextmanager
+def room_for_ir() -> Iterator[None]:
+    """A deep stack, and a collector that seldom runs: nearly all the IR lives until the end."""
+    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+    sys.setrecursionlimit(max(limit, _DEEPEST_RECURSION))
+    gc.set_threshold(thresholds[0] and _OBJECTS_PER_COLLECTION, *thresholds[1:])
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        gc.set_threshold(*thresholds)
 
 
 def parse(source: Source, allows_unknown: bool = False) -> Operation:
@@ -37,6 +101,22 @@ def parse(source: Source, allows_unknown: bool = False) -> Operation:
     from mlirun.ir.verifier import verify
     from mlirun.syntax.parser import parse_module
 
-    module = parse_module(source, allows_unknown)
-    verify(module)
+    try:
+        module = parse_module(source, allows_unknown)
+        verify(module)
+    except CompileError as error:
+        from mlirun.program.not_mlir import root_cause
+
+        raise root_cause(source, error) or error from None
+    return module
+
+
+def parse_program(source: Source) -> Operation:
+    """Like `parse`, but the text must hold exactly one program."""
+    module = parse(source)
+    members = module.body.ops()
+    if not members or members[-1].name == "builtin.module" or "IR Dump" in source.text:
+        from mlirun.program.not_mlir import check_one_program
+
+        check_one_program(module)
     return module

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from mlirun.ir.affine import AffineMap, Dim, Expr, IntegerSet, Symbol, combine, uses_dims
-from mlirun.syntax.lexer import DEEPEST_NESTING, Lexer
+from mlirun.ir.limits import DEEPEST_NESTING
+from mlirun.syntax.lexer import Lexer
 
 
 def parse_affine_map(lexer: Lexer) -> AffineMap:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
 
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
@@ -11,6 +13,7 @@ from mlirun.ir.affine import AffineMap
 from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import suggestion
+from mlirun.ir.limits import HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
 from mlirun.ir.location import UNKNOWN_ORIGIN, Origin, Position, Source
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.syntax.affine_parser import parse_affine_map, parse_integer_set
@@ -21,8 +24,9 @@ from mlirun.syntax.literals import parse_dense, parse_literal, pattern_of
 TYPE_PARSERS: dict[str, Callable[[AttributeParser], Type]] = {}
 ATTRIBUTE_PARSERS: dict[str, Callable[[AttributeParser], Attribute]] = {}
 
-_WIDEST_INTEGER = 4096
-_LONGEST_EXPANSION = 1 << 20
+# How much longer than the file an alias may be when spelt out, and all copies of aliases together.
+_LONGEST_EXPANSION, _MOST_COPIED = 1 << 20, 64 << 20
+_TOO_MUCH_TEXT = "aliases expand to too much text here"
 _NAMED_TYPES: dict[str, Type] = {
     str(type): type
     for type in (
@@ -47,10 +51,22 @@ _DIMENSION = re.compile(r"\s*(\d{1,19}|\?)\s*x")
 _PLAIN_TYPE_TEXT = re.compile(r'[\w!.]+<(?:[^<>"\n]|<(?:[^<>"\n]|<[^<>"\n]*+>)*+>)*+>')
 
 
+_ALIAS_NAME = re.compile(r"[#!][\w$.-]+")
+
+
+class _Alias(NamedTuple):
+    """Aliases of aliases can stand for far more than their text shows, so each knows its size."""
+
+    value: Attribute
+    length: int
+    depth: int
+
+
 class AttributeParser(Lexer):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.aliases: dict[str, Attribute] = {}
+        self._aliases: dict[str, _Alias] = {}
+        self._copied = 0
         self._types_by_text: dict[str, Type] = {}
 
     # Types
@@ -99,8 +115,8 @@ class AttributeParser(Lexer):
         if self.at("!"):
             return self._dialect_type()
         if match := _INTEGER_TYPE.fullmatch(token):
-            if not 1 <= int(match[2]) <= _WIDEST_INTEGER:
-                raise self.error(f"an integer must have 1 to {_WIDEST_INTEGER} bits")
+            if not 1 <= int(match[2]) <= WIDEST_INTEGER:
+                raise self.error(f"an integer must have 1 to {WIDEST_INTEGER} bits")
             self.advance()
             return t.IntegerType(int(match[2]), match[1])
         if _OTHER_FLOAT.fullmatch(token):
@@ -120,6 +136,8 @@ class AttributeParser(Lexer):
         shape: list[t.Extent] = []
         offset = self.start
         while match := _DIMENSION.match(self.text, offset):
+            if len(shape) == HIGHEST_RANK:
+                raise self.error(f"this shape has more than the limit of {HIGHEST_RANK} dimensions")
             shape.append(None if match[1] == "?" else int(match[1]))
             offset = match.end()
         self.seek(offset)
@@ -144,11 +162,15 @@ class AttributeParser(Lexer):
             return t.TensorType(tuple(shape), element)
         if kind == "memref":
             return self._memref(tuple(shape), element, start)
-        if not all(shape):
+        sizes = tuple(size for size in shape if size)
+        if len(sizes) < len(shape):
             raise self.error("a vector needs static, positive sizes", start)
         if not t.is_number(element) and not str(element).startswith("!"):
             raise self.error(f"a vector cannot hold {element}", start)
-        return t.VectorType(tuple(size for size in shape if size), element)
+        if prod(sizes) > MOST_VECTOR_ELEMENTS:
+            limit = f"the limit of {MOST_VECTOR_ELEMENTS:,} elements"
+            raise self.error(f"this vector has more than {limit}; use a memref", start)
+        return t.VectorType(sizes, element)
 
     def _memref(self, shape: tuple[t.Extent, ...], element: Type, start: int) -> Type:
         if isinstance(element, t.FunctionType | t.TensorType | t.NoneType):
@@ -270,38 +292,65 @@ class AttributeParser(Lexer):
             return ATTRIBUTE_PARSERS[name](self)
         return a.DialectAttr(name, self._body())
 
-    @property
-    def _at_alias(self) -> bool:
-        return "." not in self.token and not self.text.startswith("<", self.end)
-
-    def _alias(self) -> Attribute:
-        if self.token not in self.aliases:
-            raise self.error(
-                f"undefined alias '{self.token}'{suggestion(self.token, self.aliases)}"
-            )
-        return self.aliases[self.advance()]
-
     def _body(self) -> str | None:
         """The text between the angle brackets that touch the name before them, if any do."""
         if self.token != "<" or self.start != self.previous_end:
             return None
         start = self.start
-        return self._bounded(self.verbatim(lambda name: str(self.aliases.get(name, name))), start)
 
-    def _bounded(self, text: str, offset: int) -> str:
-        if len(text) > _LONGEST_EXPANSION + len(self.text):
-            raise self.error("aliases expand to too much text here", offset)
+        def expanded(name: str) -> str:
+            alias = self._aliases.get(name)
+            return self._copy(str(alias.value), start) if alias else name
+
+        return self.verbatim(expanded)
+
+    # Aliases
+
+    def define_alias(self) -> None:
+        if self.token in self._aliases:
+            raise self.error(f"redefinition of alias '{self.token}'")
+        start, name = self.start, self.advance()
+        self.expect("=")
+        self.deepest = 0
+        value = self.type() if name[0] == "!" else self.attribute()
+        end = self.previous_end
+        length = end - start
+        if not isinstance(value, a.LocationAttr):  # Those are spelt out already.
+            mentioned = map(self._aliases.get, _ALIAS_NAME.findall(self.text, start, end))
+            length += sum(alias.length for alias in mentioned if alias)
+        if length > _LONGEST_EXPANSION + len(self.text):
+            raise self.error(_TOO_MUCH_TEXT, start)
+        depth = 0 if isinstance(value, a.LocationAttr) else self.deepest - 1
+        self._aliases[name] = _Alias(value, length, depth)
+
+    @property
+    def _at_alias(self) -> bool:
+        return "." not in self.token and not self.text.startswith("<", self.end)
+
+    def _alias(self) -> Attribute:
+        alias = self._aliases.get(self.token)
+        if alias is None:
+            near = suggestion(self.token, self._aliases)
+            raise self.error(f"undefined alias '{self.token}'{near}")
+        self.descend(alias.depth)
+        self.advance()
+        return alias.value
+
+    def _copy(self, text: str, offset: int) -> str:
+        self._copied += len(text)
+        if self._copied > _MOST_COPIED + 16 * len(self.text):
+            raise self.error(_TOO_MUCH_TEXT, offset)
         return text
 
     # Locations
 
     def origin(self) -> Origin:
         self.expect("loc", "(")
-        origin = self._origin()
+        origin = self._origin(is_part=False)
         self.expect(")")
         return origin
 
-    def _origin(self) -> Origin:
+    def _origin(self, is_part: bool = True) -> Origin:
         start = self.start
         with self.nested():
             if self.accept("unknown"):
@@ -310,6 +359,8 @@ class AttributeParser(Lexer):
                 alias = self._alias()
                 if not isinstance(alias, a.LocationAttr):
                     raise self.error("this alias is not a location", start)
+                if is_part:
+                    self._copy(alias.origin.text, start)
                 return alias.origin
             if self.accept("callsite"):
                 self.expect("(")
@@ -317,13 +368,13 @@ class AttributeParser(Lexer):
                 self.expect("at")
                 text = f"callsite({callee.text} at {self._origin().text})"
                 self.expect(")")
-                return callee._replace(text=self._bounded(text, start))
+                return callee._replace(text=text)
             if self.accept("fused"):
-                metadata = "".join(f"<{each}>" for each in self._fused_metadata())
+                metadata = "".join(self._copy(f"<{x}>", start) for x in self._fused_metadata())
                 parts = self.bracketed("[]", self._origin)
                 text = f"fused{metadata}[{', '.join(part.text for part in parts)}]"
                 first = next((part for part in parts if part.position), UNKNOWN_ORIGIN)
-                return first._replace(text=self._bounded(text, start))
+                return first._replace(text=text)
             return self._named_origin()
 
     def _fused_metadata(self) -> list[Attribute]:

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from mlirun.ir.base import from_bytes, to_bytes
 from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.limits import DEEPEST_NESTING
 from mlirun.ir.location import Location, Source
 
 _T = TypeVar("_T")
 
-DEEPEST_NESTING = 200
 END = ""
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -29,7 +29,7 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _SIMPLE_ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _BODY_PIECE = re.compile(rf"{_STRING}|->|>=|[<>()\[\]{{}}]|[#!][\w$.-]+", re.ASCII)
-_LONGEST_INTEGER = 4000  # Python refuses to convert many more digits.
+_LONGEST_INTEGER = 2000  # Python refuses to convert many more digits, or to print them.
 
 
 class Lexer:
@@ -39,6 +39,7 @@ class Lexer:
         self.token = END
         self.start = self.end = self.previous_end = 0
         self._depth = 0
+        self.deepest = 0  # The greatest depth so far.
         self.advance()
 
     def advance(self) -> str:
@@ -74,11 +75,18 @@ class Lexer:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        if self._depth >= DEEPEST_NESTING:
-            raise self.error(f"nesting is deeper than the limit of {DEEPEST_NESTING} levels")
+        self.descend(1)
         self._depth += 1
-        yield
-        self._depth -= 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def descend(self, levels: int) -> None:
+        """Note that the token at hand holds this many levels."""
+        self.deepest = max(self.deepest, self._depth + levels)
+        if self._depth + levels > DEEPEST_NESTING:
+            raise self.error(f"nesting is deeper than the limit of {DEEPEST_NESTING} levels")
 
     def accept(self, token: str) -> bool:
         if self.token != token:
@@ -152,7 +160,8 @@ class Lexer:
                 raise self.error(f"unknown escape '\\{from_bytes(code)}' in this string")
             return _SIMPLE_ESCAPES[code]
 
-        data = _ESCAPE.sub(unescape, to_bytes(self.token.removeprefix("@")[1:-1]))
+        data = to_bytes(self.token[self.token.index('"') + 1 : -1])
+        data = _ESCAPE.sub(unescape, data)
         self.advance()
         return data
 

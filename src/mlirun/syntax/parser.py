@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from mlirun.ir.attributes import DictAttr, LocationAttr
+from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
@@ -73,7 +73,7 @@ class Parser(AttributeParser):
         block = Block()
         while self.token != END:
             if self.at("#") or self.at("!"):
-                self._define_alias()
+                self.define_alias()
             elif self.text.startswith("{-#", self.start):
                 raise self.error("resource sections are not supported")
             else:
@@ -89,16 +89,6 @@ class Parser(AttributeParser):
             module = builder.op("builtin.module", regions=[Region([block])])
         module.detach()
         return module
-
-    def _define_alias(self) -> None:
-        if self.token in self.aliases:
-            raise self.error(f"redefinition of alias '{self.token}'")
-        name = self.advance()
-        self.expect("=")
-        value = LocationAttr(self.origin()) if self.token == "loc" else None
-        self.aliases[name] = value or (self.type() if name[0] == "!" else self.attribute())
-        if name[0] == "!" and value:
-            raise self.error(f"'{name}' must name a type", self.previous_end)
 
     # Values
 

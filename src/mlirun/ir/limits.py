@@ -1,0 +1,13 @@
+"""How large input may be. Each limit is far above real use; `docs/input.md` states them."""
+
+MOST_FILE_BYTES = 512 << 20
+DEEPEST_NESTING = 200
+HIGHEST_RANK = 64
+MOST_VECTOR_ELEMENTS = 16_384
+WIDEST_INTEGER = 4096
+MOST_GLOBAL_BYTES = 1 << 30  # In all, since code reaches them by offsets of 32 bits.
+MOST_TABLE_BYTES = 16 << 20  # Of a constant whose every element must be written out.
+
+
+def in_mebibytes(size: int) -> str:
+    return f"{size >> 20:,} MiB"
