@@ -70,6 +70,21 @@ define(
     "value: i32, lane: i32, mask: fixed -> result: i32",
     "operands attrs : type($mask)",
 )
+# The thread's place in its block, with x counting fastest.
+define("mlirun.thread_number", "-> result: index", "attrs", traits="pure")
+# The elements that lie `offset` elements behind the first of a memref: a run from a scalar offset,
+# and one for each of a vector. Those outside the mask are not touched, and load as zero.
+define(
+    "mlirun.load_lanes",
+    "memref: memref, offset: int, mask?: bool -> result: vector",
+    "operands attrs : signature",
+    traits="reads",
+)
+define(
+    "mlirun.store_lanes",
+    "value: vector, memref: memref, offset: int, mask?: bool",
+    "operands attrs : type(operands)",
+)
 # Stores `value` if the element has the bits of `expected`, as one atomic step.
 define(
     "mlirun.compare_and_swap",

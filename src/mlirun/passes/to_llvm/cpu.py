@@ -22,12 +22,12 @@ from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.attach import attach_target
 from mlirun.passes.base import Context, Pass
-from mlirun.passes.to_llvm import kernels
+from mlirun.passes.to_llvm import kernels, lanes
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.targets import cpu
 from mlirun.targets.llvm.layout import alignment_of, size_of
 
-_PATTERNS = Patterns(kernels.PATTERNS)
+_PATTERNS = Patterns(kernels.PATTERNS | lanes.PATTERNS)
 _IN_LAUNCH = {"grid_dim": 0, "block_dim": 3, "cluster_dim_blocks": 6}
 _SHARED_SIZE_IN_LAUNCH = 9
 _BARRIER = -2  # As a meeting's number: after all others.

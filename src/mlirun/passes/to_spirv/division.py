@@ -6,7 +6,7 @@ from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
-from mlirun.passes.to_spirv.formula import Term, branch
+from mlirun.passes.maths.formula import Term, branch
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 

@@ -15,9 +15,9 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes import emit
+from mlirun.passes.dataflow import affected_by, controls
 from mlirun.passes.emit import arith
 from mlirun.passes.expand import gpu
-from mlirun.passes.to_spirv.dataflow import affected_by, controls
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 BY_MEMORY = Patterns(gpu.SHUFFLES)

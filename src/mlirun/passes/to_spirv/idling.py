@@ -11,8 +11,8 @@ from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.passes import emit
+from mlirun.passes.dataflow import controls, needed_for
 from mlirun.passes.to_spirv.aliasing import ACCESSES
-from mlirun.passes.to_spirv.dataflow import controls, needed_for
 
 
 def idle_instead_of_exiting(kernel: Operation) -> None:

@@ -6,8 +6,8 @@ from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.passes import emit
+from mlirun.passes.maths.formula import Term
 from mlirun.passes.to_spirv.control import move_body
-from mlirun.passes.to_spirv.formula import Term
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 _FOLDED = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf")

@@ -11,7 +11,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
 from mlirun.passes import emit
-from mlirun.passes.to_spirv.formula import Term, where
+from mlirun.passes.maths.formula import Term, where
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 FLOAT_CASTS = Patterns()

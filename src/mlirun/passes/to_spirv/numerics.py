@@ -11,8 +11,7 @@ from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes import emit
 from mlirun.passes.expand import arith, math
-from mlirun.passes.to_spirv import exponential, narrow, trigonometry
-from mlirun.passes.to_spirv.formula import (
+from mlirun.passes.maths.formula import (
     Term,
     integer_parts,
     scaled,
@@ -20,22 +19,13 @@ from mlirun.passes.to_spirv.formula import (
     two_sum,
     where,
 )
+from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
+from mlirun.passes.to_spirv import narrow
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 _ANY_WIDTH = Patterns(arith.DIVISIONS | arith.EXTREMES | arith.EXTENDED | math.MATH)
 _WIDE = Patterns(narrow.FLOAT_CASTS)  # These see no narrow type, except the casts.
 
-_EXPONENTIAL = (
-    "exp exp2 expm1 log log2 log10 log1p powf cbrt sinh cosh tanh asinh acosh atanh erf erfc"
-)
-_LIBRARY: dict[str, Callable[..., Term]] = {
-    **{name: getattr(exponential, name) for name in _EXPONENTIAL.split()},
-    **{
-        name: getattr(trigonometry, name)
-        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
-    },
-}
-_ACCURATE_IN_F32 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh")
 # GLSL's are defined wherever these functions are, so `afn` may choose them.
 _APPROXIMATE = ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan")
 
@@ -208,7 +198,7 @@ def _fused(rw: KernelRewriter, op: Operation) -> Replacement:
     return where((abs(tail) > 0) & (abs(tail) < inf), total + tail, total).value
 
 
-@_WIDE(*(f"math.{name}" for name in _LIBRARY))
+@_WIDE(*(f"math.{name}" for name in FORMULAS))
 def _library(rw: KernelRewriter, op: Operation) -> Value:
     name, is_single = op.name.removeprefix("math."), op.result.type is t.f32
     if rw.target.is_kernel:
@@ -217,6 +207,6 @@ def _library(rw: KernelRewriter, op: Operation) -> Value:
             return rw(f"spirv.CL.{native}", *op.operands)
     elif is_single and "afn" in op["fastmath"] and name in _APPROXIMATE:
         return rw(f"spirv.GL.{name.title()}", *op.operands)
-    if is_single and name not in _ACCURATE_IN_F32 and rw.target.has("Float64"):
-        return _in_f64(rw, op, _LIBRARY[name])
-    return _LIBRARY[name](*_terms(rw, op)).value
+    if is_single and name not in ACCURATE_IN_F32 and rw.target.has("Float64"):
+        return _in_f64(rw, op, FORMULAS[name])
+    return FORMULAS[name](*_terms(rw, op)).value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
-from mlirun.passes.to_spirv.formula import Term, where
+from mlirun.passes.maths.formula import Term, where
 
 _ALL_WHOLE = 2.0**52
 

@@ -15,7 +15,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.expand.gpu import SubgroupRewriter
-from mlirun.passes.to_spirv.formula import Term
+from mlirun.passes.maths.formula import Term
 from mlirun.targets.spirv.interface import Features
 
 

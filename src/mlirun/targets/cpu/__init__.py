@@ -11,3 +11,5 @@ ENTRY_PREFIX = "mlirun.kernel."
 # Attributes of a kernel: its static workgroup memory, and "blocks" or "subgroups".
 SHARED_BYTES = "mlirun.shared_bytes"
 MEETS_IN = "mlirun.meets_in"
+# This one marks a kernel that itself runs all threads of its block.
+WHOLE_BLOCK = "mlirun.whole_block"

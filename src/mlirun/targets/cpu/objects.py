@@ -12,7 +12,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.syntax.functions import has_body
 from mlirun.targets import Options
-from mlirun.targets.cpu import ENTRY_PREFIX, MEETS_IN, SHARED_BYTES
+from mlirun.targets.cpu import ENTRY_PREFIX, MEETS_IN, SHARED_BYTES, WHOLE_BLOCK
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.layout import spelt
@@ -31,6 +31,7 @@ i64 {shared}, i32 {schedule}, {block})
   ret void
 }}"""
 _SCHEDULES: dict[object, int] = {None: 0, StringAttr("blocks"): 1, StringAttr("subgroups"): 2}
+_ONCE = 3
 
 
 def serialize(module: Operation, target: Target, options: Options) -> Object:
@@ -88,6 +89,8 @@ def _entry(kernel: Operation) -> str:
         unpack=unpack,
         arguments=joined([*(f"{x} %value{at}" for at, x in enumerate(types)), "ptr %thread"]),
         shared=shared.value,
-        schedule=_SCHEDULES.get(kernel.attrs.get(MEETS_IN), 0),
+        schedule=_ONCE
+        if WHOLE_BLOCK in kernel.attrs
+        else _SCHEDULES.get(kernel.attrs.get(MEETS_IN), 0),
         block=joined(f"i64 {size}" for size in known_size(kernel, "block") or (0, 0, 0)),
     )

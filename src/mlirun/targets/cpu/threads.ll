@@ -272,7 +272,8 @@ done:
   ret void
 }
 
-; `schedule` is 0 if threads never meet, 1 if only at barriers, and 2 if in subgroups too.
+; `schedule` is 0 if threads never meet, 1 if only at barriers, 2 if in subgroups too, and 3 if one
+; call of the kernel runs them all.
 ; The last three are the block's size, or zeros if that is not known before the launch.
 define internal void @mlirun_cpu_run(
     ptr %start, ptr %values, ptr %launch, i64 %first, i64 %end, i64 %static.bytes, i32 %schedule,
@@ -306,8 +307,12 @@ begin:
   %y = phi i64 [%y.first, %entry], [%y.next, %next]
   %z = phi i64 [%z.first, %entry], [%z.next, %next]
   call void @mlirun_cpu_set_ids(ptr %block, i64 %x, i64 %y, i64 %z)
-  %never.meet = icmp eq i32 %schedule, 0
-  br i1 %never.meet, label %in.turn, label %together
+  switch i32 %schedule, label %together [i32 0, label %in.turn i32 3, label %once]
+once:
+  %block.at = getelementptr %Thread, ptr %lone, i32 0, i32 1
+  store ptr %block, ptr %block.at
+  call void %start(ptr %values, ptr %lone)
+  br label %next
 in.turn:
   call void @mlirun_cpu_start(ptr %start, ptr %values, ptr %block, ptr %lone, i64 0)
   br label %next

@@ -11,7 +11,7 @@ from math import factorial, inf, nan
 
 from mlirun.ir import types as t
 from mlirun.ir.numbers import bits_to_float, float_to_bits
-from mlirun.passes.to_spirv.formula import (
+from mlirun.passes.maths.formula import (
     Operand,
     Term,
     bias,

@@ -8,8 +8,8 @@ from functools import cache
 from math import factorial, inf, nan
 
 from mlirun.ir import types as t
-from mlirun.passes.to_spirv.exponential import pieces
-from mlirun.passes.to_spirv.formula import Term, bias, branch, integer_parts, polynomial, where
+from mlirun.passes.maths.exponential import pieces
+from mlirun.passes.maths.formula import Term, bias, branch, integer_parts, polynomial, where
 
 _PI_BITS = 1400
 

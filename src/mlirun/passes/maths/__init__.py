@@ -1,0 +1,1 @@
+"""Maths functions as plain arithmetic, for code generators that have no library of them."""
