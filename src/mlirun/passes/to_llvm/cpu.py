@@ -38,9 +38,11 @@ class GpuToCPU(Pass):
     name = "mlirun-convert-gpu-to-cpu"
     anchor = "gpu.module"
 
+    subgroup_size: int = cpu.LANES
+
     def run(self, op: Operation, context: Context) -> None:
         converter = _Converter(op)
-        kernels.convert_kernels(converter, _PATTERNS, kernels.EXPANSIONS, cpu.LANES)
+        kernels.convert_kernels(converter, _PATTERNS, kernels.EXPANSIONS, self.subgroup_size)
         for function in op.body.ops():
             if is_kernel(function):
                 _place_shared_memory(converter, function)
@@ -48,6 +50,8 @@ class GpuToCPU(Pass):
         for each in op.body.ops():
             if each.props.get("addr_space") == SHARED_SPACE:
                 each.erase()
+        if self.subgroup_size != cpu.LANES:
+            op.attrs[cpu.SUBGROUP_SIZE] = a.IntegerAttr(self.subgroup_size)
         attach_target(op, Target(CPU_TARGET))
 
 
@@ -123,7 +127,7 @@ def _read_lane(rw: _Converter, op: Operation) -> Value:
 @_PATTERNS("mlirun.active_lanes")
 def _active_lanes(rw: _Converter, op: Operation) -> Value:
     rw.meet(0)
-    return rw.ask("lanes_met", to=t.i32)
+    return rw.resize(rw.ask("lanes_met"), op.result.type)
 
 
 @_PATTERNS("mlirun.exit_thread")

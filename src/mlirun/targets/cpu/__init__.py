@@ -5,9 +5,12 @@ blocks: `void (void **parameters, Launch *launch, int64_t first, int64_t end)`.
 """
 
 LANES = 32
+SUBGROUP_SIZES = (8, 16, 32, 64)
 MOST_SHARED_BYTES = 1 << 20  # Of each kind, static and dynamic. They lie on a thread's stack.
 ENTRY_PREFIX = "mlirun.kernel."
 
+# An attribute of a module whose subgroups do not have `LANES` lanes.
+SUBGROUP_SIZE = "mlirun.subgroup_size"
 # Attributes of a kernel: its static workgroup memory, and "blocks" or "subgroups".
 SHARED_BYTES = "mlirun.shared_bytes"
 MEETS_IN = "mlirun.meets_in"

@@ -12,7 +12,14 @@ from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.syntax.functions import has_body
 from mlirun.targets import Options
-from mlirun.targets.cpu import ENTRY_PREFIX, MEETS_IN, SHARED_BYTES, WHOLE_BLOCK
+from mlirun.targets.cpu import (
+    ENTRY_PREFIX,
+    LANES,
+    MEETS_IN,
+    SHARED_BYTES,
+    SUBGROUP_SIZE,
+    WHOLE_BLOCK,
+)
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.layout import spelt
@@ -57,6 +64,8 @@ class _Writer(ModuleWriter):
     def finish(self) -> None:
         with open(os.path.join(os.path.dirname(__file__), "threads.ll"), encoding="utf-8") as file:
             self.parts.append(file.read())
+        lanes = getattr(self.module.attrs.get(SUBGROUP_SIZE), "value", LANES)
+        self.parts.append(f"@mlirun_cpu_lanes = internal constant i64 {lanes}")
         table = self.symbols.table(self.module)
         for name, result, inputs in (("aligned_alloc", "ptr", "i64, i64"), ("free", "void", "ptr")):
             if table.get(name) is None:

@@ -1,4 +1,5 @@
-; Running the threads of blocks on one CPU thread. This is appended to each module of kernels.
+; Running the threads of blocks on one CPU thread. This is appended to each module of kernels,
+; with the constant `@mlirun_cpu_lanes`, the size of a subgroup.
 
 ; A launch is 64-bit words: three each for the grid, block and cluster, and the dynamic memory.
 %Block = type {
@@ -6,8 +7,8 @@
   [10 x i64], ; 1: a copy of the launch
   ptr,        ; 2: workgroup memory
   ptr,        ; 3: the coroutine frames of all threads, once the first has asked for its own
-  i32,        ; 4: the lanes that are being resumed together
-  [32 x i32]  ; 5: what each of them offered
+  i64,        ; 4: the lanes that are being resumed together
+  [64 x i32]  ; 5: what each of them offered
 }
 %Thread = type {
   [3 x i64], ; 0: ids
@@ -61,16 +62,16 @@ define internal i32 @mlirun_cpu_meet(ptr %thread, i32 %meeting, i32 %offer) alwa
   ret i32 %meeting
 }
 
-define internal i32 @mlirun_cpu_lanes_met(ptr %thread) alwaysinline {
+define internal i64 @mlirun_cpu_lanes_met(ptr %thread) alwaysinline {
   %block = call ptr @mlirun_cpu_block(ptr %thread)
   %at = getelementptr %Block, ptr %block, i32 0, i32 4
-  %mask = load i32, ptr %at
-  ret i32 %mask
+  %mask = load i64, ptr %at
+  ret i64 %mask
 }
 
 define internal i32 @mlirun_cpu_offered(ptr %thread, i32 %lane) alwaysinline {
   %block = call ptr @mlirun_cpu_block(ptr %thread)
-  %inside = and i32 %lane, 31
+  %inside = and i32 %lane, 63
   %at = getelementptr %Block, ptr %block, i32 0, i32 5, i32 %inside
   %value = load i32, ptr %at
   ret i32 %value
@@ -219,7 +220,7 @@ round:
 look:
   %i = phi i64 [0, %round], [%i.next, %look]
   %earliest = phi i32 [-1, %round], [%earliest.now, %look]
-  %mask = phi i32 [0, %round], [%mask.now, %look]
+  %mask = phi i64 [0, %round], [%mask.now, %look]
   %meeting.at = getelementptr %Thread, ptr %lanes, i64 %i, i32 4
   %meeting = load i32, ptr %meeting.at
   %offer.at = getelementptr %Thread, ptr %lanes, i64 %i, i32 5
@@ -228,12 +229,11 @@ look:
   store i32 %offer, ptr %copy.at
   %earliest.now = call i32 @llvm.umin(i32 %earliest, i32 %meeting)
   %is.earlier = icmp ult i32 %meeting, %earliest
-  %kept = select i1 %is.earlier, i32 0, i32 %mask
+  %kept = select i1 %is.earlier, i64 0, i64 %mask
   %joins = icmp eq i32 %meeting, %earliest.now
-  %one = zext i1 %joins to i32
-  %lane = trunc i64 %i to i32
-  %bit = shl i32 %one, %lane
-  %mask.now = or i32 %kept, %bit
+  %one = zext i1 %joins to i64
+  %bit = shl i64 %one, %i
+  %mask.now = or i64 %kept, %bit
   %i.next = add nuw i64 %i, 1
   %more = icmp ult i64 %i.next, %count
   br i1 %more, label %look, label %decide
@@ -242,7 +242,7 @@ decide:
   br i1 %is.settled, label %done, label %resume
 resume:
   %mask.at = getelementptr %Block, ptr %block, i32 0, i32 4
-  store i32 %mask.now, ptr %mask.at
+  store i64 %mask.now, ptr %mask.at
   call i1 @mlirun_cpu_resume(ptr %lanes, i64 %count, i32 %earliest.now)
   br label %round
 done:
@@ -253,6 +253,7 @@ done:
 define internal void @mlirun_cpu_finish(ptr %block, ptr %threads, i1 %has.subgroups) alwaysinline {
 entry:
   %count = call i64 @mlirun_cpu_thread_count(ptr %block)
+  %width = load i64, ptr @mlirun_cpu_lanes
   br label %round
 round:
   br i1 %has.subgroups, label %subgroup, label %barrier
@@ -260,9 +261,9 @@ subgroup:
   %first = phi i64 [0, %round], [%first.next, %subgroup]
   %lanes = getelementptr %Thread, ptr %threads, i64 %first
   %left = sub i64 %count, %first
-  %lane.count = call i64 @llvm.umin(i64 %left, i64 32)
+  %lane.count = call i64 @llvm.umin(i64 %left, i64 %width)
   call void @mlirun_cpu_settle(ptr %block, ptr %lanes, i64 %lane.count)
-  %first.next = add nuw i64 %first, 32
+  %first.next = add nuw i64 %first, %width
   %more = icmp ult i64 %first.next, %count
   br i1 %more, label %subgroup, label %barrier
 barrier:
