@@ -7,24 +7,21 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mlirun.cli.common import INTERRUPTS, interrupt
 from mlirun.ir.diagnostics import Error
 from mlirun.ir.location import Source
-from mlirun.runtime import native
+from mlirun.runtime import interrupts, native
 
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _SIGNAL_STACK = ctypes.create_string_buffer(1 << 16)
-_ON_SIGNAL_STACK = 0x08000000
 
 _kept: list[bytes] = []
 
 
-class _Action(ctypes.Structure):
-    _fields_ = (
-        ("handler", ctypes.c_void_p),
-        ("mask", ctypes.c_uint64 * 16),
-        ("flags", ctypes.c_int),
-        ("restorer", ctypes.c_void_p),
-    )
+def handle_interrupts() -> None:
+    """A command has nothing to save but its output, so it hardly waits for a device."""
+    interrupts.handlers = dict.fromkeys(INTERRUPTS, interrupt)
+    interrupts.patience_seconds = 0.3
 
 
 def handle_crashes(status: int = 0, message: str = "") -> None:
@@ -35,7 +32,7 @@ def handle_crashes(status: int = 0, message: str = "") -> None:
     # A stack of its own lets the handler run when the program's has overflowed.
     stack = (ctypes.c_size_t * 3)(ctypes.addressof(_SIGNAL_STACK), 0, len(_SIGNAL_STACK))
     native.libc.sigaltstack(stack, None)
-    action = _Action(handler=handler, flags=_ON_SIGNAL_STACK)
+    action = interrupts.Action(handler=handler, flags=interrupts.FLAGS["SA_ONSTACK"])
     for number in _CRASHES:
         native.libc.sigaction(int(number), ctypes.byref(action), None)
 

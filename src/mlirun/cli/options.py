@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mlirun.cli.common import FAILURE, Parser
-from mlirun.cli.execution import handle_crashes
+from mlirun.cli.execution import handle_crashes, handle_interrupts
 from mlirun.ir.diagnostics import Error, count
 from mlirun.ir.location import Position, Source
 from mlirun.program.function import Function
@@ -85,6 +85,7 @@ class Entry:
             uses_cache=not options.no_cache,
             is_device_chosen=getattr(options, "device", device) is not None,
         )
+        handle_interrupts()
         self.loaded = Loaded(request, receive)
         self.signature = self.loaded.compiled.functions[0]
         self.function = Function(self.loaded, self.signature)

@@ -44,7 +44,7 @@ def command(arguments: Sequence[str]) -> int:
     options = _parser().parse(arguments)
     backend.start()
 
-    from mlirun.cli.execution import errors_in, handle_crashes
+    from mlirun.cli.execution import errors_in, handle_crashes, handle_interrupts
     from mlirun.ir.diagnostics import KernelAssertionError
     from mlirun.program import linking, source
     from mlirun.runtime import devices
@@ -72,6 +72,7 @@ def command(arguments: Sequence[str]) -> int:
     device = devices.of_kind(libraries.device_kind or linking.device_kind_of(module) or "cpu")
     device.reports_launch_times = not options.no_vulkan_timing
     result = (_RESULTS[given] or ctypes.c_int32)()
+    handle_interrupts()
     try:
         with errors_in(text):
             program = linking.link(module, [options.entry], device, libraries, options.level)

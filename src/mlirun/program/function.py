@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +16,11 @@ from mlirun.program.compiled import Signature
 from mlirun.program.results import Results
 from mlirun.program.shortcut import Shortcut
 from mlirun.runtime import native
+from mlirun.runtime.interrupts import Guard
 from mlirun.runtime.session import Session
 
 if TYPE_CHECKING:
+    from mlirun.program.loans import Loans
     from mlirun.program.program import Loaded
 
 _ABANDONED = 1
@@ -138,6 +139,18 @@ class Function:
         except IndexError:
             session = self._loaded.executable.new_session()
         try:
+            with Guard(session):
+                self._call(session, slots, frame, results, loans)
+        finally:
+            self._idle.append(session)
+        return (
+            tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
+        )
+
+    def _call(
+        self, session: Session, slots: bytes, frame: Frame, results: Results, loans: Loans | None
+    ) -> None:
+        try:
             session.state.main_stream = frame.find_stream() if frame.find_stream else None
             try:
                 if loans:
@@ -150,15 +163,10 @@ class Function:
                 if loans:
                     session.within(partial(loans.end, session))
             self._settle(session)
+            session.flush()
         except BaseException as error:
             self._recover(session, error)
             raise
-        finally:
-            session.flush()
-            self._idle.append(session)
-        return (
-            tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
-        )
 
     def _settle(self, session: Session) -> None:
         """Wait, and bring the caller's host arrays up to date."""
@@ -170,6 +178,4 @@ class Function:
         """Leave no trace of the caller's arrays, and show what kernels printed until now."""
         if isinstance(error, Error):
             error.source = self._loaded.source
-        for step in (session.wait, session.memory.evict, session.memory.drop_mirrors):
-            with suppress(Error):
-                session.within(step)
+        session.recover(session.memory.evict, session.memory.drop_mirrors)

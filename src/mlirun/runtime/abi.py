@@ -74,17 +74,34 @@ class State(Calls):
     """One thread's part of a running program.
 
     If the caller has a `main_stream`, all work goes there. `push(context)` and `pop(context *)`,
-    if set, surround each entry into the program.
+    if set, surround each entry into the program. `helped` is set only in a `Helper`.
     """
 
     _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
-        " main_stream push pop context",
-        "region_count stream_turn is_busy output_words serial",
+        " main_stream push pop context helped",
+        "region_count stream_turn is_busy output_words serial is_interrupted",
     )
 
 
-def accessors(records: tuple[type, ...] = (Launch, Kernel, Region, View, State)) -> str:
+class Helper(State):
+    """The state of a thread that runs kernels for the thread whose state is `helped`."""
+
+    _fields_ = fields("next", "thread")
+
+
+class Watch(Structure):
+    """The main thread's call, which `signals` signals have interrupted; the first was `number`.
+
+    `code` has the start and size of each program's machine code, and then a zero.
+    """
+
+    _fields_ = fields("state semaphore code", "signals number counter_offset")
+
+
+def accessors(
+    records: tuple[type, ...] = (Launch, Kernel, Region, View, State, Helper, Watch),
+) -> str:
     """LLVM IR such as `@State.site(ptr)`, `@State.set_site(ptr, ptr)` and `@View.at(ptr, i64)`."""
     parts = []
     for record in records:

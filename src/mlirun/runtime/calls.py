@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mlirun.ir.base import from_bytes
 from mlirun.ir.diagnostics import RunError
 from mlirun.ir.location import Position
-from mlirun.runtime import abi, devices, native
+from mlirun.runtime import abi, devices
 from mlirun.runtime.device import RAISED
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
@@ -93,8 +93,8 @@ def _release(session: Session, start: int, end: int) -> None:
 
 
 @export("mlirunAct", "P")
-def _act(session: Session, unused: int) -> None:
-    session.act()
+def _act(session: Session, action: int) -> None:
+    ctypes.cast(action, ctypes.py_object).value()
 
 
 @export("mlirunEvict")
@@ -110,7 +110,7 @@ def _open_output(session: Session, sites: int) -> None:
 @export("mlirunShowOutput")
 def _show_output(session: Session) -> None:
     if session.output:
-        session.output.show(session.state.stdout)
+        session.output.show(session)
 
 
 @export("mlirunFail", "P")
@@ -137,7 +137,15 @@ def _refuse_launch(session: Session, kernel: int, launch: int) -> None:
     raise session.modules.refusal(session.device, kernel, abi.Launch.from_address(launch))
 
 
+@export("mlirunCannotPrint", "i")
+def _cannot_print(session: Session, number: int) -> None:
+    raise session.print_failure(number)
+
+
 @export("mlirunDeviceFailed", "i")
 def _device_failed(session: Session, status: int) -> None:
-    raised = native.current.error
-    raise raised if status == RAISED and raised else session.device.explain(status)
+    if status == RAISED:
+        raise session.failure()
+    session.device.check_process()
+    session.salvage_output()
+    raise session.device.explain(status)

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import codecs
 import ctypes
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 from mlirun.runtime import native
-
-_WRITE = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 class _Functions(ctypes.Structure):
@@ -18,22 +14,23 @@ class _Functions(ctypes.Structure):
 
 
 def to_sys_stdout(text: str) -> None:
-    sys.stdout.write(text)
+    print(text, end="")
 
 
 class Capture:
+    """What `receive` raises ends the program that printed, and is raised to its caller."""
+
     def __init__(self, receive: Callable[[str], object]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-        def write(_: int, data: int, size: int) -> int:
-            with suppress(OSError, ValueError, AttributeError):  # A closed stream, as in C.
-                receive(decoder.decode(ctypes.string_at(data, size)))
-            return size
+        def write(data: int, size: int, _: int) -> None:
+            receive(decoder.decode(ctypes.string_at(data, size)))
 
-        self._write = _WRITE(write)
+        self._write = write
+        functions = _Functions(write=native.library()["mlirunWriteToPython"])
         open_stream = native.libc["fopencookie"]
         open_stream.restype = ctypes.c_void_p
-        self.stream: int = open_stream(None, b"w", _Functions(write=native.address_of(self._write)))
+        self.stream: int = open_stream(ctypes.py_object(write), b"w", functions)
 
     def close(self) -> None:
         native.libc.fclose(ctypes.c_void_p(self.stream))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -15,11 +16,18 @@ from mlirun.runtime import abi, native
 if TYPE_CHECKING:
     from mlirun.passes.base import Step
 
-RAISED = -(2**31)  # The status of a call whose Python implementation raised.
+RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
 
 
 class Absent(Error):
     """Why a kind of device cannot be used here, and what to install."""
+
+
+def forked(kind: str) -> RunError:
+    return RunError(
+        f"the {kind} driver was started before this process was forked, and does not survive that;"
+        " start processes with multiprocessing's method 'spawn', or use the cpu device"
+    )
 
 
 class Listing(NamedTuple):
@@ -53,7 +61,17 @@ class Device(ABC):
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
         self.turn = threading.RLock()
+        self.is_inherited = False
         self._callbacks: list[Any] = []
+        os.register_at_fork(after_in_child=self.after_fork)
+
+    def after_fork(self) -> None:
+        """A driver's threads, and its hold on the card, stay with the parent."""
+        self.turn, self.is_inherited = threading.RLock(), True
+
+    def check_process(self) -> None:
+        if self.is_inherited:
+            raise forked(self.kind)
 
     @property
     def name(self) -> str:
@@ -108,6 +126,9 @@ class Device(ABC):
     def alias(self, address: int) -> int:
         """The address by which kernels know registered memory."""
         return address
+
+    def destroy_stream(self, stream: int) -> None:  # noqa: B027
+        """The device is idle."""
 
     def explain(self, status: int) -> RunError:
         """The error for a status that one of the native calls gave."""

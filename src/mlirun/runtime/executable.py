@@ -8,6 +8,7 @@ from contextlib import suppress
 from mlirun.ir.diagnostics import Error
 from mlirun.runtime import jit, native
 from mlirun.runtime.device import Device
+from mlirun.runtime.interrupts import Guard
 from mlirun.runtime.modules import Modules
 from mlirun.runtime.session import Session
 from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
@@ -33,7 +34,7 @@ class Executable:
         self.idle = [self.new_session()]
         try:
             self._run(self._library[CONSTRUCT])
-        except Error:
+        except BaseException:
             self.close()
             raise
 
@@ -47,16 +48,14 @@ class Executable:
 
     def _run(self, function: int, argument: int = 0) -> None:
         session = self.idle[0]
-        with self.device.turn:
+        with self.device.turn, Guard(session):
             try:
                 session.run(function, argument)
                 session.wait()
-            except Error:
-                with suppress(Error):  # What kernels printed before the failure is still shown.
-                    session.wait()
-                raise
-            finally:
                 session.flush()
+            except BaseException:
+                session.recover()
+                raise
 
     def call(self, entry: str, slots: int) -> None:
         """Run an entry, and all that it has queued, to the end. For one thread only."""

@@ -6,20 +6,26 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache as once
 from itertools import count
 from typing import Any
 
 from mlirun.ir.diagnostics import RunError
-from mlirun.runtime import abi, cache
+from mlirun.runtime import abi, cache, elf
 from mlirun.targets.llvm import backend
 from mlirun.version import __version__
 
 _lock = threading.RLock()
 _numbers = count()
 _lasting: list[str] = []
+_programs: set[Library] = set()  # The other libraries that are open.
+
+# LLVM's tables must be whole in the child.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @once
@@ -47,6 +53,7 @@ class Library:
     ) -> None:
         import llvmlite.binding as llvm
 
+        self._code = code
         self._found: list[Any] = []
         builder = llvm.JITLibraryBuilder().add_object_img(code)
         for name, address in (imports or {}).items():
@@ -61,6 +68,7 @@ class Library:
                 self._tracker = builder.add_current_process().link(_engine(), self.name)
             except RuntimeError as error:
                 raise RunError(f"cannot link the compiled code: {error}") from None
+            _programs.add(self)
 
     def __getitem__(self, name: str) -> int:
         address: int = self._tracker[name]
@@ -77,14 +85,29 @@ class Library:
         address: int = found[name]
         return address
 
+    def machine_code(self) -> Iterator[tuple[int, int]]:
+        """The start and size of each section of code."""
+        for name, offset, size in elf.code_sections(self._code):
+            if address := self.find(name):
+                yield address - offset, size
+
     def make_lasting(self) -> None:
-        self._tracker.detach()
-        _lasting.append(self.name)
+        with _lock:
+            self._tracker.detach()
+            _lasting.append(self.name)
+            _programs.remove(self)
 
     def close(self) -> None:
         with _lock:
+            _programs.discard(self)
             for tracker in (*self._found, self._tracker):
                 tracker.close()
+
+
+def program_code() -> list[tuple[int, int]]:
+    """The machine code of all programs and their CPU kernels, without the runtime's."""
+    with _lock:
+        return [each for library in list(_programs) for each in library.machine_code()]
 
 
 def read_sources(beside: str, *names: str) -> str:

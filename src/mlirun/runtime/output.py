@@ -5,8 +5,14 @@ from __future__ import annotations
 import ctypes
 import json
 import struct
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import threading
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from operator import call
+from typing import TYPE_CHECKING, Any
 
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import KernelAssertionError, RunError
@@ -14,18 +20,30 @@ from mlirun.ir.location import Position
 from mlirun.runtime import native
 from mlirun.runtime.device import Device
 
+if TYPE_CHECKING:
+    from mlirun.runtime.session import Session
+
 _BYTES = 64 << 20
 _LONGEST_RECORD = 1 << 16
 _BUFFER_HEADER = struct.Struct("=II")
 _RECORD_HEADER = struct.Struct("=5I")
-_C_TYPES = {"i": ctypes.c_int, "q": ctypes.c_int64, "f": ctypes.c_double, "d": ctypes.c_double}
+_C_TYPES: dict[str, Any] = {
+    "i": int,
+    "q": ctypes.c_int64,
+    "f": ctypes.c_double,
+    "d": ctypes.c_double,
+}
 
 
-class _Record(NamedTuple):
-    site: dict[str, Any]
-    serial: int
-    block: tuple[int, ...]
-    values: tuple[Any, ...]
+class _Site:
+    """A print or an assertion."""
+
+    def __init__(self, facts: dict[str, Any]) -> None:
+        self.facts = facts
+        self.where = Position.parse(facts["at"])
+        self.format = to_bytes(facts["format"]) if "format" in facts else None
+        self.values = struct.Struct("=" + facts["values"])
+        self.types = [_C_TYPES[code] for code in facts["values"]]
 
 
 class KernelOutput:
@@ -34,7 +52,8 @@ class KernelOutput:
         self.allocation = device.allocate_log(_BYTES)
         self.words = _BYTES // 4
         self._memory = native.memory(self.allocation.address, _BYTES)
-        self._sites = json.loads(sites)
+        self._sites = [_Site(each) for each in json.loads(sites)]
+        self._showing = threading.Lock()  # After Ctrl-C, the watchdog may show them too.
         # Only a record that finds no room goes unwritten, and it starts near the end.
         ctypes.memset(self.allocation.address, 0, _BUFFER_HEADER.size)
         ctypes.memset(self.allocation.address + _BYTES - _LONGEST_RECORD, 0, _LONGEST_RECORD)
@@ -42,50 +61,54 @@ class KernelOutput:
     def close(self) -> None:
         self.device.free(self.allocation.address)
 
-    def show(self, stream: int) -> None:
+    def show(self, session: Session) -> None:
         """Print and clear the records; raise if one is of a failed assertion."""
-        used, failed_site = _BUFFER_HEADER.unpack_from(self._memory)
-        end = _BUFFER_HEADER.size + 4 * used
-        # Blocks run in any order, so giving them one makes the output repeatable.
-        records = sorted(self._records(min(end, _BYTES)), key=lambda x: (x.serial, x.block[::-1]))
-        ctypes.memset(self.allocation.address, 0, min(end, _BYTES))
-        for site, _, _, values in records:
-            if "format" in site:
-                arguments = (_C_TYPES[x](y) for x, y in zip(site["values"], values, strict=True))
-                native.libc.fprintf(ctypes.c_void_p(stream), to_bytes(site["format"]), *arguments)
-        failures = [record for record in records if "assertion" in record.site]
+        with self._showing:
+            used, failed_site = _BUFFER_HEADER.unpack_from(self._memory)
+            end = _BUFFER_HEADER.size + 4 * used
+            data = bytes(self._memory[:end])
+            ctypes.memset(self.allocation.address, 0, len(data))
+            stream, failures, site = ctypes.c_void_p(session.state.stdout), [], self._sites[0]
+            for at in self._in_order(data):
+                number, serial, *block = _RECORD_HEADER.unpack_from(data, at)
+                site = self._sites[number - 1]
+                values = site.values.unpack_from(data, at + _RECORD_HEADER.size)
+                if site.format is None:
+                    failures.append((serial, block[::-1], values[::-1], number))
+                elif native.libc.fprintf(stream, site.format, *map(call, site.types, values)) < 0:
+                    raise session.print_failure(ctypes.get_errno())
         if failed_site:
-            site = failures[0].site if failures else self._sites[failed_site - 1]
-            message = f"assertion failed in a kernel: {site['assertion']}"
-            error = KernelAssertionError(message, Position.parse(site["at"]))
-            failures.sort(key=lambda x: (x.serial, x.block[::-1], x.values[::-1]))
-            error.epilogue = "\n".join(map(_in_cuda_words, failures))
+            first = self._sites[(failures[0][-1] if failures else failed_site) - 1]
+            message = f"assertion failed in a kernel: {first.facts['assertion']}"
+            error = KernelAssertionError(message, first.where)
+            error.epilogue = "\n".join(
+                _in_cuda_words(self._sites[number - 1].facts, block[::-1], thread[::-1])
+                for _, block, thread, number in sorted(failures)
+            )
             raise error
         if end > _BYTES:
             raise RunError(
                 f"kernels printed more than the {_BYTES >> 20} MiB of values that fit between two"
                 " waits; the rest is lost",
-                Position.parse(records[-1].site["at"]),
+                site.where,
             )
 
-    def _records(self, end: int) -> Iterator[_Record]:
+    def _in_order(self, data: bytes) -> Iterator[int]:
+        """Where each record starts. Blocks are put in order, to make the output repeatable."""
+        starts: dict[tuple[int, ...], array[int]] = defaultdict(partial(array, "I"))
+        sizes = {n: _RECORD_HEADER.size + x.values.size for n, x in enumerate(self._sites, 1)}
         at = _BUFFER_HEADER.size
-        while at + _RECORD_HEADER.size <= end:
-            number, serial, *block = _RECORD_HEADER.unpack_from(self._memory, at)
-            if not 1 <= number <= len(self._sites):  # The record that found no room.
-                return
-            site = self._sites[number - 1]
-            layout = "=" + site["values"]
-            at += _RECORD_HEADER.size
-            if at + struct.calcsize(layout) > end:
-                return
-            yield _Record(site, serial, tuple(block), struct.unpack_from(layout, self._memory, at))
-            at += struct.calcsize(layout)
+        while at + _RECORD_HEADER.size <= len(data):
+            number, serial, x, y, z = _RECORD_HEADER.unpack_from(data, at)
+            if number not in sizes or at + sizes[number] > len(data):  # It was never written.
+                break
+            starts[serial, z, y, x].append(at)
+            at += sizes[number]
+        return chain.from_iterable(starts[block] for block in sorted(starts))
 
 
-def _in_cuda_words(record: _Record) -> str:
-    site = record.site
-    block, thread = (",".join(map(str, ids)) for ids in (record.block, record.values))
+def _in_cuda_words(site: dict[str, Any], *ids: Sequence[int]) -> str:
+    block, thread = (",".join(map(str, each)) for each in ids)
     return (
         f"{site['declared']}: {site['function']}: block: [{block}], thread: [{thread}]"
         f" Assertion `{site['assertion']}` failed."

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import Error
+from mlirun.ir.diagnostics import Error, RunError
 from mlirun.ir.location import Position
 from mlirun.runtime import abi, native
 from mlirun.runtime.device import Device
@@ -35,7 +36,6 @@ class Session:
         self._use(device)
         self._enter, self.pointer = _enter(), ctypes.byref(self.state)
         native.sessions[ctypes.addressof(self.state)] = self
-        self._actions: list[Callable[[], object]] = []
 
     def _use(self, device: Device) -> None:
         self.device = device
@@ -57,6 +57,7 @@ class Session:
 
     def run(self, function: int, argument: int | bytes = 0) -> None:
         """Call a native function of one pointer. Whatever ends it early is raised here."""
+        self.device.check_process()
         if not self.device.scope:
             self.device.enter()
         if self._enter(self.pointer, function, argument):
@@ -65,18 +66,16 @@ class Session:
     def failure(self) -> BaseException:
         """What has just ended a native function early."""
         error, native.current.error = native.current.error, None
-        assert error is not None
+        if error is None:
+            self.state.is_interrupted = 0  # Cleaning up goes on undisturbed.
+            return KeyboardInterrupt()
         if isinstance(error, Error) and error.where is None and self.state.site:
             error.where = Position.parse(from_bytes(ctypes.string_at(self.state.site)))
         return error
 
     def within(self, action: Callable[[], object]) -> None:
         """Do something with the device from outside the program."""
-        self._actions.append(action)
-        self.run(native.library()["mlirunAct"])
-
-    def act(self) -> None:
-        self._actions.pop()()
+        self.run(native.library()["mlirunAct"], id(action))
 
     def wait(self) -> None:
         if self.state.is_busy:
@@ -92,13 +91,34 @@ class Session:
         self.run(native.library()["mlirunCopy"], ctypes.addressof(parts))
         self.wait()
 
+    def recover(self, *steps: Callable[[], object]) -> None:
+        """Clean up, as far as a failed device still allows. What kernels printed is shown."""
+        for step in (self.wait, *steps, self.flush):
+            with suppress(Exception, KeyboardInterrupt):  # The first failure is the one to tell.
+                self.within(step)
+
     def write(self, data: bytes) -> None:
         """Print, in order with what native code prints."""
-        size = ctypes.c_size_t(len(data))
-        native.libc.fwrite(data, ctypes.c_size_t(1), size, _POINTER(self.state.stdout))
+        stream = _POINTER(self.state.stdout)
+        native.libc.fwrite(data, ctypes.c_size_t(1), ctypes.c_size_t(len(data)), stream)
+        if native.libc.ferror(stream):
+            raise self.print_failure(ctypes.get_errno())
 
     def flush(self) -> None:
-        native.libc.fflush(_POINTER(self.state.stdout))
+        if native.libc.fflush(_POINTER(self.state.stdout)):
+            raise self.print_failure(ctypes.get_errno())
+
+    def print_failure(self, number: int) -> BaseException:
+        """Why printing has just failed: what a `Capture` raised, or else the errno `number`."""
+        native.libc.clearerr(_POINTER(self.state.stdout))
+        error, native.current.error = native.current.error, None
+        return error or RunError(f"cannot write the program's output: {os.strerror(number)}")
+
+    def salvage_output(self) -> None:
+        """Show what kernels have printed, though they may never end."""
+        if self.output:
+            with suppress(RunError):
+                self.output.show(self)
 
     def open_output(self, sites: int) -> None:
         self.wait()
@@ -115,7 +135,10 @@ class Session:
             output.close()
 
     def close(self) -> None:
-        """Free what the program left behind, as far as a failed device still allows."""
-        for step in (self.wait, self.memory.close, self._close_output):
-            with suppress(Error):
-                self.within(step)
+        """Free what the program left behind."""
+        self.recover(self.memory.close, self._close_output, self._destroy_streams)
+
+    def _destroy_streams(self) -> None:
+        for device, streams in self._streams.items():
+            for stream in filter(None, streams):
+                device.destroy_stream(stream)

@@ -6,13 +6,22 @@ import os
 import threading
 from importlib import import_module
 
-from mlirun.ir.diagnostics import Error, count, suggestion
-from mlirun.runtime.device import Absent, Device, Listing
+from mlirun.ir.diagnostics import Error, RunError, count, suggestion
+from mlirun.runtime.device import Absent, Device, Listing, forked
 
 KINDS = ("cuda", "rocm", "vulkan", "opencl", "cpu")  # The best first.
 
 _open: dict[tuple[str, int], Device] = {}
 _lock = threading.RLock()
+_started_by: dict[str, int] = {}  # The process in which each kind's driver was started.
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class UnknownDevice(Error):
@@ -23,7 +32,11 @@ def find(kind: str) -> list[Listing]:
     """The devices of one kind, of which there is at least one; else raises `Absent`."""
     if kind not in KINDS:
         raise Absent(f"this version of mlirun has no {kind} device")
-    listings: list[Listing] = import_module(f"{__name__}.{kind}").find()
+    try:
+        listings: list[Listing] = import_module(f"{__name__}.{kind}").find()
+    except RunError as error:
+        raise Absent(f"its driver is broken: {error.message}") from None
+    _started_by.setdefault(kind, os.getpid())
     return listings
 
 
@@ -37,6 +50,8 @@ def open_device(kind: str, ordinal: int | None = None) -> Device:
         listings = find(kind)
     except Absent as absent:
         raise Absent(f"no {kind} device: {absent.message}") from None
+    if kind != "cpu" and _started_by[kind] != os.getpid():
+        raise forked(kind)
     if ordinal is None:
         ordinal = preferred(listings)
     if not 0 <= ordinal < len(listings):

@@ -1,7 +1,7 @@
 """The runtime's native half, and the way back from it into Python.
 
-An exception cannot unwind through compiled frames. So a Python function that native code calls
-leaves its exception in `current.error`, and its native stub jumps back to `mlirunEnter`.
+An exception cannot unwind through compiled frames. So the exception of a Python function that
+native code calls is left in `current.error`, and its native stub jumps back to `mlirunEnter`.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from mlirun.ir.base import joined
-from mlirun.runtime import jit
+from mlirun.runtime import abi, jit
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _TYPES = {"P": "ptr", "q": "i64", "i": "i32", "h": "i16", "b": "i8", "f": "float", "d": "double"}
 _SLOT = 8
 
-libc = ctypes.CDLL(None)
+libc = ctypes.CDLL(None, use_errno=True)
+watch = abi.Watch()
 
 
 class _Current(threading.local):
@@ -63,20 +64,12 @@ def memory(address: int, size: int) -> memoryview:
     return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
 
 
-def _dispatch(number: int, state: int, slots: int) -> int:
-    try:
-        entry = _exports[number]
-        arguments = entry.layout.unpack(memory(slots, entry.layout.size))
-        result = entry.function(sessions[state], *arguments)
-        if entry.result:
-            struct.pack_into(entry.result, memory(slots, _SLOT), 0, result)
-    except BaseException as error:
-        current.error = error
-        return 1
-    return 0
-
-
-_DISPATCH = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32, *[ctypes.c_void_p] * 2)(_dispatch)
+def _dispatch(number: int, state: int, slots: int) -> None:
+    entry = _exports[number]
+    arguments = entry.layout.unpack(memory(slots, entry.layout.size))
+    result = entry.function(sessions[state], *arguments)
+    if entry.result:
+        struct.pack_into(entry.result, memory(slots, _SLOT), 0, result)
 
 
 def _stub(number: int, entry: _Export) -> str:
@@ -88,7 +81,7 @@ def _stub(number: int, entry: _Export) -> str:
             f"%slot{at} = getelementptr i64, ptr %slots, i32 {at}",
             f"store {parameter}, ptr %slot{at}",
         ]
-    lines.append(f"call void @in_python(i32 {number}, ptr %slots)")
+    lines.append(f"call void @in_python(i64 {number}, ptr %slots)")
     if entry.result:
         lines.append(f"%result = load {result}, ptr %slots")
     lines.append(f"ret {result} %result" if entry.result else "ret void")
@@ -100,7 +93,8 @@ def _text() -> str:
     from mlirun.runtime import calls, randomness, tensor_maps, utilities  # noqa: F401  Exports.
 
     _exports.sort(key=lambda entry: entry.name)
-    files = ("session.ll", "queue.ll", "regions.ll", "utilities.ll", "conversions.ll", "tasks.ll")
+    parts = "session python interrupts queue regions utilities conversions tasks"
+    files = (f"{part}.ll" for part in parts.split())
     return jit.read_sources(__file__, *files) + "".join(map(_stub, range(len(_exports)), _exports))
 
 
@@ -119,7 +113,8 @@ _starting = threading.Lock()
 
 @cache
 def _library() -> jit.Library:
-    library = jit.own_library(_text(), {"dispatch": address_of(_DISPATCH)})
+    imports = {"dispatch": id(_dispatch), "current": id(current), "watch": ctypes.addressof(watch)}
+    library = jit.own_library(_text(), imports)
     ctypes.CFUNCTYPE(None)(library["mlirunStart"])()
     return library
 

@@ -13,6 +13,7 @@ done:
 
 ; The device's own pointer, for a call that gives it work.
 define internal ptr @occupy(ptr %state) alwaysinline {
+  call void @stop_if_interrupted(ptr %state)
   call void @State.set_is_busy(ptr %state, i64 1)
   %device = call ptr @State.state(ptr %state)
   ret ptr %device
@@ -244,7 +245,8 @@ define void @mgpuStreamSynchronize(ptr %stream) {
   %state = call ptr @state()
   ; A driver prints a kernel's own output during the wait, perhaps past the C library's buffer.
   %stdout = call ptr @State.stdout(ptr %state)
-  call i32 @fflush(ptr %stdout)
+  %flushed = call i32 @fflush(ptr %stdout)
+  call void @check_written(i32 %flushed)
   call void @synchronize(ptr %state, ptr %stream)
   call void @show_output_beyond(ptr %state, i64 0)
   ret void

@@ -5,7 +5,6 @@
 @crash_message = internal global ptr null
 @stderr = external global ptr
 
-declare i32 @dispatch(i32, ptr, ptr)
 declare i32 @pthread_key_create(ptr, ptr)
 declare i32 @pthread_setspecific(i32, ptr)
 declare ptr @pthread_getspecific(i32)
@@ -87,24 +86,18 @@ define ptr @mlirunState() {
   ret ptr %state
 }
 
-define internal void @in_python(i32 %number, ptr %slots) noinline {
+; Makes the innermost `mlirunEnter` give 1.
+define internal void @abandon(ptr %state) noreturn cold {
 entry:
-  %state = call ptr @state()
-  %status = call i32 @dispatch(i32 %number, ptr %state, ptr %slots)
-  %is.well = icmp eq i32 %status, 0
-  br i1 %is.well, label %done, label %failed
-failed:
   %is.foreign = icmp eq ptr %state, null
-  br i1 %is.foreign, label %give.up, label %abandon
-abandon:
+  br i1 %is.foreign, label %give.up, label %jump
+jump:
   %exit = call ptr @State.exit(ptr %state)
   call void @_longjmp(ptr %exit, i32 1)
   unreachable
 give.up:
   call void @abort()
   unreachable
-done:
-  ret void
 }
 
 ; Says where in the source the next runtime call stands.

@@ -14,6 +14,7 @@
 declare i32 @fprintf(ptr, ptr, ...)
 declare i32 @vfprintf(ptr, ptr, ptr)
 declare i32 @fputc(i32, ptr)
+declare ptr @__errno_location()
 declare i32 @clock_gettime(i32, ptr)
 
 define internal ptr @out() {
@@ -29,21 +30,38 @@ own:
   ret ptr %stream
 }
 
+; Takes what a function of <stdio.h> gave.
+define internal void @check_written(i32 %outcome) alwaysinline {
+entry:
+  %has.failed = icmp slt i32 %outcome, 0
+  br i1 %has.failed, label %report, label %done
+report:
+  %errno.at = call ptr @__errno_location()
+  %errno = load i32, ptr %errno.at
+  call void @mlirunCannotPrint(i32 %errno)
+  br label %done
+done:
+  ret void
+}
+
 define void @printI64(i64 %value) {
   %out = call ptr @out()
-  call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @signed, i64 %value)
+  %written = call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @signed, i64 %value)
+  call void @check_written(i32 %written)
   ret void
 }
 
 define void @printU64(i64 %value) {
   %out = call ptr @out()
-  call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @unsigned, i64 %value)
+  %written = call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @unsigned, i64 %value)
+  call void @check_written(i32 %written)
   ret void
 }
 
 define void @printF64(double %value) {
   %out = call ptr @out()
-  call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @general, double %value)
+  %written = call i32 (ptr, ptr, ...) @fprintf(ptr %out, ptr @general, double %value)
+  call void @check_written(i32 %written)
   ret void
 }
 
@@ -69,7 +87,8 @@ define void @printBF16(i16 %bits) {
 
 define void @printString(ptr %text) {
   %out = call ptr @out()
-  call i32 @fputs(ptr %text, ptr %out)
+  %written = call i32 @fputs(ptr %text, ptr %out)
+  call void @check_written(i32 %written)
   ret void
 }
 
@@ -100,6 +119,7 @@ define i32 @mlirun_printf(ptr %format, ...) {
   %out = call ptr @out()
   %count = call i32 @vfprintf(ptr %out, ptr %format, ptr %values)
   call void @llvm.va_end(ptr %values)
+  call void @check_written(i32 %count)
   ret i32 %count
 }
 
@@ -112,6 +132,7 @@ define i32 @mlirun_puts(ptr %text) {
 define i32 @mlirun_putchar(i32 %character) {
   %out = call ptr @out()
   %written = call i32 @fputc(i32 %character, ptr %out)
+  call void @check_written(i32 %written)
   ret i32 %written
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import threading
 from typing import TYPE_CHECKING
 
 from mlirun.ir.diagnostics import RunError
@@ -38,7 +39,7 @@ class _CPU(Device):
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)
         native.library()
-        pool = jit.own_library(jit.read_sources(__file__, "pool.ll"))
+        self._pool = pool = jit.own_library(jit.read_sources(__file__, "pool.ll"))
         self.calls = abi.Calls(
             state=_thread_count(),
             **{
@@ -46,6 +47,10 @@ class _CPU(Device):
                 for name in ("launch", "synchronize", "copy", "fill")
             },
         )
+
+    def after_fork(self) -> None:
+        self.turn = threading.RLock()
+        ctypes.CFUNCTYPE(None)(self._pool["mlirun_cpu_forget_workers"])()
 
     def steps(self) -> list[Step]:
         from mlirun.passes.pipelines import cpu

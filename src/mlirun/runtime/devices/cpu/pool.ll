@@ -6,6 +6,7 @@
 @is_taken = internal global i32 0, align 64  ; A launch has the pool. Any other runs alone.
 @started = internal global i64 1             ; Threads, counting the one that launches.
 @job = internal global ptr null, align 64
+@caller = internal global ptr null           ; The state of the thread that launched the job.
 @round = internal global i64 0               ; Counts the jobs, so that a worker joins each once.
 @joined = internal global i64 0, align 64    ; Workers that may be looking at the job.
 @asleep = internal global i64 0, align 64
@@ -20,6 +21,10 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
+declare ptr @mlirunState()
+declare ptr @mlirunNewHelper()
+declare void @mlirunForgetHelpers()
+declare i32 @mlirunEnter(ptr, ptr, ptr)  ; Kernels run under this, so that Ctrl-C can end them.
 
 define internal void @work(ptr %job) {
 entry:
@@ -41,6 +46,16 @@ run:
   call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %end)
   br label %take
 done:
+  ret void
+}
+
+define internal void @work_alone(ptr %job) {
+  %fields = load {ptr, ptr, ptr, i64}, ptr %job
+  %kernel = extractvalue {ptr, ptr, ptr, i64} %fields, 0
+  %parameters = extractvalue {ptr, ptr, ptr, i64} %fields, 1
+  %launch = extractvalue {ptr, ptr, ptr, i64} %fields, 2
+  %count = extractvalue {ptr, ptr, ptr, i64} %fields, 3
+  call void %kernel(ptr %parameters, ptr %launch, i64 0, i64 %count)
   ret void
 }
 
@@ -79,6 +94,7 @@ get.up:
 
 define internal ptr @worker(ptr %unused) {
 entry:
+  %helper = call ptr @mlirunNewHelper()
   br label %wait
 wait:
   %seen = phi i64 [0, %entry], [%round, %leave]
@@ -88,7 +104,9 @@ wait:
   %is.over = icmp eq ptr %job, null
   br i1 %is.over, label %leave, label %help
 help:
-  call void @work(ptr %job)
+  %caller = load ptr, ptr @caller
+  call void @State.set_helped(ptr %helper, ptr %caller)
+  call i32 @mlirunEnter(ptr %helper, ptr @work, ptr %job)
   br label %leave
 leave:
   atomicrmw sub ptr @joined, i64 1 release
@@ -126,17 +144,6 @@ entry:
   %count = call i64 @llvm.umul.fix.sat(i64 %gxy, i64 %gz, i32 0)
   %available = ptrtoint ptr %state to i64
   %threads = call i64 @llvm.umin(i64 %available, i64 %count)
-  %is.single = icmp eq i64 %threads, 1
-  br i1 %is.single, label %alone, label %ask
-ask:
-  %was.taken = atomicrmw xchg ptr @is_taken, i32 1 acquire
-  %is.mine = icmp eq i32 %was.taken, 0
-  br i1 %is.mine, label %publish, label %alone
-alone:
-  call void %kernel(ptr %parameters, ptr %launch, i64 0, i64 %count)
-  ret i32 0
-publish:
-  call void @start_workers(i64 %threads)
   %shares = mul i64 %threads, 16
   %even = udiv i64 %count, %shares
   %share = call i64 @llvm.umax(i64 %even, i64 1)
@@ -146,6 +153,19 @@ publish:
   %with.count = insertvalue %Job %with.launch, i64 %count, 3
   %whole = insertvalue %Job %with.count, i64 %share, 4
   store %Job %whole, ptr %job
+  %caller = call ptr @mlirunState()
+  %is.single = icmp eq i64 %threads, 1
+  br i1 %is.single, label %alone, label %ask
+ask:
+  %was.taken = atomicrmw xchg ptr @is_taken, i32 1 acquire
+  %is.mine = icmp eq i32 %was.taken, 0
+  br i1 %is.mine, label %publish, label %alone
+alone:
+  %left.alone = call i32 @mlirunEnter(ptr %caller, ptr @work_alone, ptr %job)
+  br label %done
+publish:
+  call void @start_workers(i64 %threads)
+  store ptr %caller, ptr @caller
   store atomic ptr %job, ptr @job release, align 8
   atomicrmw add ptr @round, i64 1 seq_cst
   %asleep = load atomic i64, ptr @asleep seq_cst, align 8
@@ -157,19 +177,39 @@ wake:
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %help
 help:
-  call void @work(ptr %job)
+  %left = call i32 @mlirunEnter(ptr %caller, ptr @work, ptr %job)
   store atomic ptr null, ptr @job seq_cst, align 8
   br label %drain
 drain:
   %joined = load atomic i64, ptr @joined seq_cst, align 8
   %all.left = icmp eq i64 %joined, 0
-  br i1 %all.left, label %done, label %pause
+  br i1 %all.left, label %give.back, label %pause
 pause:
   call i32 @sched_yield()
   br label %drain
-done:
+give.back:
   store atomic i32 0, ptr @is_taken release, align 4
-  ret i32 0
+  br label %done
+done:
+  %was.left = phi i32 [%left.alone, %alone], [%left, %give.back]
+  %flag = call i64 @State.is_interrupted(ptr %caller)
+  %is.interrupted = trunc i64 %flag to i32
+  %is.cut.short = or i32 %was.left, %is.interrupted
+  %status = shl i32 %is.cut.short, 31  ; RAISED
+  ret i32 %status
+}
+
+; For the child of a fork, in which no worker lives on to let go of what it held.
+define void @mlirun_cpu_forget_workers() {
+  call void @mlirunForgetHelpers()
+  store i32 0, ptr @is_taken
+  store i64 1, ptr @started
+  store ptr null, ptr @job
+  store i64 0, ptr @joined
+  store i64 0, ptr @asleep
+  store [16 x i64] zeroinitializer, ptr @mutex
+  store [16 x i64] zeroinitializer, ptr @alarm
+  ret void
 }
 
 define i32 @mlirun_cpu_synchronize(ptr %state, ptr %stream) {

@@ -92,7 +92,13 @@ class OpenCLDevice(Device):
         self.calls = abi.Calls(
             state=addressof(self._queue), **{x: _library()[f"mlirun_opencl_{x}"] for x in names}
         )
-        atexit.register(function("clFinish"), self._queue.handle)
+        atexit.register(self._rest)
+
+    def _rest(self) -> None:
+        """A driver that is unloaded while it works may crash."""
+        if not self.is_inherited and self.turn.acquire(blocking=False):
+            function("clFinish")(self._queue.handle)
+            self.turn.release()
 
     def steps(self) -> list[Step]:
         from mlirun.passes.pipelines import opencl

@@ -1,0 +1,175 @@
+"""Ctrl-C while a program runs, which Python would notice only once native code has returned.
+
+For the length of a call on the main thread, the signal only marks the call as interrupted. The call
+then ends where that is safe: at its next launch, copy or step into Python, or when a prod from the
+watchdog thread finds it in the program's own code. No driver can stop a kernel, so if the call
+stays in one, the watchdog shows what was printed and ends the process.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from _signal import getsignal  # type: ignore[import-not-found]  # That of `signal` is slow.
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from mlirun.runtime import jit, native
+
+if TYPE_CHECKING:
+    from mlirun.runtime.session import Session
+
+# The signals that end a call, as long as these are their handlers. Each raises KeyboardInterrupt.
+handlers: dict[int, Callable[[int, None], object]] = {signal.SIGINT: signal.default_int_handler}
+patience_seconds = 2.0
+
+FLAGS = {"SA_SIGINFO": 4, "SA_ONSTACK": 1 << 27, "SA_RESTART": 1 << 28, "SA_NODEFER": 1 << 30}
+COUNTER_OFFSETS = {"x86_64": 168, "aarch64": 440}  # Of the program counter in `ucontext_t`.
+
+_PROD = signal.SIGURG  # Ignored by default, so a late one does no harm.
+_PROD_SECONDS = 0.001
+_SALVAGE_SECONDS = 10
+
+
+class Action(ctypes.Structure):
+    """`struct sigaction`"""
+
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_uint64 * 16),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+class Guard:
+    """Surrounds one call, and its cleaning up. It raises KeyboardInterrupt at its end."""
+
+    __slots__ = ("_caught", "session")
+    active: Guard | None = None
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._caught: list[int] = []
+
+    def __enter__(self) -> None:
+        if Guard.active or threading.current_thread() is not threading.main_thread():
+            return
+        watchdog = _watchdog()
+        try:
+            Guard.active = self
+            native.watch.state, native.watch.signals = ctypes.addressof(self.session.state), 0
+            for number, handler in handlers.items():
+                if getsignal(number) is handler:
+                    self._caught.append(number)
+                    native.libc.sigaction(number, None, watchdog.replaced[number])
+                    native.libc.sigaction(number, watchdog.action, None)
+        except BaseException:  # A signal came just before.
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        if Guard.active is not self:
+            return
+        Guard.active = None
+        for number in self._caught:
+            native.libc.sigaction(number, _watchdog().replaced[number], None)
+        if native.watch.signals:
+            self.session.state.is_interrupted = 0
+            try:
+                handlers[native.watch.number](native.watch.number, None)
+            except KeyboardInterrupt as interrupt:
+                raise interrupt from None
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        library = native.library()
+        self.action = ctypes.byref(
+            Action(handler=library["mlirunOnSignal"], flags=FLAGS["SA_RESTART"])
+        )
+        self.replaced: dict[int, Any] = defaultdict(lambda: ctypes.byref(Action()))
+        self._prod_helpers = ctypes.CFUNCTYPE(None, ctypes.c_int)(library["mlirunProdHelpers"])
+        self._semaphore = (ctypes.c_int64 * 4)()
+        native.libc.sem_init(self._semaphore, 0, 0)
+        native.watch.semaphore = ctypes.addressof(self._semaphore)
+        self._code: list[Any] = []  # A handler may still be reading an earlier table.
+        threading.Thread(target=self._run, name="mlirun-watchdog", daemon=True).start()
+
+    def _run(self) -> None:
+        while True:
+            if not native.libc.sem_wait(self._semaphore) and native.watch.signals:
+                self._see_out(Guard.active)
+
+    def _see_out(self, guard: Guard | None) -> None:
+        if guard is None or self._prod_until_left(guard):
+            return
+        stuck = (
+            f"mlirun: interrupted, but the work on {guard.session.device.name} cannot be stopped"
+        )
+        if hasattr(sys, "ps1") or sys.flags.inspect:  # An interactive session is worth asking.
+            seen = native.watch.signals
+            _say(f"{stuck}; interrupt again to end the process")
+            while Guard.active is guard and native.watch.signals == seen:
+                time.sleep(_PROD_SECONDS * 50)
+        if Guard.active is guard:
+            # In a thread, since nobody may be reading the output.
+            salvage = threading.Thread(target=_salvage, args=[guard.session], daemon=True)
+            salvage.start()
+            salvage.join(_SALVAGE_SECONDS)
+        if Guard.active is guard:
+            _say(f"{stuck}, so the process ends")
+            native.libc.signal(native.watch.number, None)
+            os.kill(os.getpid(), native.watch.number)
+
+    def _prod_until_left(self, guard: Guard) -> bool:
+        offset = COUNTER_OFFSETS.get(os.uname().machine)
+        words = [word for each in jit.program_code() for word in each] if offset else []
+        self._code.append((ctypes.c_int64 * (len(words) + 1))(*words))
+        native.watch.code, native.watch.counter_offset = (
+            ctypes.addressof(self._code[-1]),
+            offset or 0,
+        )
+        flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
+        action, replaced = Action(handler=native.library()["mlirunOnProd"], flags=flags), Action()
+        native.libc.sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
+        deadline = time.monotonic() + patience_seconds
+        while Guard.active is guard and time.monotonic() < deadline:
+            signal.pthread_kill(threading.main_thread().ident or 0, _PROD)
+            self._prod_helpers(_PROD)
+            time.sleep(_PROD_SECONDS)
+        native.libc.sigaction(int(_PROD), ctypes.byref(replaced), None)
+        return Guard.active is not guard
+
+
+@cache
+def _watchdog() -> _Watchdog:
+    return _Watchdog()
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"{message}\n".encode())
+
+
+def _salvage(session: Session) -> None:
+    with suppress(Exception):
+        session.salvage_output()
+        session.flush()
+        sys.stdout.flush()
+
+
+def _after_fork() -> None:
+    if Guard.active:  # Another thread forked.
+        Guard.active.__exit__()
+    _watchdog.cache_clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,119 @@
+; Ending a call early on a signal. `interrupts.py` says how.
+
+@watch = external global [0 x i64]
+@helpers = internal global ptr null
+
+declare i32 @sem_post(ptr)
+declare i32 @pthread_kill(i64, i32)
+declare ptr @calloc(i64, i64)
+
+define void @mlirunOnSignal(i32 %number) {
+entry:
+  %earlier = call i64 @Watch.signals(ptr @watch)
+  %more = add i64 %earlier, 1
+  call void @Watch.set_signals(ptr @watch, i64 %more)
+  %is.first = icmp eq i64 %earlier, 0
+  br i1 %is.first, label %mark, label %done
+mark:
+  %wide = sext i32 %number to i64
+  call void @Watch.set_number(ptr @watch, i64 %wide)
+  %state = call ptr @Watch.state(ptr @watch)
+  call void @State.set_is_interrupted(ptr %state, i64 1)
+  %semaphore = call ptr @Watch.semaphore(ptr @watch)
+  call i32 @sem_post(ptr %semaphore)
+  br label %done
+done:
+  ret void
+}
+
+define internal void @stop_if_interrupted(ptr %state) alwaysinline {
+entry:
+  %flag = call i64 @State.is_interrupted(ptr %state)
+  %goes.on = icmp eq i64 %flag, 0
+  br i1 %goes.on, label %done, label %stop
+stop:
+  call void @abandon(ptr %state)
+  unreachable
+done:
+  ret void
+}
+
+; The handler of the watchdog's prods. The program's own code holds no lock, so it may be left.
+define void @mlirunOnProd(i32 %number, ptr %information, ptr %context) {
+entry:
+  %state = call ptr @state()
+  %is.idle = icmp eq ptr %state, null
+  br i1 %is.idle, label %done, label %whose
+whose:
+  %helped = call ptr @State.helped(ptr %state)
+  %is.own = icmp eq ptr %helped, null
+  %caller = select i1 %is.own, ptr %state, ptr %helped
+  %flag = call i64 @State.is_interrupted(ptr %caller)
+  %goes.on = icmp eq i64 %flag, 0
+  br i1 %goes.on, label %done, label %where
+where:
+  %offset = call i64 @Watch.counter_offset(ptr @watch)
+  %counter.at = getelementptr i8, ptr %context, i64 %offset
+  %counter = load i64, ptr %counter.at
+  %ranges = call ptr @Watch.code(ptr @watch)
+  br label %loop
+loop:
+  %range = phi ptr [%ranges, %where], [%following, %compare]
+  %start = load i64, ptr %range
+  %is.last = icmp eq i64 %start, 0
+  br i1 %is.last, label %done, label %compare
+compare:
+  %size.at = getelementptr i64, ptr %range, i64 1
+  %size = load i64, ptr %size.at
+  %distance = sub i64 %counter, %start
+  %is.inside = icmp ult i64 %distance, %size
+  %following = getelementptr i64, ptr %range, i64 2
+  br i1 %is.inside, label %stop, label %loop
+stop:
+  call void @abandon(ptr %state)
+  unreachable
+done:
+  ret void
+}
+
+; Makes this thread one that may run a program's code for another. It must never end.
+define ptr @mlirunNewHelper() {
+entry:
+  %end = call ptr @Helper.at(ptr null, i64 1)
+  %size = ptrtoint ptr %end to i64
+  %helper = call ptr @calloc(i64 1, i64 %size)
+  %thread = call i64 @pthread_self()
+  call void @Helper.set_thread(ptr %helper, i64 %thread)
+  br label %link
+link:
+  %first = load atomic ptr, ptr @helpers monotonic, align 8
+  call void @Helper.set_next(ptr %helper, ptr %first)
+  %outcome = cmpxchg ptr @helpers, ptr %first, ptr %helper release monotonic
+  %is.linked = extractvalue {ptr, i1} %outcome, 1
+  br i1 %is.linked, label %done, label %link
+done:
+  ret ptr %helper
+}
+
+define void @mlirunProdHelpers(i32 %signal) {
+entry:
+  %first = load atomic ptr, ptr @helpers acquire, align 8
+  br label %loop
+loop:
+  %helper = phi ptr [%first, %entry], [%next, %prod]
+  %is.end = icmp eq ptr %helper, null
+  br i1 %is.end, label %done, label %prod
+prod:
+  %thread = call i64 @Helper.thread(ptr %helper)
+  call i32 @pthread_kill(i64 %thread, i32 %signal)
+  %next = call ptr @Helper.next(ptr %helper)
+  br label %loop
+done:
+  ret void
+}
+
+; For the child of a fork, which has no other threads.
+define void @mlirunForgetHelpers() {
+  store ptr null, ptr @helpers
+  ret void
+}
