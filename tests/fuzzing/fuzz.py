@@ -6,6 +6,7 @@ The readers are driven by atheris. `compile` sends mutants that still verify thr
 """
 
 import argparse
+import io
 import os
 import random
 import re
@@ -15,7 +16,7 @@ import sys
 import time
 import traceback
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 HANG_S = 20
@@ -130,7 +131,7 @@ def fuzz_compiler(options, findings):
 def fuzz_reader(options, findings):
     import atheris
 
-    with atheris.instrument_imports(include=["mlirun"]):
+    with atheris.instrument_imports(include=["mlirun"]), redirect_stderr(io.StringIO()):
         import mutations
         import seeds
         import subjects

@@ -1,6 +1,7 @@
 """Valid inputs for the fuzzers to start from."""
 
 from contextlib import suppress
+from dataclasses import fields
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,6 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.location import Source
 from mlirun.passes import registry
 from mlirun.passes.base import Context, run_steps
-from mlirun.passes.pipeline_text import make_step, pipeline_text
 from mlirun.program.source import parse
 from mlirun.syntax.printer import print_module
 
@@ -59,7 +59,12 @@ def _steps(target):
 
 
 def pipelines():
-    return [pipeline_text([make_step(name)]) for name in registry.NAMES] + [
+    texts = []
+    for name in registry.NAMES:
+        options = (f"{field.name}={field.default}" for field in fields(registry.find(name)))
+        texts += [f"builtin.module({name})", f"builtin.module({name}{{{' '.join(options)}}})"]
+    return [
+        *texts,
         "builtin.module(any(cse),gpu.module(convert-gpu-to-nvvm{index-bitwidth=32}))",
         "builtin.module(nvvm-attach-target{chip=sm_90 O=3 fast l=a.bc,b.bc features='+ptx80'})",
         "builtin.module(func.func(scf-parallel-loop-tiling{parallel-loop-tile-sizes=4,8}))",

@@ -112,6 +112,8 @@ class Operation:
         return slice(start, start + self.segments[position])
 
     def group(self, name: str) -> list[Value]:
+        if self.segments is None:
+            return [self.operands[self.definition.positions[name]]]
         return self.operands[self._span(name)]
 
     def operand(self, name: str) -> Value:

@@ -48,10 +48,13 @@ class OpDefinition:
     fold: Fold | None
     positions: dict[str, int] = field(init=False)
     variadics: int = field(init=False)
+    binders: list[tuple[str, str]] = field(init=False)  # Slots that fix a type variable.
 
     def __post_init__(self) -> None:
         self.positions = {slot.name: at for at, slot in enumerate(self.operands)}
         self.variadics = sum(bool(slot.arity) for slot in self.operands)
+        slots = self.operands + self.results
+        self.binders = [(x.name, x.variable) for x in slots if x.variable and not x.function]
 
 
 class Registry:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from mlirun.ir.base import Type, joined
 from mlirun.ir.cfg import DominatorTree, edges
@@ -19,8 +19,12 @@ def verify(root: Operation) -> None:
     """Raise a CompileError at the first fault."""
     ops = root.walk()
     # In three rounds, so that an op's own checks can trust the shape of the ops it looks at.
+    checked: set[Hashable] = set()
     for op in ops:
-        check_signature(op)
+        signature = op.definition, op.segments, *[x.type for x in op.operands + op.results]
+        if signature not in checked:
+            check_signature(op)
+            checked.add(signature)
         _check_structure(op)
     for op in ops:
         if op.definition.verify:
@@ -31,7 +35,7 @@ def verify(root: Operation) -> None:
             _check_branch(op)
     symbols = Symbols()
     for op in ops:
-        if op.has("symbol_table"):
+        if op.regions and op.has("symbol_table"):
             symbols.table(op)
         if op.definition.verify_symbols:
             op.definition.verify_symbols(op, symbols)
@@ -88,7 +92,7 @@ def _check_structure(op: Operation) -> None:
     definition = op.definition
     if definition.parents and (op.parent is None or op.parent.name not in definition.parents):
         raise op.error(f"must stand directly inside {' or '.join(definition.parents)}")
-    if op.next is not None and op.has("terminator"):
+    if op.next is not None and "terminator" in definition.traits:
         raise op.error("must be the last op of its block")
     if definition.successors not in (None, len(op.successors)):
         raise op.error(f"cannot have {count(len(op.successors), 'successor')}")
@@ -140,10 +144,13 @@ def _check_dominance(region: Region, visible: set[Value]) -> None:
         else:
             visible.difference_update(defined.pop())
     unreachable = [block for block in region.blocks if block not in tree.children]
-    if unreachable:  # Every block dominates these.
+    if unreachable:  # Every other block dominates these.
+        everything = [value for block in region.blocks for value in _values_of(block)]
+        visible.update(everything)
         for block in unreachable:
-            others = (other for other in region.blocks if other is not block)
-            _check_block(block, visible.union(*map(_values_of, others)))
+            visible.difference_update(_values_of(block))
+            _check_block(block, visible)
+        visible.difference_update(everything)
 
 
 def _values_of(block: Block) -> list[Value]:

@@ -91,8 +91,7 @@ class AttributeParser(Lexer):
         if match and (type := self._types_by_text.get(match[0])):
             self.seek(match.end())
             return type
-        with self.nested():
-            type = self._uncached_type()
+        type = self.nested(self._uncached_type)
         if match and match.end() == self.previous_end:
             self._types_by_text[match[0]] = type
         return type
@@ -206,8 +205,7 @@ class AttributeParser(Lexer):
     # Attributes
 
     def attribute(self) -> Attribute:
-        with self.nested():
-            return self._attribute()
+        return self.nested(self._attribute)
 
     def _attribute(self) -> Attribute:
         token = self.token
@@ -346,36 +344,39 @@ class AttributeParser(Lexer):
 
     def origin(self) -> Origin:
         self.expect("loc", "(")
-        origin = self._origin(is_part=False)
+        origin = self._origin()
         self.expect(")")
         return origin
 
-    def _origin(self, is_part: bool = True) -> Origin:
+    def _inner_origin(self) -> Origin:
+        start, is_alias = self.start, self.at("#")
+        origin = self.nested(self._origin)
+        if is_alias:
+            self._copy(origin.text, start)
+        return origin
+
+    def _origin(self) -> Origin:
         start = self.start
-        with self.nested():
-            if self.accept("unknown"):
-                return UNKNOWN_ORIGIN
-            if self.at("#"):
-                alias = self._alias()
-                if not isinstance(alias, a.LocationAttr):
-                    raise self.error("this alias is not a location", start)
-                if is_part:
-                    self._copy(alias.origin.text, start)
-                return alias.origin
-            if self.accept("callsite"):
-                self.expect("(")
-                callee = self._origin()
-                self.expect("at")
-                text = f"callsite({callee.text} at {self._origin().text})"
-                self.expect(")")
-                return callee._replace(text=text)
-            if self.accept("fused"):
-                metadata = "".join(self._copy(f"<{x}>", start) for x in self._fused_metadata())
-                parts = self.bracketed("[]", self._origin)
-                text = f"fused{metadata}[{', '.join(part.text for part in parts)}]"
-                first = next((part for part in parts if part.position), UNKNOWN_ORIGIN)
-                return first._replace(text=text)
-            return self._named_origin()
+        if self.accept("unknown"):
+            return UNKNOWN_ORIGIN
+        if self.at("#"):
+            alias = self._alias()
+            if not isinstance(alias, a.LocationAttr):
+                raise self.error("this alias is not a location", start)
+            return alias.origin
+        if self.accept("callsite"):
+            self.expect("(")
+            callee = self._inner_origin()
+            self.expect("at")
+            text = f"callsite({callee.text} at {self._inner_origin().text})"
+            self.expect(")")
+            return callee._replace(text=text)
+        if self.accept("fused"):
+            metadata = "".join(self._copy(f"<{x}>", start) for x in self._fused_metadata())
+            parts = self.bracketed("[]", self._inner_origin)
+            first = next((part for part in parts if part.position), UNKNOWN_ORIGIN)
+            return first._replace(text=f"fused{metadata}[{', '.join(x.text for x in parts)}]")
+        return self._named_origin()
 
     def _fused_metadata(self) -> list[Attribute]:
         return self.bracketed("<>", self.attribute) if self.token == "<" else []
@@ -386,7 +387,7 @@ class AttributeParser(Lexer):
         start = self.start
         name = self.string()
         if self.accept("("):
-            inner = self._origin()
+            inner = self._inner_origin()
             self.expect(")")
             return Origin(f"{quoted(name)}({inner.text})", inner.position, name)
         if not self.accept(":"):

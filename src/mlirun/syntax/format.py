@@ -21,8 +21,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mlirun.ir.base import joined
-from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.core import Operation, Value
 from mlirun.ir.signature import Slot, group_sizes
 from mlirun.syntax.op_syntax import Draft, OpSyntax, Read, Write
 from mlirun.syntax.parser import Parser
@@ -65,7 +64,7 @@ class _Compiler:
             if word == "]]":
                 break
             pieces.append(_optional(self.sequence(words)) if word == "[[" else self._piece(word))
-        readers = [piece.read for piece in pieces]
+        readers = [piece.read for piece in pieces if piece is not _FIXED["~"]]
         writers = [piece.write for piece in pieces]
 
         def read(parser: Parser, draft: Draft) -> None:
@@ -90,21 +89,13 @@ class _Compiler:
             keyword, _, name = word[1:].partition("=")
             return _flag(keyword, name or keyword)
         if word in ("attrs", "attributes"):
-            keyed, shown = word == "attributes", self.shown
-            return Piece(
-                lambda parser, draft: parser.attributes(draft, keyed),
-                lambda printer, op: printer.attributes(op, shown, keyed),
-            )
+            return _attributes(self.shown, word == "attributes")
         if word in _FIXED:
             return _FIXED[word]
         if call := _CALL.fullmatch(word):
             names = [name.lstrip("$") for name in call[2].split(",") if name]
             return self._types(*names) if call[1] == "type" else DIRECTIVES[call[1]](*names)
-        return Piece(
-            lambda parser, _: parser.expect(word),
-            lambda printer, _: printer.write(word),
-            lambda parser: parser.token == word,
-        )
+        return _token(word)
 
     def _property(self, name: str) -> Piece:
         kind = self.syntax.properties[name]
@@ -134,6 +125,8 @@ class _Compiler:
         def values(op: Operation) -> list[Value]:
             if name in self.operands:
                 return op.group(name)
+            if len(results) == 1:
+                return op.results
             sizes = group_sizes(results, len(op.results)) or ()
             start = sum(sizes[: results.index(slot)])
             return op.results[start : start + sizes[results.index(slot)]]
@@ -143,9 +136,30 @@ class _Compiler:
 
         return Piece(
             read,
-            lambda printer, op: printer.write(joined(types_of(values(op)))),
+            lambda printer, op: printer.write(printer.types(values(op))),
             is_set=lambda op: bool(values(op)),
         )
+
+
+def _token(word: str) -> Piece:
+    def read(parser: Parser, draft: Draft) -> None:
+        if parser.token != word:
+            raise parser.unexpected(f"'{word}'")
+        parser.advance()
+
+    return Piece(read, lambda printer, _: printer.write(word), lambda parser: parser.token == word)
+
+
+def _attributes(shown: frozenset[str], keyed: bool) -> Piece:
+    def read(parser: Parser, draft: Draft) -> None:
+        if keyed or parser.token == "{":
+            parser.attributes(draft, keyed)
+
+    def write(printer: Printer, op: Operation) -> None:
+        if op.attrs or not shown.issuperset(op.props):
+            printer.attributes(op, shown, keyed)
+
+    return Piece(read, write)
 
 
 def _optional(group: Piece) -> Piece:
@@ -172,9 +186,15 @@ def _operand(slot: Slot) -> Piece:
     def read_many(parser: Parser, draft: Draft) -> None:
         draft.operands[name] = parser.names()
 
+    def write(printer: Printer, op: Operation) -> None:
+        if op.segments is None:
+            printer.write(printer.name(op.operands[op.definition.positions[name]]))
+        else:
+            printer.write(printer.names(op.group(name)))
+
     return Piece(
         read_many if slot.arity == "*" else read_one,
-        lambda printer, op: printer.write(printer.names(op.group(name))),
+        write,
         lambda parser: parser.at("%") and not parser.at_results,
         lambda op: bool(op.group(name)),
     )
@@ -215,11 +235,11 @@ _FIXED = {
         _read_operands, lambda printer, op: printer.write(printer.names(op.operands))
     ),
     "type(operands)": Piece(
-        _read_operand_types, lambda printer, op: printer.write(joined(types_of(op.operands)))
+        _read_operand_types, lambda printer, op: printer.write(printer.types(op.operands))
     ),
     "type(results)": Piece(
         _read_result_types,
-        lambda printer, op: printer.write(joined(types_of(op.results))),
+        lambda printer, op: printer.write(printer.types(op.results)),
         is_set=lambda op: bool(op.results),
     ),
 }

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 from mlirun.ir.base import from_bytes, to_bytes
@@ -18,17 +17,19 @@ END = ""
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _TOKEN = re.compile(
-    rf"""(?:\s+|//[^\n]*)*+(
+    rf"""\s*+(?://[^\n]*+\s*+)*+(
       %(?:\d+|[\w$.-]+)(?:\#\d+)?
-    | [A-Za-z_][\w$.]*
+    | [,=()\[\]] | [A-Za-z_][\w$.]*
     | 0x[0-9A-Fa-f]+ | \d+(?:\.\d*(?:[eE][-+]?\d+)?)?
     | [\^\#!][\w$.-]+ | @[\w$.]+ | @?{_STRING}
     | -> | :: | \.\.\. | (?s:.) | \Z)""",
     re.VERBOSE | re.ASCII,
 )
+_next_token = _TOKEN.match  # It matches everywhere.
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _SIMPLE_ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _BODY_PIECE = re.compile(rf"{_STRING}|->|>=|[<>()\[\]{{}}]|[#!][\w$.-]+", re.ASCII)
+_KEYWORD_STARTS = frozenset("_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _LONGEST_INTEGER = 2000  # Python refuses to convert many more digits, or to print them.
 
 
@@ -46,8 +47,7 @@ class Lexer:
         """Consume the current token and return it."""
         token = self.token
         self.previous_end = self.end
-        match = _TOKEN.match(self.text, self.end)
-        assert match is not None
+        match: re.Match[str] = _next_token(self.text, self.end)  # type: ignore[assignment]
         self.token = match[1]
         self.start, self.end = match.span(1)
         return token
@@ -73,20 +73,22 @@ class Lexer:
         offset = self.previous_end if cut_short and not (stay and self.token) else self.start
         return self.error(f"expected {wanted}, but found {found}", offset)
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
+    def nested(self, read: Callable[[], _T]) -> _T:
+        """Read something that may hold more of its kind."""
         self.descend(1)
         self._depth += 1
         try:
-            yield
+            return read()
         finally:
             self._depth -= 1
 
     def descend(self, levels: int) -> None:
         """Note that the token at hand holds this many levels."""
-        self.deepest = max(self.deepest, self._depth + levels)
-        if self._depth + levels > DEEPEST_NESTING:
+        depth = self._depth + levels
+        if depth > DEEPEST_NESTING:
             raise self.error(f"nesting is deeper than the limit of {DEEPEST_NESTING} levels")
+        if depth > self.deepest:
+            self.deepest = depth
 
     def accept(self, token: str) -> bool:
         if self.token != token:
@@ -102,8 +104,7 @@ class Lexer:
 
     @property
     def at_keyword(self) -> bool:
-        first = self.token[:1]
-        return first == "_" or (first.isalpha() and first.isascii())
+        return self.token[:1] in _KEYWORD_STARTS
 
     @property
     def at_number(self) -> bool:
@@ -124,7 +125,7 @@ class Lexer:
     def integer(self) -> int:
         sign = -1 if self.accept("-") else 1
         token = self.token
-        if not self.at_number or token == "-" or "." in token:
+        if not "0" <= token[:1] <= "9" or "." in token:
             raise self.unexpected("an integer")
         if len(token) > _LONGEST_INTEGER:
             raise self.error("this integer has too many digits")

@@ -89,8 +89,7 @@ def _nest(lexer: Lexer, literals: list[Literal]) -> tuple[int, ...]:
         literals.append(parse_literal(lexer))
         return ()
     start = lexer.start
-    with lexer.nested():
-        shapes = lexer.bracketed("[]", lambda: _nest(lexer, literals))
+    shapes = lexer.nested(lambda: lexer.bracketed("[]", lambda: _nest(lexer, literals)))
     if len(set(shapes)) > 1:
         raise lexer.error("the rows of this list differ in shape", start)
     return (len(shapes), *(shapes[0] if shapes else ()))

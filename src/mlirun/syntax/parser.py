@@ -32,8 +32,11 @@ from mlirun.syntax.op_syntax import (
     Upgrade,
 )
 from mlirun.syntax.properties import I32S
+from mlirun.syntax.repeats import Repeats, plain_line
 
 _UNKNOWN_TYPE = NoneType()
+_new_tuple = tuple.__new__  # A named tuple's own constructor takes twice as long.
+_ONE_RESULT = re.compile(r"%(?:\d++|[\w$.-]++) ?=", re.ASCII)
 _RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 
 
@@ -65,6 +68,7 @@ class Parser(AttributeParser):
         self._allows_unknown = allows_unknown
         self._values: dict[str, tuple[Sequence[Value], int]] = {}
         self._forward: dict[str, dict[int, tuple[Value, Name]]] = {}
+        self._repeats = Repeats(self._values)
         self._scopes = [_Scope()]
         self._annotations: list[tuple[Operation, int]] = []
         self.default_dialects: tuple[str, ...] = ("builtin", "func")  # For names without one.
@@ -93,11 +97,11 @@ class Parser(AttributeParser):
     # Values
 
     def name(self) -> Name:
-        if not self.at("%"):
+        token, start = self.token, self.start
+        if token[:1] != "%" or token == "%":
             raise self.unexpected("a value such as '%x'")
-        name = Name(self.token, self.start)
         self.advance()
-        return name
+        return _new_tuple(Name, (token, start))
 
     def names(self) -> list[Name]:
         """A comma-separated list of values, maybe empty."""
@@ -119,17 +123,20 @@ class Parser(AttributeParser):
             self.verbatim()
 
     def _define(self, name: Name, values: Sequence[Value]) -> None:
-        if name.text in self._values:
-            error = self.error(f"redefinition of value '{name.text}'", name.offset)
-            earlier = Location(self.source, self._values[name.text][1])
-            raise error.note("first defined here", earlier)
-        self._values[name.text] = values, name.offset
-        self._scopes[-1].values.append(name.text)
-        for placeholder, use in self._forward.pop(name.text, {}).values():
-            known = None if placeholder.type is _UNKNOWN_TYPE else placeholder.type
-            placeholder.replace_uses(self._use(use, known))
+        text, offset = name
+        if text in self._values:
+            error = self.error(f"redefinition of value '{text}'", offset)
+            raise error.note("first defined here", Location(self.source, self._values[text][1]))
+        self._values[text] = values, offset
+        self._scopes[-1].values.append(text)
+        if text in self._forward:
+            for placeholder, use in self._forward.pop(text).values():
+                known = None if placeholder.type is _UNKNOWN_TYPE else placeholder.type
+                placeholder.replace_uses(self._use(use, known))
 
     def _use(self, name: Name, type: Type | None) -> Value:
+        if (plain := self._values.get(name[0])) and plain[0][0].type is type:
+            return plain[0][0]
         stem, _, suffix = name.text.partition("#")
         position = int(suffix[:9] or 0)
         if stem in self._values:
@@ -176,17 +183,19 @@ class Parser(AttributeParser):
         self.expect("{")
         region = Region()
         self._scopes.append(_Scope())
-        with self.nested():
-            if arguments or (self.token != "}" and not self.at("^")):
-                if self.at("^"):
-                    raise self.error("the entry block has its arguments from the op, and no label")
-                self._block(region, Block(), arguments)
-            while self.at("^"):
-                self._labelled_block(region)
+        self.nested(lambda: self._blocks(region, arguments))
         self._close_scope("isolated" in draft.syntax.definition.traits)
         self.expect("}")
         draft.regions.append(region)
         return region
+
+    def _blocks(self, region: Region, arguments: Sequence[Argument]) -> None:
+        if arguments or (self.token != "}" and not self.at("^")):
+            if self.at("^"):
+                raise self.error("the entry block has its arguments from the op, and no label")
+            self._block(region, Block(), arguments)
+        while self.at("^"):
+            self._labelled_block(region)
 
     def _labelled_block(self, region: Region) -> None:
         label, start = self.token, self.start
@@ -207,10 +216,10 @@ class Parser(AttributeParser):
         region.insert([block])
         for name, type in arguments:
             self._define(name, [block.add_argument(type)])
-        while self.token != "}" and not self.at("^"):
-            if self.token == END:
-                raise self.unexpected("'}'")
+        while self.token[:1] not in "}^" or self.token == "^":
             self.operation(block)
+        if self.token == END:
+            raise self.unexpected("'}'")
 
     def _close_scope(self, isolated: bool) -> None:
         scope = self._scopes.pop()
@@ -228,13 +237,11 @@ class Parser(AttributeParser):
     # Operations
 
     def operation(self, block: Block) -> None:
-        names = self.separated(self._result_name) if self.at("%") else []
-        if names:
-            self.expect("=")
-        if not (self.at_string or self.at_keyword):
-            raise self.unexpected("an operation", stay=True)
-        retired = RETIRED_SPELLINGS.get(self.token.strip('"'))
-        op, upgrade = self._either_spelling(retired()) if retired else (self._op(), None)
+        names = self._result_names()
+        if retired := RETIRED_SPELLINGS.get(self.token.strip('"')):
+            op, upgrade = self._either_spelling(retired())
+        else:
+            op, upgrade = self._op_or_repeat(), None
         block.insert(op)
         if op.name in TOUCH_UPS:
             TOUCH_UPS[op.name](op)
@@ -245,25 +252,47 @@ class Parser(AttributeParser):
         if self.token == "loc":
             self._annotations.append((block.last or op, self.start))
             self.skip_location()
-        if names and sum(size for _, size in names) != len(results):
-            bound = count(sum(size for _, size in names), "name")
-            raise op.error(f"has {count(len(results), 'result')}, but is given {bound}")
-        position = 0
+        bound = 0
         for name, size in names:
-            self._define(name, results[position : position + size])
-            position += size
+            if bound + size <= len(results):
+                self._define(name, results[bound : bound + size])
+            bound += size
+        if names and bound != len(results):
+            given = count(bound, "name")
+            raise op.error(f"has {count(len(results), 'result')}, but is given {given}")
+
+    def _op_or_repeat(self) -> Operation:
+        is_eligible = self.token in SYNTAX and self.token not in TOUCH_UPS
+        line = plain_line(self.text, self.start) if is_eligible else None
+        if line is None:
+            return self._op()
+        if op := self._repeats.copy(line, _new_tuple(Location, (self.source, self.start, None))):
+            self.seek(line[2])
+            return op
+        op = self._op()
+        if self.previous_end == line[2]:
+            self._repeats.remember(line, op)
+        return op
 
     def _op(self, syntax: OpSyntax | None = None) -> Operation:
-        start, is_generic = self.start, self.at_string
-        name = self.string() if is_generic else self._full_name(self.advance())
-        draft = Draft(syntax) if syntax else self._draft(name, start)
+        start = self.start
+        if self.token in SYNTAX:
+            name, is_generic = self.advance(), False
+        elif self.at_string:
+            name, is_generic = self.string(), True
+        elif self.at_keyword:
+            name, is_generic = self._full_name(self.advance()), False
+        else:
+            raise self.unexpected("an operation", stay=True)
+        syntax = syntax or SYNTAX.get(name) or self._first_mention(name, start)
+        draft = Draft(syntax)
         if is_generic:
             self._generic(draft)
-        elif draft.syntax.compile is None:
+        elif syntax.compile is None:
             raise self.error(f"'{name}' has only the generic form: \"{name}\"(...)", start)
         else:
-            draft.syntax.compile()[0](self, draft)
-        return self._finish(draft, Location(self.source, start))
+            syntax.compile()[0](self, draft)
+        return self._finish(draft, _new_tuple(Location, (self.source, start, None)))
 
     def _either_spelling(self, retired: Retired) -> tuple[Operation, Upgrade | None]:
         start = self.start
@@ -279,15 +308,33 @@ class Parser(AttributeParser):
                     return op, retired.upgrade
             raise error
 
-    def _result_name(self) -> tuple[Name, int]:
-        return self.name(), self.int64() if self.accept(":") else 1
+    def _result_names(self) -> list[tuple[Name, int]]:
+        """Each name in front of an op, with the number of results that it stands for."""
+        if single := _ONE_RESULT.match(self.text, self.start):
+            name = _new_tuple(Name, (self.token, self.start))
+            self.seek(single.end())
+            return [(name, 1)]
+        if not self.at("%"):
+            return []
+        names = self.separated(self._result_name)
+        self.expect("=")
+        return names
 
-    def _draft(self, name: str, offset: int) -> Draft:
-        if name not in SYNTAX and not REGISTRY.find(name):
+    def _result_name(self) -> tuple[Name, int]:
+        name = self.name()
+        if "#" in name.text:
+            raise self.error("only a use of a value can name one of its results", name.offset)
+        size = self.int64() if self.accept(":") else 1
+        if size < 1:
+            raise self.error("a name must stand for at least one result", name.offset)
+        return name, size
+
+    def _first_mention(self, name: str, offset: int) -> OpSyntax:
+        if not REGISTRY.find(name):
             if not self._allows_unknown or name.partition(".")[0] in REGISTRY.loaders:
                 raise self._unknown_op(name, offset)
             _declare_unknown(name)
-        return Draft(SYNTAX[name])
+        return SYNTAX[name]
 
     def _unknown_op(self, name: str, offset: int) -> Error:
         dialect, dot, rest = name.partition(".")
@@ -389,9 +436,9 @@ class Parser(AttributeParser):
             if name not in draft.props:
                 raise CompileError(f"'{definition.name}' needs attribute '{name}'", loc)
         bindings: dict[str, Type] = {}
-        for slot in definition.operands + definition.results:
-            if given := types.get(slot.name):
-                slot.bind(given[0], bindings)
+        for name, variable in definition.binders:
+            if variable not in bindings and (given := types.get(name)):
+                bindings[variable] = given[0]
         operands: list[Value] = []
         sizes = []
         for slot in definition.operands:
@@ -400,7 +447,8 @@ class Parser(AttributeParser):
             given = types.get(slot.name)
             if given is None:
                 expected = slot.expected(bindings)
-                operands += [self._use(name, expected) for name in names]
+                for each in names:
+                    operands.append(self._use(each, expected))
             elif len(given) == len(names):
                 operands += map(self._use, names, given)
             else:
@@ -409,7 +457,8 @@ class Parser(AttributeParser):
         results = draft.results
         if results is None:
             results = self._result_types(draft, operands, bindings, loc)
-        draft.attrs.pop(SEGMENTS, None)
+        if draft.attrs:
+            draft.attrs.pop(SEGMENTS, None)
         segments = tuple(sizes) if definition.variadics else None
         return Operation(
             definition, loc, operands, segments, results, draft.props, draft.attrs,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Attribute, joined, quoted
@@ -11,17 +12,14 @@ from mlirun.ir.types import FunctionType
 from mlirun.syntax.op_syntax import OPAQUE_PROPERTIES, SEGMENTS, SYNTAX
 from mlirun.syntax.properties import I32S
 
-_SHORT_NAMES = {"func.return": "return", "func.call": "call"}
+_SHORT_NAMES = {"func.return": "return", "func.call": "call", "builtin.module": "module"}
+_spelt = cache(str)  # For types, which last for ever anyway.
 
 
 def print_module(module: Operation, *, generic: bool = False, locations: bool = False) -> str:
     printer = Printer(generic, locations)
     printer.operation(module)
     return "".join(printer.parts) + "\n"
-
-
-def _starts_its_own_count(op: Operation) -> bool:
-    return op.has("isolated") and (op.parent is None or op.parent.has("symbol_table"))
 
 
 class Printer:
@@ -31,6 +29,7 @@ class Printer:
         self._indent = 0
         self._glued = True
         self._names: dict[Value | Block, str] = {}
+        self._without_values: set[Operation] = set()  # Modules that hold only symbols.
 
     # Words
 
@@ -38,9 +37,7 @@ class Printer:
         """Add text, after a space unless the punctuation on either side forbids one."""
         if not text:
             return
-        if not self._glued and text[0] not in ",)]>":
-            self.parts.append(" ")
-        self.parts.append(text)
+        self.parts.append(text if self._glued or text[0] in ",)]>" else " " + text)
         self._glued = text[-1] in "([<"
 
     def glue(self) -> None:
@@ -56,11 +53,14 @@ class Printer:
     def names(self, values: Iterable[Value]) -> str:
         return ", ".join([self.name(value) for value in values])
 
+    def types(self, values: Iterable[Value]) -> str:
+        return ", ".join([_spelt(value.type) for value in values])
+
     def typed_name(self, value: Value) -> str:
         return f"{self.name(value)}: {value.type}"
 
     def successor(self, block: Block, values: Sequence[Value]) -> str:
-        passed = f"({self.names(values)} : {joined(types_of(values))})" if values else ""
+        passed = f"({self.names(values)} : {self.types(values)})" if values else ""
         return self.name(block) + passed
 
     def signature(self, op: Operation) -> None:
@@ -79,16 +79,18 @@ class Printer:
     # Structure
 
     def operation(self, op: Operation) -> None:
-        if _starts_its_own_count(op):
+        if op.regions and self._starts_its_own_count(op):
             self._number(op)
-        if op.results:
-            name = self.name(op.result).removesuffix("#0")
-            self.write(f"{name}:{len(op.results)} =" if len(op.results) > 1 else f"{name} =")
+        head = ""
+        if results := op.results:
+            name = self.name(results[0])
+            head = f"{name} = " if len(results) == 1 else f"{name[:-2]}:{len(results)} = "
         compile = SYNTAX[op.name].compile
         if self._generic or compile is None:
-            self._generic_form(op)
+            self.write(f"{head}{quoted(op.name)}({self.names(op.operands)})")
+            self._rest_of_generic_form(op)
         else:
-            self.write(self._spelling(op))
+            self.write(head + (self._spelling(op) if op.name in _SHORT_NAMES else op.name))
             compile()[1](self, op)
         if self._locations:
             position = op.loc.written_at
@@ -97,12 +99,10 @@ class Printer:
 
     @staticmethod
     def _spelling(op: Operation) -> str:
-        if op.name in _SHORT_NAMES and op.parent and op.parent.name == "func.func":
-            return _SHORT_NAMES[op.name]
-        return "module" if op.name == "builtin.module" else op.name
+        is_short = op.name == "builtin.module" or (op.parent and op.parent.name == "func.func")
+        return _SHORT_NAMES[op.name] if is_short else op.name
 
-    def _generic_form(self, op: Operation) -> None:
-        self.write(f"{quoted(op.name)}({self.names(op.operands)})")
+    def _rest_of_generic_form(self, op: Operation) -> None:
         if op.successors:
             self.glue()
             self.write(f"[{joined(map(self.name, op.successors))}]")
@@ -145,8 +145,14 @@ class Printer:
         self.newline()
         self.write("}")
 
+    def _starts_its_own_count(self, op: Operation) -> bool:
+        """A parser still sees the names around an isolated op, so there must be none."""
+        return op.has("isolated") and (op.parent is None or op.parent in self._without_values)
+
     def _number(self, root: Operation) -> None:
         """Name the values and blocks inside a module or function."""
+        if root.has("symbol_table") and not any(op.results for op in root.body.ops()):
+            self._without_values.add(root)
         results = arguments = 0
         pending: list[Operation | Block] = []
 
@@ -165,8 +171,10 @@ class Printer:
                     arguments, results = arguments + is_entry, results + (not is_entry)
                 pending += reversed(item.ops())
                 continue
-            for position, result in enumerate(item.results):
-                self._names[result] = f"%{results}" + (f"#{position}" if item.results[1:] else "")
+            if len(item.results) == 1:
+                self._names[item.results[0]] = f"%{results}"
+            else:
+                self._names.update((x, f"%{results}#{at}") for at, x in enumerate(item.results))
             results += bool(item.results)
-            if item.regions and not _starts_its_own_count(item):
+            if item.regions and not self._starts_its_own_count(item):
                 enter(item)

@@ -10,6 +10,8 @@ from mlirun.ir.base import Type, joined, quoted
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
+ADDRESS_SPACES = range(1 << 24)
+
 
 @dataclass(frozen=True, eq=False)
 class PointerType(Type):
@@ -87,8 +89,8 @@ def _inner(type: Type) -> str:
 
 def _parse_inner(parser: AttributeParser, allow_void: bool = False) -> Type:
     start = parser.start
-    with parser.nested():
-        type = _PARSERS[parser.advance()](parser) if parser.token in _PARSERS else parser.type()
+    read = _PARSERS[parser.advance()] if parser.token in _PARSERS else AttributeParser.type
+    type = parser.nested(lambda: read(parser))
     if not is_llvm(type) and not (allow_void and type is void):
         raise parser.error(f"{type} cannot be part of an LLVM type", start)
     return type
@@ -99,7 +101,9 @@ def _parse_pointer(parser: AttributeParser) -> Type:
         return ptr
     if not parser.at_number:
         raise parser.error("pointers have no element type since LLVM 17; write '!llvm.ptr'")
-    space = parser.int64()
+    start, space = parser.start, parser.int64()
+    if space not in ADDRESS_SPACES:
+        raise parser.error(f"an address space must be from 0 to {ADDRESS_SPACES[-1]}", start)
     parser.expect(">")
     return PointerType(space)
 
