@@ -1,0 +1,33 @@
+"""Widening the kernels of a module, each as far as it can be."""
+
+from __future__ import annotations
+
+from mlirun.ir.attributes import UNIT
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.base import Context
+from mlirun.passes.cleanup import CSE
+from mlirun.passes.widen import Unfit
+from mlirun.passes.widen.blocks import run_for_all_threads
+from mlirun.passes.widen.phases import split_into_phases
+from mlirun.passes.widen.prepare import prepare
+from mlirun.passes.widen.strided_loops import share_loops
+from mlirun.targets.cpu import WHOLE_BLOCK
+
+
+def widen(kernel: Operation, symbols: Symbols) -> None:
+    """Replace a kernel with one that runs a whole block, or else leave it as it is."""
+    copy = Builder.after(kernel).insert(kernel.clone({}))
+    try:
+        pauses = prepare(copy, symbols)
+        CSE().run(copy, Context())
+        pauses += share_loops(copy)
+        for phase in split_into_phases(copy, pauses):
+            run_for_all_threads(phase, copy)
+    except Unfit:
+        copy.erase()
+        return
+    CSE().run(copy, Context())
+    copy.attrs[WHOLE_BLOCK] = UNIT
+    kernel.erase()

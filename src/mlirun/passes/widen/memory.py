@@ -1,0 +1,113 @@
+"""The loads and stores of a gang: contiguous where the addresses are a ramp, else gathered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mlirun.ir import types as t
+from mlirun.ir.core import Operation, Value
+from mlirun.passes import emit
+from mlirun.passes.expand.memref import metadata
+from mlirun.passes.widen import ramps
+from mlirun.passes.widen.gang import Gang, Lanes, Ramp
+
+_WIDEST_INTERLEAVING = 4
+
+
+class Place:
+    """One element of a memref for each lane."""
+
+    def __init__(self, g: Gang, op: Operation, memref: Value, indices: Sequence[Lanes]) -> None:
+        self.g, self.memref, self.indices = g, memref, indices
+        self.element = g.wide(t.as_memref(memref.type).element).element
+        self.offset = Lanes.exact(emit.constant(g, 0))
+        strides = metadata(g, op, memref).strides
+        for dim, (index, stride) in enumerate(zip(indices, strides, strict=True)):
+            term = self._scaled(index, stride, is_innermost=dim == len(indices) - 1)
+            self.offset = ramps.apply(g, "arith.addi", [self.offset, term], t.index)
+
+    def _scaled(self, index: Lanes, stride: Value | int, is_innermost: bool) -> Lanes:
+        g = self.g
+        if stride == 1:
+            return index
+        factor = Lanes.exact(emit.constant(g, stride))
+        if isinstance(stride, Value) and is_innermost and index.ramp and index.ramp.stride:
+            likely = Ramp(emit.constant(g, 1), 0, emit.compare(g, "eq", stride, 1))
+            factor = g.derived(likely, lambda: g.splat(stride), ())
+        return ramps.apply(g, "arith.muli", [index, factor], t.index)
+
+    @property
+    def ramp(self) -> Ramp | None:
+        """The ramp of offsets, if it is one that a single instruction can follow."""
+        ramp = self.offset.ramp
+        return ramp if ramp and -1 <= ramp.stride <= _WIDEST_INTERLEAVING else None
+
+    def first_indices(self) -> list[Value]:
+        return [index.ramp.base for index in self.indices if index.ramp]
+
+    def load(self) -> Lanes:
+        g, ramp = self.g, self.ramp
+
+        def gather() -> Value:
+            offsets = g.vector(self.offset)
+            return g("mlirun.load_lanes", self.memref, offsets, g.mask, to=g.wide(self.element))
+
+        if ramp is None:
+            return Lanes.of(gather())
+        if ramp.stride:
+            return Lanes.of(self._either(lambda: [self._load_run(ramp)], lambda: [gather()])[0])
+        if ramp.holds is None:
+            return Lanes.exact(g("memref.load", self.memref, self.first_indices()))
+
+        def once() -> list[Value]:
+            scalar = g("memref.load", self.memref, self.first_indices())
+            return [g.splat(scalar), scalar]
+
+        vector, base = self._either(once, lambda: [gather(), emit.constant(g, 0, self.element)])
+        return Lanes.of(vector, None if t.is_float_like(self.element) else ramp._replace(base=base))
+
+    def store(self, value: Lanes) -> None:
+        g, ramp = self.g, self.ramp
+
+        def scatter() -> list[Value]:
+            offsets = g.vector(self.offset)
+            return g.op("mlirun.store_lanes", g.vector(value), self.memref, offsets, g.mask).results
+
+        def once() -> list[Value]:
+            last = value.uniform or g.extract(g.vector(value), g.last_lane())
+            return g.op("memref.store", last, self.memref, self.first_indices()).results
+
+        if ramp is None:
+            scatter()
+        else:
+            self._either(lambda: self._store_run(ramp, value) if ramp.stride else once(), scatter)
+
+    def _either(
+        self, along_ramp: Callable[[], list[Value]], apart: Callable[[], list[Value]]
+    ) -> list[Value]:
+        holds = self.ramp and self.ramp.holds
+        return emit.if_(self.g, holds, along_ramp, apart) if holds else along_ramp()
+
+    def _run(self, ramp: Ramp) -> tuple[Value, Value | None, list[int]]:
+        """The run of memory under a ramp: its start, its mask, and the lane of each element."""
+        g = self.g
+        lanes = list(range(g.width))
+        if ramp.stride == 1:
+            return ramp.base, g.mask, lanes
+        if ramp.stride == -1:
+            start = emit.arith(g, "subi", ramp.base, g.width - 1)
+            return start, g.mask and g.permuted(g.mask, lanes[::-1]), lanes[::-1]
+        owners = [each for lane in lanes for each in [lane, *[g.width] * (ramp.stride - 1)]]
+        active = g.mask or emit.constant(g, 1, g.wide(t.i1))
+        return ramp.base, g.permuted(active, owners, g.zeros(t.i1)), owners
+
+    def _load_run(self, ramp: Ramp) -> Value:
+        g, (start, mask, owners) = self.g, self._run(ramp)
+        type = t.VectorType((len(owners),), self.element)
+        run = g("mlirun.load_lanes", self.memref, start, mask, to=type)
+        return run if ramp.stride == 1 else g.permuted(run, map(owners.index, range(g.width)))
+
+    def _store_run(self, ramp: Ramp, value: Lanes) -> list[Value]:
+        g, (start, mask, owners) = self.g, self._run(ramp)
+        run = g.vector(value) if ramp.stride == 1 else g.permuted(g.vector(value), owners)
+        return g.op("mlirun.store_lanes", run, self.memref, start, mask).results
