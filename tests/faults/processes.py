@@ -40,10 +40,20 @@ def command_for(way, text, device, folder):
 
 
 @contextmanager
-def started(command, **options):
+def started(command, env=None, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes | options) as process:
+    buffering = {"PYTHONUNBUFFERED": ""}  # Or no output would wait in a buffer.
+    with subprocess.Popen(
+        command, env=os.environ | buffering | (env or {}), **pipes | options
+    ) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def finished(command, **options):
+    with started(command, **options) as process:
+        output, errors = process.communicate(timeout=support.TIMEOUT_S)
+    assert "Traceback" not in errors and "Exception ignored" not in errors, errors
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)

@@ -15,7 +15,7 @@
 #define LOG(format, ...) (fprintf(stderr, "%s " format "\n", __func__, ##__VA_ARGS__), hipSuccess)
 
 static struct Range { char *seen, *real; size_t size; } ranges[256];
-static int range_count;
+static int range_count, current;
 static intptr_t handles;
 
 static void *add_range(void *real, size_t size) {
@@ -35,7 +35,8 @@ static void *behind(const void *address) {
 static void *anywhere(const void *address) { return behind(address) ?: (void *)address; }
 
 hipError_t hipGetDeviceCount(int *count) { *count = 2; return hipSuccess; }
-hipError_t hipSetDevice(int ordinal) { return LOG("%d", ordinal); }
+hipError_t hipGetDevice(int *ordinal) { *ordinal = current; return hipSuccess; }
+hipError_t hipSetDevice(int ordinal) { return LOG("%d", current = ordinal); }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int ordinal) {
   memset(properties, 0, sizeof *properties);
@@ -149,6 +150,7 @@ static hipError_t pair(hipEvent_t event, hipStream_t stream) {
 hipError_t hipDeviceSynchronize(void) { return LOG(""); }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return LOG(""); }
 hipError_t hipStreamCreate(hipStream_t *stream) { *stream = (void *)(2 * ++handles); return LOG(""); }
+hipError_t hipStreamDestroy(hipStream_t stream) { return LOG(""); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) { return pair(event, stream) ?: LOG(""); }
 hipError_t hipEventSynchronize(hipEvent_t event) { return pair(event, NULL) ?: LOG(""); }
 hipError_t hipEventDestroy(hipEvent_t event) { return pair(event, NULL) ?: LOG(""); }

@@ -106,6 +106,7 @@ def test_run_compiles_for_the_card_and_moves_data_once(double, device, elf_chip)
     assert numbers(done.stdout) == [27, 27, 3]
     assert f"hipModuleLoadData chip={elf_chip:#x}" in done.stderr
     assert f"hipSetDevice {device[-1]}" in done.stderr
+    assert re.findall(r"hipSetDevice (\d)", done.stderr)[-1] == "0"  # The caller's choice.
     assert done.stderr.count("hipModuleLaunchKernel scale 1,1,3 2,1,1 48") == 2
     assert done.stderr.count("hipMemcpyAsync 12") == 2
 
@@ -146,6 +147,15 @@ def test_failures_have_a_location(double):
     assert re.search(r"<stdin>:\d+:\d+: error: .* hipErrorIllegalAddress", unregistered)
     huge = run(program("%b = gpu.alloc() : memref<4000000000xi8>"), double, status=1).stderr
     assert re.search(r"<stdin>:21:\d+: error: out of memory on rocm:0", huge)
+
+
+def test_a_launch_has_fewer_than_2_to_the_32_threads_along_an_axis(double):
+    sizes = "%wide = arith.constant 4194304 : index\n%most = arith.constant 1024 : index\n"
+    launch = (
+        scale("%host").replace("(%c1, %c1, %c3)", "(%wide, %c1, %c1)").replace("(%c2", "(%most")
+    )
+    message = run(program(sizes + launch), double, status=1).stderr
+    assert f"it has {2**32} threads along x, but the limit is {2**32 - 1}" in message
 
 
 def test_devices_lists_the_chips(double):

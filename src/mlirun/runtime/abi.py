@@ -24,9 +24,13 @@ class Launch(Structure):
 
 
 class Kernel(Launch):
-    """A loaded kernel. The fields of `Launch` hold the most that it can be launched with."""
+    """A loaded kernel. The fields of `Launch` hold the most that it can be launched with.
 
-    _fields_ = fields("handle", "threads")
+    So do `threads` for a block, `blocks` for the grid, and `extent` for the threads of the grid
+    along one axis. For the last two, 0 is no limit.
+    """
+
+    _fields_ = fields("handle", "threads blocks extent")
 
 
 class Calls(Structure):
@@ -73,8 +77,8 @@ class View(Structure):
 class State(Calls):
     """One thread's part of a running program.
 
-    If the caller has a `main_stream`, all work goes there. `push(context)` and `pop(context *)`,
-    if set, surround each entry into the program. `helped` is set only in a `Helper`.
+    If the caller has a `main_stream`, all work goes there. `push(context, saved *)` and
+    `pop(saved *)`, if set, surround each entry into the program. Only a `Helper` has `helped`.
     """
 
     _fields_ = fields(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mlirun.passes.base import Step
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
+FORK_REMEDY = "start processes with multiprocessing's method 'spawn', or use the cpu device"
 
 
 class Absent(Error):
@@ -26,8 +27,14 @@ class Absent(Error):
 def forked(kind: str) -> RunError:
     return RunError(
         f"the {kind} driver was started before this process was forked, and does not survive that;"
-        " start processes with multiprocessing's method 'spawn', or use the cpu device"
+        f" {FORK_REMEDY}"
     )
+
+
+def out_of_memory(device: str, size: int, most_at_once: int | None = None) -> RunError:
+    is_beyond = most_at_once is not None and size > most_at_once
+    limit = f"; its driver gives at most {most_at_once} at once" if is_beyond else ""
+    return RunError(f"out of memory on {device}: cannot allocate {size} bytes{limit}")
 
 
 class Listing(NamedTuple):
@@ -53,8 +60,9 @@ class Device(ABC):
     is_thread_safe = False  # Otherwise programs take turns.
     has_own_clock = False
     maps_host_memory = True  # Otherwise registered memory is mirrored like any other.
+    checks_pointers = False  # A memref's base must lie in an allocation, even if it is never read.
     reports_launch_times = False  # Asks for the lines that upstream's Vulkan runtime prints.
-    # Native `push(context)` and `pop(context *)`, and the context; they replace `enter`.
+    # The `push`, `pop` and `context` of `abi.State`, which make the device the thread's for a call.
     scope: tuple[int, int, int] | None = None
     dlpack_type: int | None = None  # Of the arrays that kernels can use where they are.
 
@@ -91,7 +99,7 @@ class Device(ABC):
         return True
 
     def enter(self) -> None:  # noqa: B027  Most devices have nothing to do.
-        """Make the device usable from the calling thread."""
+        """Make this the calling thread's device, until the call that it is in ends."""
 
     @abstractmethod
     def load(self, code: bytes, level: int | None) -> Any:
@@ -116,8 +124,8 @@ class Device(ABC):
     def free(self, address: int) -> None:
         """The device is idle."""
 
-    def register(self, address: int, size: int) -> None:
-        """Let kernels use host memory at its own address."""
+    def register(self, address: int, size: int) -> bool:
+        """Let kernels use host memory. False if somebody else has done so, and will undo it."""
         raise RunError(f"{self.name} cannot give kernels the host's own memory")
 
     def unregister(self, address: int) -> None:  # noqa: B027

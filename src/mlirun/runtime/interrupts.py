@@ -15,7 +15,6 @@ import sys
 import threading
 import time
 from _signal import getsignal  # type: ignore[import-not-found]  # That of `signal` is slow.
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -49,6 +48,10 @@ class Action(ctypes.Structure):
     )
 
 
+_sigaction = ctypes.PyDLL(None).sigaction  # Too quick to be worth releasing the GIL.
+_replaced = [ctypes.byref(Action()) for _ in range(signal.SIGTERM + 1)]
+
+
 class Guard:
     """Surrounds one call, and its cleaning up. It raises KeyboardInterrupt at its end."""
 
@@ -57,10 +60,10 @@ class Guard:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._caught: list[int] = []
+        self._caught: tuple[int, ...] = ()
 
     def __enter__(self) -> None:
-        if Guard.active or threading.current_thread() is not threading.main_thread():
+        if Guard.active or threading.get_ident() != threading.main_thread().ident:
             return
         watchdog = _watchdog()
         try:
@@ -68,9 +71,8 @@ class Guard:
             native.watch.state, native.watch.signals = ctypes.addressof(self.session.state), 0
             for number, handler in handlers.items():
                 if getsignal(number) is handler:
-                    self._caught.append(number)
-                    native.libc.sigaction(number, None, watchdog.replaced[number])
-                    native.libc.sigaction(number, watchdog.action, None)
+                    self._caught += (number,)
+                    _sigaction(number, watchdog.action, _replaced[number])
         except BaseException:  # A signal came just before.
             self.__exit__()
             raise
@@ -80,7 +82,7 @@ class Guard:
             return
         Guard.active = None
         for number in self._caught:
-            native.libc.sigaction(number, _watchdog().replaced[number], None)
+            _sigaction(number, _replaced[number], None)
         if native.watch.signals:
             self.session.state.is_interrupted = 0
             try:
@@ -95,7 +97,6 @@ class _Watchdog:
         self.action = ctypes.byref(
             Action(handler=library["mlirunOnSignal"], flags=FLAGS["SA_RESTART"])
         )
-        self.replaced: dict[int, Any] = defaultdict(lambda: ctypes.byref(Action()))
         self._prod_helpers = ctypes.CFUNCTYPE(None, ctypes.c_int)(library["mlirunProdHelpers"])
         self._semaphore = (ctypes.c_int64 * 4)()
         native.libc.sem_init(self._semaphore, 0, 0)
@@ -139,13 +140,13 @@ class _Watchdog:
         )
         flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
         action, replaced = Action(handler=native.library()["mlirunOnProd"], flags=flags), Action()
-        native.libc.sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
+        _sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
         deadline = time.monotonic() + patience_seconds
         while Guard.active is guard and time.monotonic() < deadline:
             signal.pthread_kill(threading.main_thread().ident or 0, _PROD)
             self._prod_helpers(_PROD)
             time.sleep(_PROD_SECONDS)
-        native.libc.sigaction(int(_PROD), ctypes.byref(replaced), None)
+        _sigaction(int(_PROD), ctypes.byref(replaced), None)
         return Guard.active is not guard
 
 

@@ -22,6 +22,7 @@ class Memory:
         self.regions = Regions(session.state)
         self._allocations: dict[int, Device] = {}
         self._registered: dict[int, Device] = {}
+        self._mirrors: dict[int, int] = {}  # The allocation behind each, by its start on the host.
         self._borrowed: set[int] = set()
 
     def allocate(self, size: int, is_shared: bool) -> int:
@@ -48,7 +49,8 @@ class Memory:
             return
         self.evict(start, end)
         if start < end and not self.regions.overlapping(start, end):
-            self._session.device.register(start, end - start)
+            if not self._session.device.register(start, end - start):
+                return
             self._registered[start] = self._session.device
             shift = self._session.device.alias(start) - start
             self.regions.add(abi.Region(start=start, end=end, shift=shift, tracked=_ALL_STATES))
@@ -79,7 +81,10 @@ class Memory:
         # A memref's base is aligned fully, for speed. Several may have different bases, and then
         # whatever is aligned on the host is aligned just as well on the device.
         lead = (start - (0 if others else base)) % _ALIGNMENT
+        if self._session.device.checks_pointers and start - base > lead:
+            lead += _ALIGNMENT * -((lead - start + base) // _ALIGNMENT)
         address, shift = self._session.device.allocate(lead + end - start, is_shared=False)
+        self._mirrors[start] = address
         self.regions.add(
             abi.Region(
                 mirror=address + lead,
@@ -131,7 +136,7 @@ class Memory:
                 if region.start in self._borrowed:
                     self._borrowed.remove(region.start)
                 else:
-                    self._session.device.free(region.mirror - region.mirror % _ALIGNMENT)
+                    self._session.device.free(self._mirrors.pop(region.start))
 
     def release(self, start: int, end: int) -> None:
         """The host is about to free this range."""

@@ -87,6 +87,11 @@ def _excess(kernel: abi.Kernel, launch: abi.Launch) -> str:
                 return f"its {level} has the size {size} in {axis}, which must be from 1 to {most}"
     if (threads := prod(sizes(launch, "block"))) > kernel.threads:
         return f"its blocks have {threads} threads, but this kernel's limit is {kernel.threads}"
+    if 0 < kernel.blocks < (blocks := prod(sizes(launch, "grid"))):
+        return f"its grid has {blocks} blocks in all, but the limit is {kernel.blocks}"
+    for axis, size, width in zip("xyz", sizes(launch, "grid"), sizes(launch, "block"), strict=True):
+        if 0 < kernel.extent < size * width:
+            return f"it has {size * width} threads along {axis}, but the limit is {kernel.extent}"
     if not 0 <= launch.shared <= kernel.shared:
         return (
             f"it asks for {launch.shared} bytes of dynamic shared memory,"

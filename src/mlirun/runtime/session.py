@@ -58,8 +58,6 @@ class Session:
     def run(self, function: int, argument: int | bytes = 0) -> None:
         """Call a native function of one pointer. Whatever ends it early is raised here."""
         self.device.check_process()
-        if not self.device.scope:
-            self.device.enter()
         if self._enter(self.pointer, function, argument):
             raise self.failure()
 

@@ -28,6 +28,13 @@ define internal ptr @or_main(ptr %state, ptr %stream) alwaysinline {
 
 ; Launches.
 
+define internal i1 @is_within(i64 %size, i64 %limit) alwaysinline {
+  %has.none = icmp eq i64 %limit, 0
+  %is.below = icmp ule i64 %size, %limit
+  %is.within = or i1 %has.none, %is.below
+  ret i1 %is.within
+}
+
 define void @mgpuLaunchKernel(
     ptr %kernel, i64 %gx, i64 %gy, i64 %gz, i64 %bx, i64 %by, i64 %bz, i32 %shared, ptr %stream,
     ptr %parameters, ptr %extra, i64 %count) {
@@ -81,7 +88,21 @@ limits:
   %bytes.fit = icmp ule i64 %bytes, %most.bytes
   %block.fits = and i1 %threads.fit, %bytes.fit
   %fits = and i1 %sizes.fit, %block.fits
-  br i1 %fits, label %clusters, label %refuse
+  br i1 %fits, label %totals, label %refuse
+totals:
+  %area = mul i64 %gx, %gy
+  %blocks = call i64 @llvm.umul.fix.sat(i64 %area, i64 %gz, i32 0)
+  %most.blocks = call i64 @Kernel.blocks(ptr %kernel)
+  %blocks.fit = call i1 @is_within(i64 %blocks, i64 %most.blocks)
+  %across = mul i64 %gx, %bx
+  %down = mul i64 %gy, %by
+  %deep = mul i64 %gz, %bz
+  %wider = call i64 @llvm.umax(i64 %across, i64 %down)
+  %extent = call i64 @llvm.umax(i64 %wider, i64 %deep)
+  %most.extent = call i64 @Kernel.extent(ptr %kernel)
+  %extent.fits = call i1 @is_within(i64 %extent, i64 %most.extent)
+  %totals.fit = and i1 %blocks.fit, %extent.fits
+  br i1 %totals.fit, label %clusters, label %refuse
 clusters:
   %rest.x = urem i64 %gx, %cx
   %rest.y = urem i64 %gy, %cy

@@ -28,12 +28,12 @@ define internal ptr @state() alwaysinline {
   ret ptr %state
 }
 
-define internal void @call_if_set(ptr %function, ptr %argument) {
+define internal void @call_if_set(ptr %function, ptr %first, ptr %second) {
 entry:
   %is.unset = icmp eq ptr %function, null
   br i1 %is.unset, label %done, label %call
 call:
-  call i32 %function(ptr %argument)
+  call i32 %function(ptr %first, ptr %second)
   br label %done
 done:
   ret void
@@ -43,6 +43,7 @@ done:
 define i32 @mlirunEnter(ptr %state, ptr %function, ptr %argument) noinline optnone {
 entry:
   %exit = alloca [64 x i64], align 16
+  %saved = alloca ptr
   %key = load i32, ptr @key
   %outer.state = call ptr @pthread_getspecific(i32 %key)
   %outer.exit = call ptr @State.exit(ptr %state)
@@ -51,7 +52,7 @@ entry:
   call void @State.set_exit(ptr %state, ptr %exit)
   %push = call ptr @State.push(ptr %state)
   %context = call ptr @State.context(ptr %state)
-  call void @call_if_set(ptr %push, ptr %context)
+  call void @call_if_set(ptr %push, ptr %context, ptr %saved)
   %jumped = call i32 @_setjmp(ptr %exit) returns_twice
   %is.start = icmp eq i32 %jumped, 0
   br i1 %is.start, label %run, label %leave
@@ -60,7 +61,7 @@ run:
   br label %leave
 leave:
   %pop = call ptr @State.pop(ptr %state)
-  call void @call_if_set(ptr %pop, ptr %exit)
+  call void @call_if_set(ptr %pop, ptr %saved, ptr null)
   call void @State.set_exit(ptr %state, ptr %outer.exit)
   call void @State.set_tasks(ptr %state, ptr %outer.tasks)
   call i32 @pthread_setspecific(i32 %key, ptr %outer.state)

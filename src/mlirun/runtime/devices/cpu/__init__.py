@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Allocation, Device, Listing
+from mlirun.runtime.device import Allocation, Device, Listing, out_of_memory
 from mlirun.targets.cpu import ENTRY_PREFIX, MOST_SHARED_BYTES
 
 if TYPE_CHECKING:
@@ -77,11 +77,11 @@ class _CPU(Device):
         address = ctypes.c_void_p()
         wanted = ctypes.c_size_t(256), ctypes.c_size_t(size)
         if native.libc.posix_memalign(ctypes.byref(address), *wanted) or not address.value:
-            raise RunError(f"out of memory on the cpu device: cannot allocate {size} bytes")
+            raise out_of_memory(self.name, size)
         return Allocation(address.value)
 
     def free(self, address: int) -> None:
         native.libc.free(ctypes.c_void_p(address))
 
-    def register(self, address: int, size: int) -> None:
-        """Kernels can use any memory already."""
+    def register(self, address: int, size: int) -> bool:
+        return True  # Kernels can use any memory already.

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Absent, Allocation, Device, Listing
+from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_memory
+from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.cuda import driver
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
 from mlirun.targets.nvptx import chips
@@ -21,11 +22,6 @@ if TYPE_CHECKING:
 
 _MOST_IN_CLUSTER = 8
 _LOG_SIZE = 4096
-_HOT_FUNCTIONS = (
-    "cuLaunchKernel cuLaunchKernelEx cuCtxSynchronize cuStreamSynchronize cuMemcpyAsync"
-    " cuMemsetD16Async cuMemsetD32Async cuStreamCreate cuEventCreate cuEventRecord"
-    " cuStreamWaitEvent cuEventSynchronize cuEventDestroy_v2"
-)
 
 
 def _attribute(ordinal: int, name: str, step: int = 0) -> int:
@@ -71,13 +67,13 @@ def open(ordinal: int) -> Device:
 
 @cache
 def _calls() -> abi.Calls:
-    library = driver.library()
-    # A driver too old for clusters lacks one function, which no launch that it accepts reaches.
-    imports = {
-        name: native.address_of(getattr(library, name, library.cuLaunchKernel))
-        for name in _HOT_FUNCTIONS.split()
-    }
-    hot = jit.own_library(jit.read_sources(__file__, "calls.ll"), imports)
+    text = jit.read_sources(__file__, "calls.ll")
+    names = drivers.declared(text, "cu")
+    imports = {}
+    if not hasattr(driver.library(), "cuLaunchKernelEx"):  # Then no card of it has clusters.
+        names.remove("cuLaunchKernelEx")
+        imports["cuLaunchKernelEx"] = native.address_of(driver.function("cuLaunchKernel"))
+    hot = jit.own_library(text, imports | drivers.addresses(driver.library(), names))
     return abi.Calls(**{name: hot[f"mlirun_cuda_{name}"] for name, *_ in abi.Calls._fields_[1:]})
 
 
@@ -97,7 +93,7 @@ class _Card(Device):
         self._epoch: c_void_p | None = None
         self._epoch_seconds = 0.0
         self.calls = _calls()
-        push, pop = (driver.library()[f"cuCtx{verb}Current_v2"] for verb in ("Push", "Pop"))
+        push, pop = (driver.function(f"cuCtx{verb}Current_v2") for verb in ("Push", "Pop"))
         self.scope = native.address_of(push), native.address_of(pop), context
 
     @property
@@ -142,7 +138,7 @@ class _Card(Device):
 
     def kernel(self, module: c_void_p, name: str) -> abi.Kernel:
         function = c_void_p()
-        status = driver.library().cuModuleGetFunction(
+        status = driver.function("cuModuleGetFunction")(
             byref(function), module, to_bytes(chips.ptx_name(name))
         )
         if status == CONSTANTS["CUDA_ERROR_NOT_FOUND"]:
@@ -163,14 +159,14 @@ class _Card(Device):
         return abi.Kernel(*sizes, *cluster, shared, handle=function, threads=threads)
 
     def allocate(self, size: int, is_shared: bool) -> Allocation:
-        address, library = c_void_p(), driver.library()
+        address = c_void_p()
         if is_shared:
             flags = CONSTANTS["CU_MEM_ATTACH_GLOBAL"]
-            status = library.cuMemAllocManaged(byref(address), c_size_t(size), flags)
+            status = driver.function("cuMemAllocManaged")(byref(address), c_size_t(size), flags)
         else:
-            status = library.cuMemAlloc_v2(byref(address), c_size_t(size))
+            status = driver.function("cuMemAlloc_v2")(byref(address), c_size_t(size))
         if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
-            raise RunError(f"out of memory on {self.name}: cannot allocate {size} bytes")
+            raise out_of_memory(self.name, size)
         if status:
             raise driver.error(status, f"allocating {size} bytes")
         return Allocation(address.value or 0)
@@ -187,11 +183,29 @@ class _Card(Device):
         self._pinned.discard(address)
         call("cuMemFreeHost" if is_pinned else "cuMemFree_v2", c_void_p(address))
 
-    def register(self, address: int, size: int) -> None:
-        call("cuMemHostRegister_v2", c_void_p(address), c_size_t(size), 0)
+    def register(self, address: int, size: int) -> bool:
+        register = partial(
+            driver.function("cuMemHostRegister_v2"), c_void_p(address), c_size_t(size)
+        )
+        mapped = CONSTANTS["CU_MEMHOSTREGISTER_DEVICEMAP"]
+        status = register(mapped)
+        if status == CONSTANTS["CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED"]:
+            return False
+        # The memory may be a constant's.
+        if status and register(mapped | CONSTANTS["CU_MEMHOSTREGISTER_READ_ONLY"]):
+            raise driver.error(status, f"registering {size} bytes")
+        return True
+
+    def alias(self, address: int) -> int:
+        with suppress(RunError):
+            return fetch(c_void_p, "cuMemHostGetDevicePointer_v2", c_void_p(address), 0)
+        return address
 
     def unregister(self, address: int) -> None:
         call("cuMemHostUnregister", c_void_p(address))
+
+    def destroy_stream(self, stream: int) -> None:
+        call("cuStreamDestroy_v2", c_void_p(stream))
 
     def explain(self, status: int) -> RunError:
         return driver.error(status, f"work on {self.name}")

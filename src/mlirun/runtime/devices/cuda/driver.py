@@ -7,13 +7,18 @@ from functools import cache
 from typing import Any
 
 from mlirun.ir.diagnostics import KernelAssertionError, RunError
-from mlirun.runtime.device import Absent
+from mlirun.runtime.device import FORK_REMEDY, Absent
+from mlirun.runtime.devices import drivers
 
 CONSTANTS = {
     "CUDA_ERROR_OUT_OF_MEMORY": 2,
+    "CUDA_ERROR_NOT_INITIALIZED": 3,
+    "CUDA_ERROR_STUB_LIBRARY": 34,
     "CUDA_ERROR_NO_DEVICE": 100,
     "CUDA_ERROR_NOT_FOUND": 500,
     "CUDA_ERROR_ASSERT": 710,
+    "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED": 712,
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": 803,
     "CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X": 2,  # Then y and z, and the same three of the grid.
     "CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X": 5,
     "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": 75,
@@ -29,23 +34,34 @@ CONSTANTS = {
     "CU_JIT_GENERATE_LINE_INFO": 13,
     "CU_MEM_ATTACH_GLOBAL": 1,
     "CU_MEMHOSTALLOC_DEVICEMAP": 2,
+    "CU_MEMHOSTREGISTER_DEVICEMAP": 2,
+    "CU_MEMHOSTREGISTER_READ_ONLY": 8,
+}
+_REMEDIES = {
+    "CUDA_ERROR_NOT_INITIALIZED": f"if this process is a fork of one that used it, {FORK_REMEDY}",
+    "CUDA_ERROR_STUB_LIBRARY": "take the toolkit's folder of stubs out of LD_LIBRARY_PATH",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "after an update of the driver, restart the machine",
 }
 _FAULTS_IN_KERNELS = (700, 702, *range(714, 720))
 
 
 @cache
 def library() -> ctypes.CDLL:
-    try:
-        # Global, so that programs can call the driver too, as they can under upstream's runtime.
-        driver = ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
-    except OSError:
-        raise Absent("libcuda.so.1 was not found; install NVIDIA's driver") from None
+    # Global, so that programs can call the driver too, as they can under upstream's runtime.
+    driver = drivers.open_library(["libcuda.so.1"], "install NVIDIA's driver", ctypes.RTLD_GLOBAL)
+    drivers.require(driver, ("cuInit", "cuGetErrorName", "cuGetErrorString"))
     status = driver.cuInit(0)
     if status == CONSTANTS["CUDA_ERROR_NO_DEVICE"]:
         raise Absent("NVIDIA's driver sees no card; check CUDA_VISIBLE_DEVICES")
     if status:
-        raise Absent(f"NVIDIA's driver does not start ({_describe(driver, status)}); reinstall it")
+        remedy = next((y for x, y in _REMEDIES.items() if CONSTANTS[x] == status), "reinstall it")
+        raise Absent(f"NVIDIA's driver does not start ({_describe(driver, status)}); {remedy}")
     return driver
+
+
+def function(name: str) -> Any:
+    drivers.require(library(), [name])
+    return getattr(library(), name)
 
 
 def _describe(driver: ctypes.CDLL, status: int) -> str:
@@ -67,7 +83,7 @@ def error(status: int, during: str) -> RunError:
 
 
 def call(name: str, *arguments: Any) -> None:
-    if status := library()[name](*arguments):
+    if status := function(name)(*arguments):
         raise error(status, name.removesuffix("_v2"))
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from mlirun.ir.diagnostics import RunError
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices import drivers
 
 CONSTANTS = {
     "CL_DEVICE_TYPE_CPU": 2,
@@ -16,6 +16,7 @@ CONSTANTS = {
     "CL_DEVICE_TYPE": 0x1000,
     "CL_DEVICE_MAX_WORK_ITEM_SIZES": 0x1005,
     "CL_DEVICE_ADDRESS_BITS": 0x100D,
+    "CL_DEVICE_MAX_MEM_ALLOC_SIZE": 0x1010,
     "CL_DEVICE_SINGLE_FP_CONFIG": 0x101B,
     "CL_DEVICE_GLOBAL_MEM_SIZE": 0x101F,
     "CL_DEVICE_LOCAL_MEM_SIZE": 0x1023,
@@ -39,14 +40,19 @@ ERRORS = {
     -6: "CL_OUT_OF_HOST_MEMORY",
     -8: "CL_MEM_COPY_OVERLAP",
     -11: "CL_BUILD_PROGRAM_FAILURE",
+    -14: "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
     -30: "CL_INVALID_VALUE",
+    -33: "CL_INVALID_DEVICE",
+    -34: "CL_INVALID_CONTEXT",
     -36: "CL_INVALID_COMMAND_QUEUE",
     -42: "CL_INVALID_BINARY",
+    -45: "CL_INVALID_PROGRAM_EXECUTABLE",
     -46: "CL_INVALID_KERNEL_NAME",
     -50: "CL_INVALID_ARG_VALUE",
     -51: "CL_INVALID_ARG_SIZE",
     -52: "CL_INVALID_KERNEL_ARGS",
     -54: "CL_INVALID_WORK_GROUP_SIZE",
+    -55: "CL_INVALID_WORK_ITEM_SIZE",
     -59: "CL_INVALID_OPERATION",
     -63: "CL_INVALID_GLOBAL_WORK_SIZE",
 }
@@ -81,12 +87,8 @@ _TYPES: dict[str, Any] = {
 def library() -> ctypes.CDLL:
     # Otherwise PoCL 7.1 repeats loads after a barrier, and so computes wrong numbers.
     os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
-    try:
-        loader = ctypes.CDLL("libOpenCL.so.1")
-    except OSError:
-        raise Absent("libOpenCL.so.1 was not found; install an OpenCL loader") from None
-    if not all(hasattr(loader, name) for name in FUNCTIONS):
-        raise Absent("the OpenCL loader is older than version 2.1; update it")
+    loader = drivers.open_library(["libOpenCL.so.1"], "install an OpenCL loader")
+    drivers.require(loader, FUNCTIONS)
     return loader
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import re
 import struct
 import sys
 from ctypes import addressof, byref, c_void_p
@@ -16,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Allocation, Device
+from mlirun.runtime.device import Allocation, Device, out_of_memory
+from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
 from mlirun.runtime.devices.opencl.physical import EXTENSIONS, Physical
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _ALIGNMENT = 256
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
+_MOST_IN_GRID = 2**32 - 1  # OpenCL names no limit, but PoCL counts the blocks in 32 bits.
 _SPIRV_VERSION = (1, 2)  # Later ones add nothing that kernels use.
 _NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": 1 - 2**31, "MOST_QUEUED": 1024}
 
@@ -58,14 +59,14 @@ class _Module:
 def _library() -> jit.Library:
     native.library()
     text = Template(jit.read_sources(__file__, "calls.ll")).substitute(_NATIVE)
-    names = re.findall(r"^declare \w+ @(cl\w+)", text, re.MULTILINE)
-    imports = {name: native.address_of(loader.library()[name]) for name in names}
+    imports = drivers.addresses(loader.library(), drivers.declared(text, "cl"))
     return jit.own_library(text + abi.accessors((Queue, Entry)), imports)
 
 
 class OpenCLDevice(Device):
     kind = "opencl"
     maps_host_memory = False
+    checks_pointers = True
 
     def __init__(self, ordinal: int, physical: Physical) -> None:
         super().__init__(ordinal)
@@ -161,7 +162,7 @@ class OpenCLDevice(Device):
         threads = min(_MOST_THREADS, int.from_bytes(most, sys.byteorder))
         block = struct.unpack_from("3N", physical.raw("CL_DEVICE_MAX_WORK_ITEM_SIZES"))
         sizes = (*[_MOST_BLOCKS] * 3, *(min(x, _MOST_THREADS) for x in block), 1, 1, 1, shared)
-        return abi.Kernel(*sizes, handle=addressof(entry), threads=threads)
+        return abi.Kernel(*sizes, handle=addressof(entry), threads=threads, blocks=_MOST_IN_GRID)
 
     def _refuse_count(self, handle: int, given: int) -> None:
         entry, _, point = self._entries[handle]
@@ -183,7 +184,8 @@ class OpenCLDevice(Device):
         whole = size + -size % 4 + _ALIGNMENT  # A driver need not align to more than 128.
         start = function("clSVMAlloc")(self._context, flags, whole, 0)
         if not start:
-            raise RunError(f"out of memory on {self.name}: cannot allocate {size} bytes")
+            most = self._physical.number("CL_DEVICE_MAX_MEM_ALLOC_SIZE") - _ALIGNMENT
+            raise out_of_memory(self.name, size, most)
         self._regions.add(abi.Region(start=start, end=start + whole))
         return Allocation(start + -start % _ALIGNMENT)
 
@@ -195,7 +197,10 @@ class OpenCLDevice(Device):
     def explain(self, status: int) -> RunError:
         if status == _NATIVE["OUTSIDE_BUFFER"]:
             return RunError(f"this reaches beyond the memory that is allocated on {self.name}")
-        return loader.error(status, f"work on {self.name}")
+        error = loader.error(status, f"work on {self.name}")
+        if loader.ERRORS.get(status) in ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"):
+            error.note("drivers also say this once they have lost the device, as by a bad address")
+        return error
 
     def resources(self, kernel: int) -> dict[str, int]:
         return {"shared_bytes": self._entries[kernel][2].shared_bytes}

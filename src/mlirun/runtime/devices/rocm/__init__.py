@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError
-from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Absent, Allocation, Device, Listing
+from mlirun.runtime import abi, jit
+from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_memory
+from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.rocm import hip
 from mlirun.runtime.devices.rocm.hip import CONSTANTS, call, fetch
 
@@ -35,7 +36,7 @@ def _name_and_chip(ordinal: int) -> tuple[str, str]:
 @cache
 def find() -> list[Listing]:
     count = c_int()
-    if hip.library().hipGetDeviceCount(byref(count)) or not count.value:
+    if hip.function("hipGetDeviceCount")(byref(count)) or not count.value:
         raise Absent("HIP sees no card; check HIP_VISIBLE_DEVICES and your access to /dev/kfd")
     return [Listing(", ".join(_name_and_chip(ordinal))) for ordinal in range(count.value)]
 
@@ -45,12 +46,9 @@ def open(ordinal: int) -> Device:
 
 
 @cache
-def _calls() -> abi.Calls:
+def _library() -> jit.Library:
     text = jit.read_sources(__file__, "calls.ll")
-    names = re.findall(r"^declare i32 @(hip\w+)", text, re.MULTILINE)
-    hot = jit.own_library(text, {name: native.address_of(hip.library()[name]) for name in names})
-    own = [name.removeprefix("mlirun_rocm_") for name in jit.exported(text)]
-    return abi.Calls(**{name: hot[f"mlirun_rocm_{name}"] for name in own})
+    return jit.own_library(text, drivers.addresses(hip.library(), drivers.declared(text, "hip")))
 
 
 def _function_attribute(function: c_void_p, name: str) -> int:
@@ -65,7 +63,9 @@ class _Card(Device):
         self._chip = _name_and_chip(ordinal)[1]
         self._pinned: set[int] = set()
         self._registered: dict[int, tuple[int, int]] = {}  # A range's size and device address.
-        self.calls = _calls()
+        hot = _library()
+        self.calls = abi.Calls(**{x: hot[f"mlirun_rocm_{x}"] for x, *_ in abi.Calls._fields_[1:]})
+        self.scope = hot["mlirun_rocm_push"], hot["mlirun_rocm_pop"], ordinal
 
     def steps(self) -> list[Step]:
         from mlirun.passes.pipelines import rocm
@@ -96,7 +96,7 @@ class _Card(Device):
 
     def kernel(self, module: c_void_p, name: str) -> abi.Kernel:
         function = c_void_p()
-        status = hip.library().hipModuleGetFunction(byref(function), module, to_bytes(name))
+        status = hip.function("hipModuleGetFunction")(byref(function), module, to_bytes(name))
         if status == CONSTANTS["hipErrorNotFound"]:
             raise RunError(f"the binary has no kernel '{name}'")
         if status:
@@ -109,7 +109,9 @@ class _Card(Device):
         shared = self._attribute("MaxSharedMemoryPerBlock")
         shared -= _function_attribute(function, "SHARED_SIZE_BYTES")
         threads = _function_attribute(function, "MAX_THREADS_PER_BLOCK")
-        return abi.Kernel(*sizes, 1, 1, 1, shared, handle=function, threads=threads)
+        return abi.Kernel(
+            *sizes, 1, 1, 1, shared, handle=function, threads=threads, extent=2**32 - 1
+        )
 
     def resources(self, kernel: int) -> dict[str, int]:
         asked = {"registers": "NUM_REGS", "shared_bytes": "SHARED_SIZE_BYTES"}
@@ -117,9 +119,9 @@ class _Card(Device):
 
     def _allocate(self, function: str, size: int, *flags: int) -> int:
         address = c_void_p()
-        status = hip.library()[function](byref(address), c_size_t(size), *flags)
+        status = hip.function(function)(byref(address), c_size_t(size), *flags)
         if status == CONSTANTS["hipErrorOutOfMemory"]:
-            raise RunError(f"out of memory on {self.name}: cannot allocate {size} bytes")
+            raise out_of_memory(self.name, size)
         if status:
             raise hip.error(status, f"allocating {size} bytes")
         return address.value or 0
@@ -141,10 +143,15 @@ class _Card(Device):
         self._pinned.discard(address)
         call("hipHostFree" if is_pinned else "hipFree", c_void_p(address))
 
-    def register(self, address: int, size: int) -> None:
+    def register(self, address: int, size: int) -> bool:
         flags = CONSTANTS["hipHostRegisterMapped"]
-        call("hipHostRegister", c_void_p(address), c_size_t(size), flags)
+        status = hip.function("hipHostRegister")(c_void_p(address), c_size_t(size), flags)
+        if status == CONSTANTS["hipErrorHostMemoryAlreadyRegistered"]:
+            return False
+        if status:
+            raise hip.error(status, f"registering {size} bytes")
         self._registered[address] = size, _device_pointer(address)
+        return True
 
     def unregister(self, address: int) -> None:
         del self._registered[address]
@@ -155,6 +162,9 @@ class _Card(Device):
             if start <= address < start + size:
                 return on_device + address - start
         return address
+
+    def destroy_stream(self, stream: int) -> None:
+        call("hipStreamDestroy", c_void_p(stream))
 
     def explain(self, status: int) -> RunError:
         return hip.error(status, f"work on {self.name}")

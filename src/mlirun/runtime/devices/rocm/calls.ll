@@ -12,6 +12,23 @@ declare i32 @hipEventRecord(ptr, ptr)
 declare i32 @hipStreamWaitEvent(ptr, ptr, i32)
 declare i32 @hipEventSynchronize(ptr)
 declare i32 @hipEventDestroy(ptr)
+declare i32 @hipGetDevice(ptr)
+declare i32 @hipSetDevice(i32)
+
+; The caller's own work stays on the card that it had chosen.
+define i32 @mlirun_rocm_push(i64 %ordinal, ptr %saved) {
+  %card = trunc i64 %ordinal to i32
+  store i32 %card, ptr %saved
+  call i32 @hipGetDevice(ptr %saved)
+  %status = call i32 @hipSetDevice(i32 %card)
+  ret i32 %status
+}
+
+define i32 @mlirun_rocm_pop(ptr %saved) {
+  %card = load i32, ptr %saved
+  %status = call i32 @hipSetDevice(i32 %card)
+  ret i32 %status
+}
 
 define i32 @mlirun_rocm_launch(ptr %state, ptr %kernel, ptr %launch, ptr %stream, ptr %parameters) {
   %wide = load <6 x i64>, ptr %launch, align 8

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import os
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.device import Absent
+from mlirun.runtime.devices import drivers
 
 CONSTANTS = {
     "hipErrorOutOfMemory": 2,
     "hipErrorNotFound": 500,
     "hipErrorIllegalAddress": 700,
+    "hipErrorLaunchTimeOut": 702,
+    "hipErrorAssert": 710,
+    "hipErrorHostMemoryAlreadyRegistered": 712,
+    "hipErrorLaunchFailure": 719,
     "hipDeviceAttributeMaxBlockDimX": 26,  # Then y and z, and the same three of the grid.
     "hipDeviceAttributeMaxGridDimX": 29,
     "hipDeviceAttributeMaxSharedMemoryPerBlock": 74,
@@ -26,6 +30,12 @@ CONSTANTS = {
     "hipHostRegisterMapped": 2,
     "hipMemAttachGlobal": 1,
 }
+_FAULTS_IN_KERNELS = (
+    "hipErrorIllegalAddress",
+    "hipErrorLaunchTimeOut",
+    "hipErrorAssert",
+    "hipErrorLaunchFailure",
+)
 _NAMES = [f"libamdhip64.so{version}" for version in ("", ".7", ".6", ".5")]
 
 
@@ -36,25 +46,27 @@ def library() -> ctypes.CDLL:
     has_driver = os.path.exists("/dev/kfd") or os.path.exists("/dev/dxg")
     if has_driver:  # The library takes long to load, so it is not searched for in vain.
         paths += [*_NAMES, *(f"/opt/rocm/lib/{name}" for name in _NAMES)]
-    for path in paths:
-        with suppress(OSError):
-            return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
-    if has_driver:
-        raise Absent("libamdhip64.so was not found; install ROCm, or set ROCM_PATH")
-    raise Absent("there is no /dev/kfd; an AMD card needs the amdgpu driver and ROCm")
+    if not has_driver and not any(map(os.path.exists, paths)):
+        raise Absent("there is no /dev/kfd; an AMD card needs the amdgpu driver and ROCm")
+    return drivers.open_library(paths, "install ROCm, or set ROCM_PATH", ctypes.RTLD_GLOBAL)
+
+
+def function(name: str) -> Any:
+    drivers.require(library(), [name])
+    return getattr(library(), name)
 
 
 def error(status: int, during: str) -> RunError:
-    name = library().hipGetErrorName
+    name = function("hipGetErrorName")
     name.restype = ctypes.c_char_p
     failure = RunError(f"{during} failed with {(name(status) or b'%d' % status).decode()}")
-    if status >= CONSTANTS["hipErrorIllegalAddress"]:
+    if status in (CONSTANTS[name] for name in _FAULTS_IN_KERNELS):
         failure.note("kernels run while the host goes on, so the fault may be in an earlier launch")
     return failure
 
 
 def call(name: str, *arguments: Any) -> None:
-    if status := library()[name](*arguments):
+    if status := function(name)(*arguments):
         raise error(status, name)
 
 

@@ -7,9 +7,8 @@ import mmap
 from collections import defaultdict
 from typing import NamedTuple
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, native
-from mlirun.runtime.device import Allocation
+from mlirun.runtime.device import Allocation, out_of_memory
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.regions import Regions
@@ -42,6 +41,8 @@ class Heap:
     def __init__(self, physical: Physical, device: int, name: str) -> None:
         self._physical, self._device, self._name = physical, device, name
         self._has_addresses = "bufferDeviceAddress" in physical.features
+        # `maxMemoryAllocationSize` is no hard limit: drivers may give more, and else must say so.
+        self._largest: int = physical.properties.get("maxBufferSize", 2**63 - 1)
         # Native code finds an address's buffer here: a region's `mirror` is its handle.
         self.table = abi.State()
         self._regions = Regions(self.table)
@@ -59,8 +60,7 @@ class Heap:
             if not error.is_out_of_memory:
                 raise
             if not self._spares:
-                message = f"out of memory on {self._name}: cannot allocate {size} bytes"
-                raise RunError(message) from None
+                raise out_of_memory(self._name, size, self._largest - _ALIGNMENT) from None
             while self._spares:
                 self._destroy(self._spares.pop()[1])
             return self.allocate(size, is_shared)
@@ -101,7 +101,7 @@ class Heap:
     def _create(self, size: int, is_shared: bool) -> _Buffer:
         device = self._device
         size += _ALIGNMENT * is_shared  # A mapping need not be as well aligned.
-        if size > self._physical.properties.get("maxBufferSize", size):
+        if size > self._largest:
             raise Failure(vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocating")
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT

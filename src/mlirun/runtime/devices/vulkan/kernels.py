@@ -18,6 +18,7 @@ from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
 from mlirun.targets.spirv import interface
 
 MOST_BLOCKS = 2**31 - 1
+MOST_IN_GRID = 2**44  # Keeps the commands for the parts of a split grid to some megabytes.
 _MOST_THREADS = 1024
 
 
@@ -128,7 +129,9 @@ class GeneralKernel(Kernel):
         threads = min(_MOST_THREADS, *bounds)
         shared = (limits.maxComputeSharedMemorySize - point.shared_bytes) & ~3
         sizes = (*[MOST_BLOCKS] * 3, *[threads] * 3, 1, 1, 1, shared)
-        self.limits = abi.Kernel(*sizes, handle=addressof(self.entry), threads=threads)
+        self.limits = abi.Kernel(
+            *sizes, handle=addressof(self.entry), threads=threads, blocks=MOST_IN_GRID
+        )
 
     def prepare(self, launch: abi.Launch) -> None:
         """Compile the pipeline for launches like this one."""

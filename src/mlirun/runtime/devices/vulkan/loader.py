@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import jit
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices import drivers
 
 _TYPES: dict[str, Any] = {
     "-": None,
@@ -26,12 +26,8 @@ _TYPES: dict[str, Any] = {
 
 @cache
 def library() -> ctypes.CDLL:
-    try:
-        loader = ctypes.CDLL("libvulkan.so.1")
-    except OSError:
-        raise Absent("libvulkan.so.1 was not found; install the Vulkan loader") from None
-    if not hasattr(loader, "vkGetBufferDeviceAddress"):
-        raise Absent("the Vulkan loader is older than version 1.2; update it")
+    loader = drivers.open_library(["libvulkan.so.1"], "install the Vulkan loader")
+    drivers.require(loader, ("vkCreateInstance", "vkGetBufferDeviceAddress"))  # Of version 1.2.
     return loader
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from ctypes import addressof, c_int64, c_void_p
 from functools import cache
 from string import Template
@@ -11,6 +10,7 @@ from typing import Any
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
+from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
@@ -43,8 +43,7 @@ def _library() -> jit.Library:
         "GRID_SIZE_OFFSET": interface.GRID_SIZE_OFFSET,
     }
     text = jit.read_sources(__file__, "queue.ll", "launch.ll", "transfer.ll")
-    names = re.findall(r"^declare \w+ @(vk\w+)", text, re.MULTILINE)
-    imports = {name: native.address_of(library()[name]) for name in names}
+    imports = drivers.addresses(library(), drivers.declared(text, "vk"))
     whole = Template(text).substitute(constants) + abi.accessors(records.ALL)
     return jit.own_library(whole, imports)
 

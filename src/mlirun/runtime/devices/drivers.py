@@ -1,0 +1,38 @@
+"""Opening a driver's library, and saying what is wrong with one that does not serve."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from collections.abc import Iterable
+
+from mlirun.runtime import native
+from mlirun.runtime.device import Absent
+
+
+def open_library(paths: list[str], remedy: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
+    """The first of `paths` that loads."""
+    faults = []
+    for path in paths:
+        try:
+            return ctypes.CDLL(path, mode)
+        except OSError as error:
+            if not str(error).startswith(f"{path}: cannot open shared object file: No such"):
+                faults.append(f"{path} cannot be loaded ({error}); reinstall it")
+    raise Absent(faults[0] if faults else f"{paths[0].rpartition('/')[2]} was not found; {remedy}")
+
+
+def require(library: ctypes.CDLL, functions: Iterable[str]) -> None:
+    for name in functions:
+        if not hasattr(library, name):
+            raise Absent(f"{library._name} lacks {name}; it is too old or damaged, so update it")
+
+
+def declared(text: str, prefix: str) -> list[str]:
+    """The driver's functions that LLVM IR calls."""
+    return re.findall(rf"^declare \w+ @({prefix}[A-Z]\w*)", text, re.MULTILINE)
+
+
+def addresses(library: ctypes.CDLL, functions: list[str]) -> dict[str, int]:
+    require(library, functions)
+    return {name: native.address_of(library[name]) for name in functions}

@@ -1,0 +1,97 @@
+// A stand-in for libcuda, with the prototypes of the real header. Its kernels do nothing.
+//
+// INIT_STATUS is what cuInit gives. At the end it says what was never given back.
+
+#include <cuda.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int streams, modules, allocations, registrations;
+
+__attribute__((destructor)) static void report(void) {
+  if (getenv("REPORT_LEAKS"))
+    printf("left: %d streams, %d modules, %d allocations, %d registrations\n", streams, modules,
+           allocations, registrations);
+}
+
+CUresult cuInit(unsigned flags) { return atoi(getenv("INIT_STATUS") ?: "0"); }
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  *name = error == CUDA_ERROR_ECC_UNCORRECTABLE ? "CUDA_ERROR_ECC_UNCORRECTABLE" : NULL;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text) { return CUDA_ERROR_INVALID_VALUE; }
+CUresult cuDeviceGetCount(int *count) { return *count = 1, CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { return *device = 0, CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char *name, int room, CUdevice d) { return strcpy(name, "Double"), 0; }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { return *bytes = 1 << 30, 0; }
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 8
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
+                                                                       : 1024;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = NULL, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice d) { return *context = malloc(1), 0; }
+CUresult cuCtxSetCurrent(CUcontext context) { return CUDA_SUCCESS; }
+CUresult cuCtxPushCurrent(CUcontext context) { return CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent(CUcontext *context) { return CUDA_SUCCESS; }
+CUresult cuCtxSynchronize(void) { return CUDA_SUCCESS; }
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
+                            CUjit_option *names, void **values) {
+  return modules++, *module = malloc(1), CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) { return modules--, CUDA_SUCCESS; }
+CUresult cuModuleGetFunction(CUfunction *f, CUmodule m, const char *name) { return *f = malloc(1), 0; }
+CUresult cuFuncSetAttribute(CUfunction f, CUfunction_attribute attribute, int value) { return 0; }
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction f) {
+  return *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0, CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                        unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                        void **parameters, void **extra) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+  if (size > 1 << 30 || posix_memalign((void **)address, 256, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  return allocations++, CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) { return allocations--, free((void *)address), 0; }
+
+// Each range is taken to be read-only, but one of 4 bytes to be registered by somebody else.
+CUresult cuMemHostRegister(void *address, size_t size, unsigned flags) {
+  if (size == 4) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  if (flags != (CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_READ_ONLY))
+    return CUDA_ERROR_INVALID_VALUE;
+  return registrations++, CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *address) { return registrations--, CUDA_SUCCESS; }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *alias, void *address, unsigned flags) {
+  return *alias = (CUdeviceptr)address, CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return memcpy((void *)to, (void *)from, size), CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short bits, size_t n, CUstream s) { return 0; }
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned bits, size_t n, CUstream s) { return 0; }
+CUresult cuStreamCreate(CUstream *s, unsigned flags) { return streams++, *s = malloc(1), 0; }
+CUresult cuStreamDestroy(CUstream stream) { return streams--, free(stream), CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream stream) { return CUDA_SUCCESS; }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) { return 0; }
+CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = malloc(1), 0; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent event) { return CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { return free(event), CUDA_SUCCESS; }
