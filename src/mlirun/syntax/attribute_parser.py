@@ -13,7 +13,7 @@ from mlirun.ir.affine import AffineMap
 from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.diagnostics import suggestion
-from mlirun.ir.limits import HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
+from mlirun.ir.limits import ADDRESS_SPACES, HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
 from mlirun.ir.location import UNKNOWN_ORIGIN, Origin, Position, Source
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.syntax.affine_parser import parse_affine_map, parse_integer_set
@@ -184,8 +184,14 @@ class AttributeParser(Lexer):
         return t.MemRefType(shape, element, layout, self._space() if self.accept(",") else None)
 
     def _space(self) -> Attribute | None:
-        space = self.attribute()
+        start, space = self.start, self.attribute()
+        if isinstance(space, a.IntegerAttr):
+            self.check_address_space(space.value, start)
         return None if isinstance(space, a.IntegerAttr) and space.value == 0 else space
+
+    def check_address_space(self, space: int, offset: int) -> None:
+        if space not in ADDRESS_SPACES:
+            raise self.error(f"an address space must be from 0 to {ADDRESS_SPACES[-1]}", offset)
 
     def _dialect_type(self) -> Type:
         start = self.start

@@ -79,7 +79,7 @@ class Printer:
     # Structure
 
     def operation(self, op: Operation) -> None:
-        if op.regions and self._starts_its_own_count(op):
+        if op.regions and (not self._indent or self._starts_its_own_count(op)):
             self._number(op)
         head = ""
         if results := op.results:
@@ -147,7 +147,7 @@ class Printer:
 
     def _starts_its_own_count(self, op: Operation) -> bool:
         """A parser still sees the names around an isolated op, so there must be none."""
-        return op.has("isolated") and (op.parent is None or op.parent in self._without_values)
+        return op.has("isolated") and op.parent in self._without_values
 
     def _number(self, root: Operation) -> None:
         """Name the values and blocks inside a module or function."""
