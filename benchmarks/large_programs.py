@@ -6,14 +6,16 @@ from collections.abc import Callable
 BUFFER = "memref<?xf32>"
 
 
-def _function(name: str, body: str) -> str:
-    return f"""func.func @{name}(%m: {BUFFER}, %x: f32) {{
+def _function(body: str) -> str:
+    return f"""func.func @f(%m: {BUFFER}, %x: f32) {{
+%c0 = arith.constant 0 : index
 %c1 = arith.constant 1 : index
+%c32 = arith.constant 32 : index
 %n = memref.dim %m, %c0 : {BUFFER}
 {body}
 return
 }}
-""".replace("%c1 =", "%c0 = arith.constant 0 : index\n%c1 =", 1)
+"""
 
 
 def _launch(body: str) -> str:
@@ -26,11 +28,11 @@ gpu.terminator
 
 
 def in_kernel(body: str) -> str:
-    return _function("f", f"%c32 = arith.constant 32 : index\n{_launch(body)}")
+    return _function(_launch(body))
 
 
 def on_host(body: str) -> str:
-    return _function("f", f"%i = arith.subi %n, %c1 : index\n{body}")
+    return _function(f"%i = arith.subi %n, %c1 : index\n{body}")
 
 
 def ops(count: int) -> str:
@@ -70,9 +72,27 @@ cf.br ^test{k + 1}(%a{k} : f32)
     return f"cf.br ^test0(%x : f32)\n{chain}^test{count // 2}(%last: f32):"
 
 
+def conditions(count: int) -> str:
+    """The same chain as `blocks`, but structured."""
+    return "%v0 = arith.addf %x, %x : f32\n" + "".join(
+        f"""%k{k} = arith.constant {k} : index
+%at{k} = arith.addi %i, %k{k} : index
+%a{k} = memref.load %m[%at{k}] : {BUFFER}
+%p{k} = arith.cmpf olt, %a{k}, %v{k} : f32
+%v{k + 1} = scf.if %p{k} -> f32 {{
+memref.store %v{k}, %m[%at{k}] : {BUFFER}
+scf.yield %a{k} : f32
+}} else {{
+scf.yield %v{k} : f32
+}}
+"""
+        for k in range(count // 2)
+    )
+
+
 def kernels(count: int) -> str:
     """Launches in one function, with the host reading the buffer after every tenth."""
-    parts = ["%c32 = arith.constant 32 : index"]
+    parts = []
     for k in range(count):
         scale = f"""%w = arith.constant {k}.5 : f32
 %a = memref.load %m[%i] : {BUFFER}
@@ -82,7 +102,7 @@ memref.store %b, %m[%i] : {BUFFER}"""
         if k % 10 == 9:
             parts.append(f"%seen{k} = memref.load %m[%c0] : {BUFFER}")
             parts.append(f"memref.store %seen{k}, %m[%c1] : {BUFFER}")
-    return _function("f", "\n".join(parts))
+    return _function("\n".join(parts))
 
 
 def functions(count: int) -> str:
@@ -105,6 +125,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "ops on the host": lambda count: on_host(ops(count)),
     "blocks in a kernel": lambda count: in_kernel(blocks(count)),
     "blocks on the host": lambda count: on_host(blocks(count)),
+    "conditions in a kernel": lambda count: in_kernel(conditions(count)),
     "kernels": kernels,
     "functions": functions,
     "constant bytes": constant,

@@ -89,13 +89,14 @@ def cpu_seconds():
 
 def mlir_seeds(folders):
     import seeds
-    import subjects
+
+    from mlirun.runtime.devices import KINDS
 
     rng, texts = random.Random(), seeds.programs() + seeds.files(*folders)
     texts = [re.sub(r"(?m)^\s*//.*\n", "", text) for text in texts]
     for text in texts.copy():
         if len(text) < LONGEST_SEED:
-            texts += seeds.other_forms(text, rng.choice(list(subjects.TARGETS)), rng)
+            texts += seeds.other_forms(text, rng.choice(KINDS), rng)
     return texts
 
 
@@ -106,6 +107,7 @@ def fuzz_compiler(options, findings):
     from mlirun.ir.base import from_bytes, to_bytes
     from mlirun.ir.location import Source
     from mlirun.program.source import parse
+    from mlirun.runtime.devices import KINDS
 
     def read(data):
         parse(Source("fuzz.mlir", from_bytes(data)))
@@ -119,7 +121,7 @@ def fuzz_compiler(options, findings):
         for _ in range(rng.choice([3, 6, 12])):
             mutant = mutations.mutate(text, rng.choice(pool), rng)
             text = mutant if findings.attempt("parse", read, to_bytes(mutant)) else text
-        for kind in rng.sample(list(subjects.TARGETS), 2) if text != seed else ():
+        for kind in rng.sample(KINDS, 2) if text != seed else ():
             signal.alarm(6 * HANG_S)
             findings.attempt(
                 kind, lambda x, kind=kind: subjects.compile_for(kind, from_bytes(x)), to_bytes(text)

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import gpu_cases
 import named_ops
 import snippets
 import support
+from subjects import steps_for
 
 import mlirun
 from mlirun.dialects.gpu.kernels import selected_object
@@ -47,15 +47,10 @@ def other_forms(text, target, rng):
     with suppress(mlirun.Error):
         module = parse(Source("seed", text))
         forms.append(print_module(module, generic=True))
-        steps = _steps(target)
+        steps = steps_for(target)
         run_steps(steps[: -rng.choice([1, 1, 5, 6, 10])], module, Context())
         forms.append(print_module(module, generic=rng.random() < 0.3))
     return forms
-
-
-def _steps(target):
-    chip = {"cuda": ["sm_90a"], "rocm": ["gfx90a"]}.get(target, [])
-    return import_module(f"mlirun.passes.pipelines.{target}").steps(*chip)
 
 
 def pipelines():
@@ -76,6 +71,6 @@ def spirv_binaries():
     for target in ("vulkan", "opencl"):
         for name in ("saxpy", "reduction"):
             module = parse(Source(name, (support.ROOT / "examples" / f"{name}.mlir").read_text()))
-            run_steps(_steps(target), module, Context())
+            run_steps(steps_for(target), module, Context())
             binaries += [selected_object(each).data for each in module.find("gpu.binary")]
     return binaries

@@ -1,6 +1,7 @@
 """What is fuzzed. Each takes any input, and must return or raise `mlirun.Error`."""
 
 from contextlib import suppress
+from importlib import import_module
 from types import SimpleNamespace
 
 import mlirun
@@ -11,13 +12,11 @@ from mlirun.passes.pipeline_text import parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
 from mlirun.program.compiler import compile_request
-from mlirun.program.lowering import steps_for_target
 from mlirun.program.request import Request, Stages
 from mlirun.runtime.libraries import Libraries
 from mlirun.syntax.printer import print_module
 from mlirun.targets.spirv.interface import reflect
 
-TARGETS = {"cpu": "cpu", "cuda": "sm_90a", "rocm": "gfx90a", "vulkan": "vulkan", "opencl": "opencl"}
 _PARAMETERS = [
     Parameter("", "f32", "scalar", "f32"),
     Parameter("", "i8", "scalar", "i8"),
@@ -56,11 +55,14 @@ def read_spirv(data):
 READERS = {"ir": read_ir, "pipeline": read_pipeline, "input": read_input, "spirv": read_spirv}
 
 
+def steps_for(kind):
+    chip = {"cuda": ["sm_90a"], "rocm": ["gfx90a"]}.get(kind, [])
+    return import_module(f"mlirun.passes.pipelines.{kind}").steps(*chip)
+
+
 def compile_for(kind, text):
     """The whole compile of `mlirun run`, for a device that need not be present."""
-    device = SimpleNamespace(
-        kind=kind, name=kind, steps=lambda: steps_for_target(TARGETS[kind], wants_binary=False)
-    )
+    device = SimpleNamespace(kind=kind, name=kind, steps=lambda: steps_for(kind))
     try:
         compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
     except mlirun.Error as error:

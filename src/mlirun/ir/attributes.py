@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from math import prod
 
 from mlirun.ir.base import Attribute, Type, bare_or_quoted, joined, quoted
-from mlirun.ir.location import Origin
+from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.limits import MOST_SPELT_ELEMENTS
+from mlirun.ir.location import Location, Origin
 from mlirun.ir.numbers import bits_to_float, float_literal, float_to_bits, signed, unsigned
 from mlirun.ir.types import FloatType, IntegerType, TensorType, VectorType, bit_width, i1, i64
 
@@ -117,7 +119,8 @@ class DenseAttr(Attribute):
     @staticmethod
     def of_bytes(type: VectorType | TensorType, data: bytes) -> DenseAttr:
         size = storage_size(type.element)
-        return DenseAttr(type, data[:size] if data[size:] == data[:-size] else data)
+        is_splat = data.startswith(memoryview(data)[size:])
+        return DenseAttr(type, data[:size] if is_splat else data)
 
     @property
     def count(self) -> int:
@@ -134,8 +137,18 @@ class DenseAttr(Attribute):
         raw = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
         return raw if isinstance(element, FloatType) else [wrapped(bits, element) for bits in raw]
 
-    def patterns(self) -> list[int]:
-        return self.stored() * self.count if self.is_splat else self.stored()
+    def patterns(self, where: Location | None = None) -> list[int]:
+        """Every element. A splat of too many is refused at `where`."""
+        return self.stored() * self._repeats(where)
+
+    def spelt_out(self, where: Location) -> bytes:
+        return self.data * self._repeats(where)
+
+    def _repeats(self, where: Location | None) -> int:
+        if self.is_splat and self.count > MOST_SPELT_ELEMENTS:
+            limit = f"the limit of {MOST_SPELT_ELEMENTS:,} elements"
+            raise CompileError(f"this splat must be written out, but has more than {limit}", where)
+        return self.count if self.is_splat else 1
 
     def __str__(self) -> str:
         element = self.type.element

@@ -164,16 +164,20 @@ class Operation:
 
     def walk(self, skip: str | None = None) -> list[Operation]:
         """This op and all inside it, parents first. Nested ops named `skip` are not entered."""
-        found: list[Operation] = []
-        pending = [self]
+        found = [self]
+        pending = self._first_ops()  # Each stands for itself and the rest of its block.
         while pending:
             op = pending.pop()
-            found.append(op)
-            if op.regions and (op.name != skip or op is self):
-                for region in reversed(op.regions):
-                    for block in reversed(region.blocks):
-                        pending += reversed(block.ops())
+            while op is not None:
+                found.append(op)
+                if op.regions and op.name != skip:
+                    pending += [op.next, *op._first_ops()]
+                    break
+                op = op.next
         return found
+
+    def _first_ops(self) -> list[Operation | None]:
+        return [block.first for region in self.regions for block in region.blocks][::-1]
 
     def find(self, *names: str) -> list[Operation]:
         return [op for op in self.walk() if op.name in names]

@@ -6,7 +6,8 @@ HIGHEST_RANK = 64
 MOST_VECTOR_ELEMENTS = 16_384
 WIDEST_INTEGER = 4096
 MOST_GLOBAL_BYTES = 1 << 30  # In all, since code reaches them by offsets of 32 bits.
-MOST_TABLE_BYTES = 16 << 20  # Of a constant whose every element must be written out.
+MOST_SPELT_ELEMENTS = 1 << 22  # Of a splat, where a target must write out each.
+ADDRESS_SPACES = range(1 << 24)
 
 
 def in_mebibytes(size: int) -> str:

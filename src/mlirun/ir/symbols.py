@@ -36,6 +36,8 @@ class SymbolTable:
         self._next_suffix: dict[str, int] = {}
         for op in module.body.ops():
             name = symbol_name(op)
+            if name is not None and (not name or "\0" in name) and op.name != "builtin.module":
+                raise CompileError("a symbol's name cannot be empty or hold a NUL", op.loc)
             if name is not None and (earlier := self._ops.setdefault(name, op)) is not op:
                 error = CompileError(f"redefinition of symbol '@{name}'", op.loc)
                 raise error.note("first defined here", earlier.loc)

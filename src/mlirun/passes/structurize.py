@@ -7,6 +7,7 @@ a number says it.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -24,6 +25,7 @@ from mlirun.passes.base import Context, Pass
 
 _BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
 _OWNERS = ("func.func", "gpu.func", "gpu.launch", "gpu.all_reduce", "scf.execute_region")
+_DEEPEST = 32  # A long chain of early exits would otherwise nest as deep as it is long.
 
 Bindings: TypeAlias = dict[Value, Value]
 Part: TypeAlias = list[Block]  # One block, or the blocks of a loop.
@@ -87,6 +89,8 @@ class _Structurizer:
         self.following = {block: list(successors(block)) for block in self.blocks}
         self.live = self._live_values()
         self.b = Builder(op.loc, Block())
+        self.depth = 0
+        self.headers: set[Block] = set()  # Of the loops that have been entered.
 
     def run(self) -> None:
         entry, b = self.blocks[0], self.b
@@ -166,16 +170,43 @@ class _Structurizer:
 
     # Code
 
-    def _sequence(self, parts: list[Part], flow: _Flow) -> _Flow:
+    def _sequence(self, ordered: list[Part], flow: _Flow) -> _Flow:
+        parts, within = deque(ordered), {block for part in ordered for block in part}
+        self.depth += 1
         while parts:
             first = parts[0]
             if any(block not in first for block in flow.targets):
-                flow, parts = self._selection(parts, flow)
-            elif first[1:] or first[0] in self.following[first[0]]:
-                flow, parts = self._loop(first, flow), parts[1:]
+                flow = self._selection(parts, within, flow)
+                continue
+            within.difference_update(parts.popleft())
+            if first[1:] or first[0] in self.following[first[0]]:
+                flow = self._loop(first, flow)
             else:
-                flow, parts = self._block(first[0], flow.targets[first[0]]), parts[1:]
+                flow = self._block(first[0], flow.targets[first[0]])
+        self.depth -= 1
         return flow
+
+    def _take_sides(
+        self, parts: deque[Part], within: set[Block], starts: list[_Flow]
+    ) -> list[list[Part]]:
+        """Take out of `parts` those that only one side reaches, and look no further than that."""
+        # A loop's headers stay side by side, since a branch to one ends the iteration.
+        if self.depth > _DEEPEST and parts[0][0] not in self.headers:
+            return [[parts.popleft()], []]  # From here on, one `if` follows another.
+        sides = {x: {at} for at, start in enumerate(starts) for x in start.targets if x in within}
+        undecided = set(sides)
+        own: list[list[Part]] = [[], []]
+        shared: list[Part] = []
+        while undecided:
+            part = parts.popleft()
+            undecided.difference_update(part)
+            reaching = {side for block in part for side in sides.get(block, ())}
+            (own[min(reaching)] if len(reaching) == 1 else shared).append(part)
+            for block in ({x for each in part for x in self.following[each]} & within) - set(part):
+                sides[block] = sides.get(block, set()) | reaching
+                (undecided.add if len(sides[block]) == 1 else undecided.discard)(block)
+        parts.extendleft(reversed(shared))
+        return own
 
     def _block(self, block: Block, bindings: Bindings) -> _Flow:
         for op in block.ops()[:-1]:
@@ -217,18 +248,16 @@ class _Structurizer:
             targets[target] = values
         return _Flow(targets, choice if len(targets) > 1 else None)
 
-    def _selection(self, parts: list[Part], flow: _Flow) -> tuple[_Flow, list[Part]]:
-        """An `if` on whether the first part comes next. What both sides reach is left over."""
+    def _selection(self, parts: deque[Part], within: set[Block], flow: _Flow) -> _Flow:
+        """An `if` on whether the first part comes next. What both sides reach stays in `parts`."""
         b, first = self.b, parts[0]
-        within = {block for part in parts for block in part}
         starts = [flow.only(first.__contains__), flow.only(lambda block: block not in first)]
-        reached = [set(self._reached(start.targets, within)) for start in starts]
-        shared = reached[0] & reached[1]
         condition, loc = self._goes_to(flow, first), b.loc
         sides, ends = [Block(), Block()], []
-        for side, start, blocks in zip(sides, starts, reached, strict=True):
+        owned = self._take_sides(parts, within, starts)
+        within.difference_update(block for own in owned for part in own for block in part)
+        for side, start, own in zip(sides, starts, owned, strict=True):
             with b.at(side):
-                own = [part for part in parts if part[0] in blocks and part[0] not in shared]
                 ends.append(self._sequence(own, start))
         b.loc = loc
         pairs = {
@@ -255,12 +284,12 @@ class _Structurizer:
         joined.update(zip(yielded, results, strict=False))
         for (target, key), pair in pairs.items():
             targets[target][key] = joined[pair]
-        remaining = [part for part in parts if part[0] in shared]
-        return _Flow(targets, results[-1] if has_choice else None), remaining
+        return _Flow(targets, results[-1] if has_choice else None)
 
     def _loop(self, part: Part, flow: _Flow) -> _Flow:
         """Each iteration starts at one of the blocks through which the loop was entered."""
         b, headers = self.b, list(flow.targets)
+        self.headers.update(headers)
         is_irreducible = len(headers) > 1
         loc = b.loc = headers[0].terminator.loc
         carried = [

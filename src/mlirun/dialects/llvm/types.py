@@ -10,8 +10,6 @@ from mlirun.ir.base import Type, joined, quoted
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
-ADDRESS_SPACES = range(1 << 24)
-
 
 @dataclass(frozen=True, eq=False)
 class PointerType(Type):
@@ -102,8 +100,7 @@ def _parse_pointer(parser: AttributeParser) -> Type:
     if not parser.at_number:
         raise parser.error("pointers have no element type since LLVM 17; write '!llvm.ptr'")
     start, space = parser.start, parser.int64()
-    if space not in ADDRESS_SPACES:
-        raise parser.error(f"an address space must be from 0 to {ADDRESS_SPACES[-1]}", start)
+    parser.check_address_space(space, start)
     parser.expect(">")
     return PointerType(space)
 

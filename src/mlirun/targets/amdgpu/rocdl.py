@@ -13,6 +13,7 @@ from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm.function import FunctionWriter, Writers
 from mlirun.targets.llvm.instructions import WRITERS, call, words
 from mlirun.targets.llvm.module import ModuleWriter
+from mlirun.targets.llvm.storage import Room
 
 _WRITERS = Writers(WRITERS)
 # Where the dispatch packet has a block's sizes, of 16 bits, and the grid's in threads, of 32.
@@ -25,6 +26,8 @@ def is_entry(function: Operation) -> bool:
 
 class KernelWriter(ModuleWriter):
     writers = _WRITERS
+    room = Room(stack=256 << 10, shared=320 << 10)
+    constant_space = 4
 
     def __init__(self, module: Operation, flush_denormals: bool) -> None:
         super().__init__(module)

@@ -9,12 +9,14 @@ from mlirun.ir import attributes as a
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type, joined, quoted, to_bytes
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.limits import MOST_SPELT_ELEMENTS
 from mlirun.ir.numbers import bits_to_float, float_to_bits, signed
 from mlirun.targets.llvm.layout import size_of, spelt
 
 CONSTANT_OPS = frozenset(
     f"llvm.mlir.{name}" for name in ("constant", "undef", "poison", "zero", "none", "addressof")
 )
+_BLANKS = ("llvm.mlir.undef", "llvm.mlir.poison", "llvm.mlir.zero")
 _CASTS = ("llvm.bitcast", "llvm.ptrtoint", "llvm.inttoptr", "llvm.addrspacecast", "llvm.trunc")
 
 # A constant's text, or the members of an aggregate that is being put together.
@@ -45,6 +47,10 @@ def _scalar(bits: int, type: Type) -> str:
         else:
             bits = float_to_bits(bits_to_float(bits, t.f32), t.f64)
     return f"0x{bits:016X}"
+
+
+def _member_count(type: Type) -> int:
+    return type.count if isinstance(type, ArrayType | t.VectorType) else len(_members(type))
 
 
 def _members(type: Type) -> list[Type]:
@@ -79,20 +85,31 @@ def of_attribute(op: Operation, value: Attribute, type: Type) -> str:
         return _scalar(value.value if isinstance(value, a.IntegerAttr) else value.bits, type)
     if isinstance(value, a.StringAttr) and type is ArrayType(len(to_bytes(value.value)), t.i8):
         return "c" + quoted(value.value)
-    if isinstance(value, a.ArrayAttr) and len(value.items) == len(members := _members(type)) > 0:
-        pairs = zip(value.items, members, strict=True)
+    if isinstance(value, a.ArrayAttr) and len(value.items) == _member_count(type) > 0:
+        pairs = zip(value.items, _members(type), strict=True)
         return _aggregate(type, [of_attribute(op, *pair) for pair in pairs])
     if isinstance(value, a.DenseAttr) and value.count == count and _suits(value.type.element, leaf):
         if not any(value.data):
             return "zeroinitializer"
         if value.is_splat and isinstance(type, t.VectorType):
             return f"splat ({spelt(leaf)} {_scalar(value.stored()[0], leaf)})"
-        texts = [_scalar(bits, leaf) for bits in value.patterns()]
+        texts = [_scalar(bits, leaf) for bits in value.patterns(op.loc)]
         for level in levels:
-            size = len(_members(level))
+            size = _member_count(level)
             texts = [_aggregate(level, texts[at : at + size]) for at in range(0, len(texts), size)]
         return texts[0]
     raise op.error(f"has a value that does not suit its type {type}")
+
+
+def repeated_bytes(op: Operation) -> bytes | None:
+    """The bytes that a global repeats from end to end, if it is a splat or has no set value."""
+    type, value = op["global_type"], op["value"]
+    _, count, leaf = _leaves(type)
+    if isinstance(value, a.DenseAttr) and value.count == count and _suits(value.type.element, leaf):
+        fills = not any(value.data) or len(value.data) * count == size_of(type)
+        return value.data if value.is_splat and fills else None
+    makers = [each.name for block in op.regions[0].blocks for each in block.ops()]
+    return b"\0" if len(makers) == 2 and makers[0] in _BLANKS else None
 
 
 def initializer(op: Operation) -> str:
@@ -100,7 +117,7 @@ def initializer(op: Operation) -> str:
     type, value = op["global_type"], op["value"]
     _, count, leaf = _leaves(type)
     if isinstance(value, a.DenseAttr) and value.count == count and _suits(value.type.element, leaf):
-        data = value.data * (count if value.is_splat and any(value.data) else 1)
+        data = value.spelt_out(op.loc) if any(value.data) else value.data
         if len(data) == size_of(type):
             return f"[{len(data)} x i8] c{quoted(data)}"
     if value is not None:
@@ -140,6 +157,8 @@ def _inserted(
 ) -> _Partial:
     if not position:
         return part
+    if _member_count(type) > MOST_SPELT_ELEMENTS:
+        raise op.error(f"in an initialiser is limited to {MOST_SPELT_ELEMENTS:,} elements")
     types, at = _members(type), position[0]
     if isinstance(whole, str) and whole not in ("undef", "poison", "zeroinitializer"):
         raise op.error("into a constant is not supported in the initialiser of a global")

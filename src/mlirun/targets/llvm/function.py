@@ -16,6 +16,7 @@ from mlirun.targets.llvm.layout import UnsupportedType, spelt
 Writer: TypeAlias = Callable[["FunctionWriter", Operation], str | None]
 _W = TypeVar("_W", bound=Writer)
 
+_LONGEST_BLOCK, _PIECE = 3000, 500  # In instructions: a longer block is cut into pieces.
 _LOWERED_BY = {
     "affine": "lower-affine",
     "arith": "convert-arith-to-llvm",
@@ -60,11 +61,22 @@ def not_lowered(op: Operation) -> Exception:
     return op.error(f"has not been lowered; the pass '{remedy}' does that, as does 'mlirun run'")
 
 
+def _is_static(alloca: Operation) -> bool:
+    return alloca.operands[0].made_by("llvm.mlir.constant") is not None
+
+
 class FunctionWriter:
     def __init__(
-        self, writers: Mapping[str, Writer], annotate: Callable[[Operation], str] | None = None
+        self,
+        writers: Mapping[str, Writer],
+        annotate: Callable[[Operation], str] | None = None,
+        opaque_truth: Callable[[], str] | None = None,
     ) -> None:
-        """`annotate` gives the metadata that follows each of an op's instructions."""
+        """`annotate` gives the metadata that follows each of an op's instructions.
+
+        `opaque_truth` gives an instruction whose result is true, though LLVM cannot tell.
+        """
+        self._opaque_truth = opaque_truth
         self._annotate = annotate
         self._suffix = ""
         self.lines: list[str] = []
@@ -75,6 +87,7 @@ class FunctionWriter:
         self._labels: dict[Block, str] = {}
         self._incoming: dict[Block, list[tuple[str, list[Value]]]] = {}
         self._detours: list[str] = []
+        self._label = ""  # Of the LLVM block that is being written.
 
     def fresh(self) -> str:
         self._count += 1
@@ -101,8 +114,7 @@ class FunctionWriter:
 
     def labels(self, branch: Operation) -> list[str]:
         """Where a branch goes. A phi cannot tell two edges from a block apart, so they detour."""
-        assert branch.block is not None
-        source, labels = self._labels[branch.block], []
+        source, labels = self._label, []
         has_repeats = len(set(branch.successors)) < len(branch.successors)
         for block, values in edges(branch):
             label, origin = self._labels[block], source
@@ -123,9 +135,14 @@ class FunctionWriter:
             self.names.update((argument, self.fresh()) for argument in block.args)
         written = []
         for block in blocks:
-            self.lines = []
+            self.lines, self._label, cut_at = [], self._labels[block], _LONGEST_BLOCK
             for op in block.ops():
+                if len(self.lines) > cut_at and self._opaque_truth:
+                    self._cut(self._opaque_truth())
+                    cut_at = len(self.lines) + _PIECE
                 self._write(op)
+                if op.name == "llvm.alloca" and block is blocks[0] and _is_static(op):
+                    self.prologue.append(self.lines.pop())  # It must stay in the first block.
             written.append(self.lines)
         text = []
         for block, lines in zip(blocks, written, strict=True):
@@ -133,6 +150,19 @@ class FunctionWriter:
             text += self.prologue if block is blocks[0] else self._phis(block)
             text += lines
         return "\n".join(text + self._detours)
+
+    def _cut(self, truth: str) -> None:
+        """Start a new block, which LLVM cannot join to the last.
+
+        LLVM's schedulers and vectorisers take time that grows with the square of a block's length.
+        """
+        stop, self._label = self.fresh(), self.fresh()
+        holds = self.let(truth)
+        self.do(f"br i1 {holds}, label {self._label}, label {stop}")
+        self.lines.append(f"{stop[1:]}:")
+        self.do("call void @llvm.trap()")
+        self.do("unreachable")
+        self.lines.append(f"{self._label[1:]}:")
 
     def _phis(self, block: Block) -> Iterable[str]:
         for at, argument in enumerate(block.args):

@@ -12,13 +12,14 @@ from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import joined, quoted, to_bytes
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
-from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
+from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, constants
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, write_call
-from mlirun.targets.llvm.layout import spelt
-from mlirun.targets.llvm.module import ModuleWriter
+from mlirun.targets.llvm.layout import size_of, spelt
+from mlirun.targets.llvm.module import ModuleWriter, global_text
 
+_LARGEST_WRITTEN_SPLAT = 1 << 16
 _RUNTIME_PREFIXES = ("mgpu", "mlirun", "mlirAsyncRuntimeAwait")
 
 
@@ -38,6 +39,7 @@ class HostWriter(ModuleWriter):
         self._kernels: dict[tuple[str, str], tuple[str, Operation]] = {}
         self._declarations: dict[str, str] = {}
         self._binaries: dict[str, Operation] = {}
+        self._splats: list[tuple[Operation, bytes]] = []
         self._structors: dict[str, list[tuple[int, str]]] = {"ctors": [], "dtors": []}
 
     def member(self, op: Operation) -> None:
@@ -48,8 +50,28 @@ class HostWriter(ModuleWriter):
         else:
             super().member(op)
 
+    def variable(self, op: Operation) -> None:
+        """A large splat is filled in when the program starts."""
+        is_large = size_of(op["global_type"]) > _LARGEST_WRITTEN_SPLAT and not op["addr_space"]
+        element = constants.repeated_bytes(op) if is_large else None
+        self.parts.append(global_text(op, as_zeros=element is not None))
+        if element and any(element):
+            self._splats.append((op, element))
+
+    def _fill(self, w: FunctionWriter, op: Operation, element: bytes) -> None:
+        """Each copy doubles the part that is filled."""
+        whole, size = symbol(name_of(op)), size_of(op["global_type"])
+        source, filled = self._bytes(f"mlirun.element.{name_of(op)}", element), 0
+        while filled < size:
+            step = min(filled or len(element), size - filled)
+            rest = f"getelementptr (i8, ptr {whole}, i64 {filled})"
+            w.do(f"call void @llvm.memcpy(ptr {rest}, ptr {source}, i64 {step}, i1 0)")
+            source, filled = whole, filled + step
+
     def finish(self) -> None:
         start, end = FunctionWriter({}), FunctionWriter({})
+        for op, element in self._splats:
+            self._fill(start, op, element)
         for name, binary in self._binaries.items():
             self._load(start, name, binary)
         for (module, name), (cell, site) in self._kernels.items():

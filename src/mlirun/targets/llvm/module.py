@@ -9,7 +9,8 @@ from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Attribute, joined, quoted
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import Symbols, name_of
+from mlirun.ir.diagnostics import CompileError
+from mlirun.ir.symbols import Symbols, name_of, symbol_name
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm import constants
 from mlirun.targets.llvm.constants import symbol
@@ -17,8 +18,8 @@ from mlirun.targets.llvm.function import FunctionWriter, Writer, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, convention, value_attributes, words
 from mlirun.targets.llvm.layout import UnsupportedType, alignment_of, size_of, spelt
 from mlirun.targets.llvm.lines import LineTables
+from mlirun.targets.llvm.storage import SHARED_SPACE, Room, check_global, check_stack
 
-_SHARED_SPACE = 3
 _KEYWORD_ATTRIBUTES = (
     "alwaysinline cold convergent hot inlinehint minsize mustprogress nofree noinline norecurse"
     " noreturn nosync nounwind optnone optsize presplitcoroutine returns_twice willreturn"
@@ -29,11 +30,15 @@ class ModuleWriter:
     """A target subclasses this to add ops, and to mark its kernels."""
 
     writers: Mapping[str, Writer] = WRITERS
+    room = Room()
+    constant_space = 0
 
     def __init__(self, module: Operation) -> None:
         self.module = module
         self.symbols = Symbols()
         self.parts: list[str] = []
+        self._global_bytes = 0
+        self._helpers: dict[str, None] = {}
         self.lines: LineTables | None = None  # Set by a target whose tools show source lines.
 
     def text(self) -> str:
@@ -42,11 +47,13 @@ class ModuleWriter:
                 type = self.symbols.resolve(call, call["callee"], "llvm.func")["function_type"]
                 call.props["var_callee_type"] = type if type.is_variadic else None
         for op in self.module.body.ops():
+            _check_name(op)
             try:
                 self.member(op)
             except UnsupportedType as error:
                 raise op.error(f"has the type {error}, which LLVM lacks") from None
         self.finish()
+        self.parts += self._helpers
         self.parts += self.lines.metadata if self.lines else ()
         return "\n\n".join(self.parts) + "\n"
 
@@ -54,9 +61,19 @@ class ModuleWriter:
         if op.name == "llvm.func":
             self.function(op)
         elif op.name == "llvm.mlir.global":
-            self.parts.append(_global(op))
+            self._global_bytes = check_global(op, self._global_bytes, self.room)
+            self.variable(op)
         else:
             raise not_lowered(op)
+
+    def variable(self, op: Operation) -> None:
+        self.parts.append(global_text(op))
+
+    def opaque_truth(self) -> str:
+        space = f"addrspace({self.constant_space})"
+        definition = f"@mlirun.true = private {space} constant i1 true"
+        self._helpers[definition] = None
+        return f"load volatile i1, ptr {space} @mlirun.true"
 
     def finish(self) -> None:
         """Add whatever needs the whole module to have been seen."""
@@ -67,7 +84,7 @@ class ModuleWriter:
         """Write a function; `prefix` replaces its linkage and convention."""
         type, is_defined = op["function_type"], has_body(op)
         scope = self.lines.scope(op) if self.lines and is_defined else None
-        w = FunctionWriter(self.writers, scope.annotation if scope else None)
+        w = FunctionWriter(self.writers, scope.annotation if scope else None, self.opaque_truth)
         names = [w.fresh() for _ in type.inputs]
         attributes = value_attributes(op["arg_attrs"], len(names))
         parameters = list(map(words, map(spelt, type.inputs), attributes, names))
@@ -86,9 +103,16 @@ class ModuleWriter:
             f"!dbg {scope.node}" if scope else "",
         )
         if is_defined:
+            check_stack(op, self.room)
             w.names.update(zip(op.body.args, names, strict=True))
             head += f" {{\n{w.body(op)}\n}}"
         self.parts.append(head)
+
+
+def _check_name(op: Operation) -> None:
+    is_intrinsic = op.name == "llvm.func" and not has_body(op)
+    if (symbol_name(op) or "").startswith("llvm.") and not is_intrinsic:
+        raise CompileError("LLVM keeps the names that start with 'llvm.' for itself", op.loc)
 
 
 def _passed_through(op: Operation, attribute: Attribute) -> str:
@@ -100,11 +124,13 @@ def _passed_through(op: Operation, attribute: Attribute) -> str:
     return texts[0] if is_keyword else "=".join(map(quoted, texts))
 
 
-def _global(op: Operation) -> str:
+def global_text(op: Operation, as_zeros: bool = False) -> str:
+    """`as_zeros` gives storage that takes no room in the object, and that code may fill."""
     type, linkage, space = op["global_type"], op["linkage"], op["addr_space"]
     if op["value"] is not None or has_body(op):
-        value, linkage = constants.initializer(op), re.sub("^external$", "", linkage)
-    elif space == _SHARED_SPACE and not size_of(type):
+        value = f"{spelt(type)} zeroinitializer" if as_zeros else constants.initializer(op)
+        linkage = re.sub("^external$", "", linkage)
+    elif space == SHARED_SPACE and not size_of(type):
         value, linkage = spelt(type), "external"  # Dynamic shared memory.
     else:
         value = spelt(type) + ("" if linkage in ("external", "extern_weak") else " undef")
@@ -115,7 +141,7 @@ def _global(op: Operation) -> str:
         op["unnamed_addr"].replace("none", ""),
         f"addrspace({space})" if space else "",
         "externally_initialized" * op["externally_initialized"],
-        "constant" if op["constant"] else "global",
+        "constant" if op["constant"] and not as_zeros else "global",
     )
     return f"{symbol(name_of(op))} = {head} {value}, align {op['alignment'] or alignment_of(type)}"
 
@@ -129,7 +155,7 @@ def outside_symbols(module: Operation) -> dict[str, Operation]:
         and not has_body(op)
         and op.props.get("value") is None
         and op["linkage"] == "external"
-        and op.props.get("addr_space") != _SHARED_SPACE
+        and op.props.get("addr_space") != SHARED_SPACE
     }
     found: dict[str, Operation] = {}
     for op in module.walk("gpu.module"):

@@ -18,6 +18,7 @@ from mlirun.targets.llvm.instructions import WRITERS, call, words
 from mlirun.targets.llvm.layout import spelt
 from mlirun.targets.llvm.lines import LineTables
 from mlirun.targets.llvm.module import ModuleWriter
+from mlirun.targets.llvm.storage import Room
 from mlirun.targets.nvptx.chips import ptx_name
 
 _WRITERS = Writers(WRITERS)
@@ -26,11 +27,16 @@ _BOUNDS = ("nvvm.maxntid", "nvvm.reqntid", "nvvm.cluster_dim", "nvvm.minctasm", 
 
 class KernelWriter(ModuleWriter):
     writers = _WRITERS
+    room = Room(stack=512 << 10, shared=256 << 10)
 
     def __init__(self, module: Operation, flush_denormals: bool) -> None:
         super().__init__(module)
         self._flushes = flush_denormals
         self.lines = LineTables()
+
+    def opaque_truth(self) -> str:
+        """This one outlasts the back end's slow passes, and leaves no trace in the PTX."""
+        return 'call i1 @llvm.allow.runtime.check(metadata !"mlirun")'
 
     def member(self, op: Operation) -> None:
         if op.name != "llvm.func" or not has_body(op):

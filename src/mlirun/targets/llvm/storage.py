@@ -1,0 +1,43 @@
+"""Refusing globals and stack frames that are too large, on which LLVM would run out of memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mlirun.ir.core import Operation
+from mlirun.ir.folding import known_integer
+from mlirun.ir.limits import MOST_GLOBAL_BYTES
+from mlirun.targets.llvm.layout import size_of
+
+SHARED_SPACE = 3
+
+
+class Room(NamedTuple):
+    """The most bytes that any device of a target has."""
+
+    stack: int = 1 << 30
+    shared: int = 1 << 20
+
+
+def check_global(op: Operation, earlier: int, room: Room) -> int:
+    """The bytes of a module's globals, of which those before `op` have `earlier`."""
+    size = size_of(op["global_type"])
+    if op["addr_space"] == SHARED_SPACE:
+        _check(op, "workgroup memory", size, room.shared)
+        return earlier
+    _check(op, "the globals", earlier + size, MOST_GLOBAL_BYTES)
+    return earlier + size
+
+
+def check_stack(function: Operation, room: Room) -> None:
+    total = 0
+    for block in function.regions[0].blocks:
+        for op in block.ops():
+            if op.name == "llvm.alloca":
+                total += size_of(op["elem_type"]) * (known_integer(op.operands[0]) or 0) % 2**64
+                _check(op, "the stack of its function", total, room.stack)
+
+
+def _check(op: Operation, what: str, size: int, most: int) -> None:
+    if size > most:
+        raise op.error(f"brings {what} to {size:,} bytes, but the limit is {most:,}")
