@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from mlirun.cli import options as shared
 from mlirun.cli import reports
-from mlirun.cli.common import Parser
+from mlirun.cli.parser import Parser
 from mlirun.program import source
 from mlirun.runtime.profiler import Profiler
 

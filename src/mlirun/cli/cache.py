@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from mlirun.cli.common import Parser
+from mlirun.cli.parser import Parser
 from mlirun.ir.diagnostics import Error
 from mlirun.runtime import cache
 
 
 def describe(parser: Parser) -> None:
-    parser.add_argument("action", choices=("info", "clear"))
+    parser.add_argument(
+        "action", choices=("info", "clear"), help="show its folder and size, or empty it"
+    )
 
 
 def command(options: Namespace, parser: Parser) -> int:

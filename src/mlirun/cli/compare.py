@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from mlirun.cli import agreement, reports, values
 from mlirun.cli import options as shared
-from mlirun.cli.common import FAILURE, Parser, report
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import FAILURE, report
 from mlirun.ir.diagnostics import Error
 from mlirun.ir.location import Source
 from mlirun.program import api, source

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from mlirun.cli.common import Parser, write_output
+from mlirun.cli.files import write_output
+from mlirun.cli.parser import Parser
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import CompileError

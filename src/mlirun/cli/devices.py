@@ -6,7 +6,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from mlirun.cli.common import Parser
+from mlirun.cli.parser import Parser
 from mlirun.ir.diagnostics import Error
 from mlirun.runtime import devices
 

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mlirun.cli.common import INTERRUPTS, interrupt
+from mlirun.cli.process import INTERRUPTS, interrupt
 from mlirun.ir.diagnostics import Error
 from mlirun.ir.location import Source
 from mlirun.runtime import interrupts, native

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from mlirun.cli.common import Parser, run_command
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import run_command
 from mlirun.ir.diagnostics import suggestion
-from mlirun.version import __version__
 
 _COMMANDS = {
     "run": "Compile a program for a device, and run it.",
@@ -25,6 +25,8 @@ def main() -> NoReturn:
 
 
 def command(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] == "help":
+        arguments = [*arguments[1:2], "--help"]
     name = arguments[0] if arguments else ""
     if name in _COMMANDS:
         module = import_module(f"mlirun.cli.{name}")
@@ -33,7 +35,6 @@ def command(arguments: Sequence[str]) -> int:
         status: int = module.command(parser.parse(arguments[1:]), parser)
         return status
     parser = Parser("mlirun", "Compile and run MLIR GPU programs.")
-    parser.add_argument("--version", action="version", version=f"mlirun {__version__}")
     listed = parser.add_subparsers(title="commands", metavar="COMMAND")
     for each, description in _COMMANDS.items():
         listed.add_parser(each, help=description)

@@ -9,8 +9,10 @@ from dataclasses import fields
 from functools import partial
 from typing import NoReturn
 
-from mlirun.cli.common import FAILURE, Parser, report, run_command, write_output
 from mlirun.cli.expectations import surprises
+from mlirun.cli.files import write_output
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import FAILURE, report, run_command
 from mlirun.cli.watching import Watcher
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import Error
@@ -21,7 +23,6 @@ from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.syntax.printer import print_module
-from mlirun.version import __version__
 
 _NAME = "mlirun-opt"
 _SEPARATOR = "// -----"
@@ -60,7 +61,6 @@ def _parser() -> Parser:
     for moment in ("before", "after"):
         help = f"print the IR {moment} these passes"
         add(f"--mlir-print-ir-{moment}", action="append", default=[], metavar="PASS,...", help=help)
-    add("--version", action="version", version=f"mlirun {__version__}")
     return parser
 
 

@@ -6,8 +6,9 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from mlirun.cli.common import FAILURE, Parser
 from mlirun.cli.execution import handle_crashes, handle_interrupts
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import FAILURE
 from mlirun.ir.diagnostics import Error, count
 from mlirun.ir.location import Position, Source
 from mlirun.program.function import Function
@@ -40,7 +41,10 @@ def add_program(parser: Parser) -> None:
 
 def add_device(parser: Parser) -> None:
     parser.add_argument(
-        "--device", metavar="NAME[:N]", help="by default MLIRUN_DEVICE, else the best GPU, else cpu"
+        "--device",
+        metavar="NAME[:N]",
+        help="cuda, rocm, vulkan, opencl or cpu; by default MLIRUN_DEVICE, else the best GPU,"
+        " else cpu",
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from mlirun.cli.common import write_output
+from mlirun.cli.files import write_output
 from mlirun.program.program import Loaded
 from mlirun.runtime.profiler import Profiler
 

@@ -7,7 +7,8 @@ from argparse import Namespace
 from typing import Any
 
 from mlirun.cli import options as shared
-from mlirun.cli.common import Parser, write_output
+from mlirun.cli.files import write_outputs
+from mlirun.cli.parser import Parser
 from mlirun.ir.diagnostics import Error, count
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
@@ -85,8 +86,7 @@ def _deliver(
     from mlirun.cli import agreement, values
 
     arrays = [values.as_array(value, element) for _, element, value in outputs]
-    for path, array in zip(options.output, arrays, strict=False):
-        write_output(path, values.to_npy(array))
+    write_outputs(zip(options.output, map(values.to_npy, arrays), strict=False))
     taken = max(len(options.output), len(expected))
     # Written arguments are shown only if nothing else would be.
     is_silent = not (entry.signature.results or taken or entry.signature.may_print)

@@ -6,9 +6,9 @@ import ctypes
 from collections.abc import Sequence
 from typing import NoReturn
 
-from mlirun.cli.common import Parser, report, run_command
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import report, run_command
 from mlirun.targets.llvm import backend
-from mlirun.version import __version__
 
 _RESULTS = {"f32": ctypes.c_float, "i32": ctypes.c_int32, "i64": ctypes.c_int64, "void": None}
 
@@ -22,7 +22,12 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("file", nargs="?", default="-", help="by default, standard input")
     add("-e", "--e", dest="entry", default="main", metavar="NAME", help="the function to call")
-    add("--entry-point-result", choices=_RESULTS, default="f32", help="by default, f32")
+    add(
+        "--entry-point-result",
+        choices=_RESULTS,
+        default="f32",
+        help="the type that it returns, which is printed; by default, f32",
+    )
     add(
         "--shared-libs",
         action="append",
@@ -35,7 +40,6 @@ def _parser() -> Parser:
         add(*flags, dest="level", action="store_const", const=level, help="for the host's code")
     add("--link-nested-modules", action="store_true", help="link nested modules into the outer one")
     add("--no-vulkan-timing", action="store_true", help="leave out the three lines at each launch")
-    add("--version", action="version", version=f"mlirun {__version__}")
     parser.set_defaults(level=2)
     return parser
 

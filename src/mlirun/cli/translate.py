@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from mlirun.cli.common import Parser, run_command, write_output
+from mlirun.cli.files import write_output
+from mlirun.cli.parser import Parser
+from mlirun.cli.process import run_command
 from mlirun.program import source
 from mlirun.targets.llvm import backend
-from mlirun.version import __version__
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation
@@ -26,7 +27,6 @@ def command(arguments: Sequence[str]) -> int:
     add("--mlir-to-llvmir", action="store_true", help="the llvm dialect and binaries, as LLVM IR")
     add("--serialize-spirv", action="store_true", help="the file's one spirv.module, as a binary")
     add("--no-implicit-module", action="store_true", help="never needed, and so without effect")
-    add("--version", action="version", version=f"mlirun {__version__}")
     options = parser.parse(arguments)
     if options.mlir_to_llvmir == options.serialize_spirv:
         parser.error("choose one of --mlir-to-llvmir and --serialize-spirv")

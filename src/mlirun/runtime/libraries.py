@@ -61,9 +61,11 @@ class Libraries:
         for library in self._loaded:
             if (found := _find(library, name)) and found != _find(native.libc, name):
                 return found
-        if name in native.provided() or name in PRINTERS:
-            return native.library()[f"mlirun_{name}" if name in PRINTERS else name]
-        return _find(native.libc, _ALLOCATORS.get(name, name))
+        name = _ALLOCATORS.get(name, name)
+        for own in (name, f"mlirun_{name}"):  # The second stands in for the C library's.
+            if own in native.provided():
+                return native.library()[own]
+        return _find(native.libc, name)
 
 
 def _find(library: ctypes.CDLL, name: str) -> int | None:

@@ -10,7 +10,9 @@
 @close = private constant [3 x i8] c" )\00"
 @comma = private constant [3 x i8] c", \00"
 @newline = private constant [2 x i8] c"\0A\00"
+@no_memory = private constant [56 x i8] c"warning: out of host memory: cannot allocate %lu bytes\0A\00"
 
+declare i32 @dprintf(i32, ptr, ...)
 declare i32 @fprintf(ptr, ptr, ...)
 declare i32 @vfprintf(ptr, ptr, ptr)
 declare i32 @fputc(i32, ptr)
@@ -134,6 +136,19 @@ define i32 @mlirun_putchar(i32 %character) {
   %written = call i32 @fputc(i32 %character, ptr %out)
   call void @check_written(i32 %written)
   ret i32 %written
+}
+
+; Upstream's lowering does not look at what `malloc` gives, so a crash will follow unexplained.
+define ptr @mlirun_malloc(i64 %bytes) {
+entry:
+  %start = call ptr @malloc(i64 %bytes)
+  %has.failed = icmp eq ptr %start, null
+  br i1 %has.failed, label %warn, label %done
+warn:
+  call i32 (i32, ptr, ...) @dprintf(i32 2, ptr @no_memory, i64 %bytes)
+  br label %done
+done:
+  ret ptr %start
 }
 
 define i64 @_mlir_ciface_nanoTime() {

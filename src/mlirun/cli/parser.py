@@ -1,0 +1,58 @@
+"""Reading a command line."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from mlirun.ir.diagnostics import suggestion
+
+_WRONG_USAGE = 2
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from mlirun.cli.help import versions
+
+        sys.stdout.write(versions())
+        parser.exit()
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes a long flag with one dash or two, as upstream's tools do, and never a mere prefix."""
+
+    def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False, **options)
+        help = "show the versions of mlirun and of what it uses"
+        self.add_argument("--version", action=_Version, nargs=0, help=help)
+
+    def format_help(self) -> str:
+        from mlirun.cli.help import closing_words
+
+        return super().format_help() + closing_words(self.prog)
+
+    def knows(self, flag: str) -> bool:
+        return flag in self._option_string_actions
+
+    def with_two_dashes(self, arguments: Sequence[str]) -> list[str]:
+        return ["-" * self.knows("-" + word.partition("=")[0]) + word for word in arguments]
+
+    def _parse_optional(self, word: str) -> Any:
+        """Let a flag's value be any negative number, such as -1e3, -inf or -1,2."""
+        return None if re.match(r"-([\d.]|inf$)", word) else super()._parse_optional(word)
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        options, rest = self.parse_known_args(self.with_two_dashes(arguments))
+        for word in rest:
+            flag = "--" + word.lstrip("-").partition("=")[0]
+            if word.startswith("-"):
+                hint = suggestion(flag, self._option_string_actions)
+                self.error(f"unknown or unsupported flag '{word}'{hint}")
+            self.error(f"unexpected argument '{word}'")
+        return options
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(_WRONG_USAGE, f"{self.prog}: error: {message}\nSee '{self.prog} --help'.\n")
