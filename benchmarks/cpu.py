@@ -34,12 +34,19 @@ def kernel(name: str) -> Row:
 
 def launches() -> Iterator[Row]:
     source = (harness.SOURCES / "launches.mlir").read_text()
-    empty = cases.Case("empty", [], np.zeros(0), (1, 1), (1, 1), ())
-    for how, function in (("queued", "empty"), ("waited for", "empty_and_wait")):
-        ours = harness.timed_loop(source, function, [], "cpu")
+    wide = source.replace("%gx = %c1", "%gx = %c64", 1).replace("%sx = %c1", "%sx = %c64", 1)
+    wide = wide.replace("  gpu.launch", "  %c64 = arith.constant 64 : index
+  gpu.launch", 1)
+    for how, text, function, size in (
+        (", queued", source, "empty", 1),
+        (", waited for", source, "empty_and_wait", 1),
+        (" of 64 blocks of 64 threads, queued", wide, "empty", 64),
+    ):
+        ours = harness.timed_loop(text, function, [], "cpu")
+        empty = cases.Case("empty", [], np.zeros(0), (size, 1), (size, 1), ())
         peer = twins.in_opencl_c(empty, "kernel void empty() {}", waits=function != "empty")
         times = harness.interleaved(partial(ours, LAUNCHES), partial(peer, LAUNCHES))
-        yield Row(f"An empty launch, {how}", *times, twins.pocl())
+        yield Row(f"An empty launch{how}", *times, twins.pocl())
 
 
 @cache

@@ -94,12 +94,12 @@ def apply_rows(ops, type, device, a, b):
     return out
 
 
-def worst_errors(device, type):
+def worst_errors(device, type, names=FUNCTIONS):
     dtype, rng = DTYPES[type], np.random.default_rng(0)
-    a, b = (np.array([_arguments(name, dtype, rng) for name in FUNCTIONS]) for _ in range(2))
-    ops = [f"math.{name} %a" + ", %b" * (name in _BINARY) for name in FUNCTIONS]
+    a, b = (np.array([_arguments(name, dtype, rng) for name in names]) for _ in range(2))
+    ops = [f"math.{name} %a" + ", %b" * (name in _BINARY) for name in names]
     errors, info = {}, np.finfo(dtype)
-    for name, x, y, found in zip(FUNCTIONS, a, b, apply_rows(ops, type, device, a, b), strict=True):
+    for name, x, y, found in zip(names, a, b, apply_rows(ops, type, device, a, b), strict=True):
         with np.errstate(all="ignore"):
             truth = _truth(name, x, y)
         is_normal = (abs(truth) >= info.smallest_normal) & (abs(truth) <= info.max)

@@ -14,6 +14,14 @@ def test_functions_keep_their_documented_bounds(type, device):
 
 
 @each_type
+def test_functions_keep_those_bounds_in_small_kernels_on_the_cpu(type):
+    """There they are written out as formulas, where large kernels call the C library."""
+    for start in range(0, len(accuracy.FUNCTIONS), 7):
+        errors = accuracy.worst_errors("cpu", type, accuracy.FUNCTIONS[start : start + 7])
+        assert not {x: y for x, y in errors.items() if not y <= accuracy.bound(x, "cpu", type)}
+
+
+@each_type
 @each_device
 def test_subnormal_numbers(type, device):
     tiny = np.finfo(accuracy.DTYPES[type]).smallest_normal / 4

@@ -74,16 +74,25 @@ define(
 define("mlirun.thread_number", "-> result: index", "attrs", traits="pure")
 # The elements that lie `offset` elements behind the first of a memref: a run from a scalar offset,
 # and one for each of a vector. Those outside the mask are not touched, and load as zero.
+# A load that `streams` also fetches what lies a little further on into the cache.
 define(
     "mlirun.load_lanes",
     "memref: memref, offset: int, mask?: bool -> result: vector",
-    "operands attrs : signature",
+    "?streams operands attrs : signature",
+    props={"streams": UNIT},
     traits="reads",
 )
 define(
     "mlirun.store_lanes",
     "value: vector, memref: memref, offset: int, mask?: bool",
     "operands attrs : type(operands)",
+)
+# A load that stays one, even where the optimiser knows what was stored.
+define(
+    "mlirun.load_again",
+    "memref: MemRef, indices*: index -> result: element(MemRef)",
+    "$memref ~ [ $indices ] attrs : type($memref)",
+    traits="reads",
 )
 # Stores `value` if the element has the bits of `expected`, as one atomic step.
 define(

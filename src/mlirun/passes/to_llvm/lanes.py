@@ -8,8 +8,11 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
+from mlirun.passes.to_llvm.memref import element_address
 
 PATTERNS = Patterns()
+
+_CACHE_LINE, _PREFETCH_DISTANCE = 64, 1024
 
 
 class _Access:
@@ -40,6 +43,10 @@ class _Access:
 @PATTERNS("mlirun.load_lanes")
 def _load(rw: Converter, op: Operation) -> Value:
     access = _Access(rw, op, op.result.type)
+    if op["streams"]:
+        for line in range(0, access.size * t.as_vector(access.type).count, _CACHE_LINE):
+            ahead = rw.step(access.address, t.i8, _PREFETCH_DISTANCE + line)
+            rw.op("llvm.intr.prefetch", ahead, rw=0, hint=3, cache=1)
     name, masking = "llvm.load", []
     if access.mask:
         name = "llvm.intr.masked." + ("gather" if access.is_scattered else "load")
@@ -57,3 +64,8 @@ def _store(rw: Converter, op: Operation) -> None:
         rw.op(name, value, access.address, access.mask, alignment=access.size)
     else:
         rw.op("llvm.store", value, access.address, alignment=access.size)
+
+
+@PATTERNS("mlirun.load_again")
+def _load_again(rw: Converter, op: Operation) -> Value:
+    return rw("llvm.load", element_address(rw, op), to=rw.convert(op.result.type), volatile_=True)

@@ -10,6 +10,7 @@ from mlirun.dialects.gpu.kernels import known_size
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.folding import known_integer
 from mlirun.passes import emit
 from mlirun.passes.expand.memref import Size, product
 from mlirun.passes.widen import Unfit
@@ -19,6 +20,7 @@ from mlirun.passes.widen.widener import Widener
 from mlirun.targets.cpu import LANES
 
 _USUAL_WIDTH, _NARROWEST = 16, 4
+_USUAL_ROUNDS, _GATHER_COST = 32, 6
 
 
 class _Ids(NamedTuple):
@@ -132,6 +134,31 @@ def _by_gangs(g: Gang, phase: Operation, sizes: Sequence[Size], has_subgroups: b
         widener.run(phase.body, [*arguments, Lanes.exact(emit.arith(g, "divui", number, LANES))])
 
     _nest(g, sizes, [width if at == axis else 1 for at in range(3)], gang)
+    if not has_subgroups and _saving(phase.body, widener.gathering, is_in_loop=False) < 0:
+        raise Unfit
+
+
+def _saving(block: Block, gathering: set[Operation], is_in_loop: bool) -> int:
+    """Roughly how many instructions a thread is spared.
+
+    A thread that walks through memory of its own does that much faster alone than in a gang.
+    """
+    total = 0
+    for op in block.ops()[:-1]:
+        is_loop = op.has("loop")
+        inner = (each for region in op.regions for each in region.blocks)
+        saved = sum(_saving(each, gathering, is_in_loop or is_loop) for each in inner)
+        total += saved * _rounds(op) if is_loop else saved
+        total += -_GATHER_COST * is_in_loop if op in gathering else 1
+    return total
+
+
+def _rounds(loop: Operation) -> int:
+    bounds = [known_integer(each) for each in loop.operands[:3] if loop.name == "scf.for"]
+    match bounds:
+        case [int(lower), int(upper), int(step)] if step > 0:
+            return len(range(lower, min(upper, lower + (step << 20)), step))
+    return _USUAL_ROUNDS
 
 
 def _gang_axis(sizes: Sequence[Size]) -> int:
@@ -146,7 +173,9 @@ def _width(phase: Operation, sizes: Sequence[Size]) -> int:
     length = sizes[_gang_axis(sizes)]
     if isinstance(length, int) and length < _USUAL_WIDTH:
         return max(_NARROWEST, 1 << (length - 1).bit_length())
-    return _USUAL_WIDTH
+    # Each round of a loop waits for the last, and a second vector fills that time.
+    is_doubled = _divides(2 * _USUAL_WIDTH, length) and bool(phase.find("scf.for"))
+    return _USUAL_WIDTH << is_doubled
 
 
 def _keep_inside(phase: Operation, counter: Value, length: Size) -> None:

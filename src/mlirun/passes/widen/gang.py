@@ -136,6 +136,25 @@ class Gang(Builder):
         element = t.scalar_of(vector.type)
         return self("vector.extract", vector, dynamic, to=element, static_position=(static,))
 
+    def reader(self, lanes: Lanes) -> Callable[[Value], Value]:
+        """A function from a lane's number to its value.
+
+        Vectors go through memory: AMD's Zen 4 mistakes an address that comes straight from a vector
+        register for the one before, which makes a histogram six times slower.
+        """
+        ramp = lanes.ramp
+        if lanes.recipe or ramp is None:
+            vector = self.vector(lanes)
+            copy = self("memref.alloca", to=t.MemRefType((self.width,), lanes.type), alignment=64)
+            self.op("mlirun.store_lanes", vector, copy, emit.constant(self, 0))
+            return lambda lane: self("mlirun.load_again", copy, [lane])
+
+        def on_ramp(lane: Value) -> Value:
+            distance = emit.resize(self, emit.arith(self, "muli", lane, ramp.stride), lanes.type)
+            return emit.arith(self, "addi", ramp.base, distance)
+
+        return on_ramp if ramp.stride else lambda _: ramp.base
+
     # Masks
 
     def within(self, condition: Value) -> Value:

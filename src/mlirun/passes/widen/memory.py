@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.passes import emit
@@ -20,6 +21,9 @@ class Place:
     def __init__(self, g: Gang, op: Operation, memref: Value, indices: Sequence[Lanes]) -> None:
         self.g, self.memref, self.indices = g, memref, indices
         self.element = g.wide(t.as_memref(memref.type).element).element
+        # Later gangs and blocks mostly read on from here, unless this one does so itself.
+        is_local = is_workgroup(memref.type) or memref.made_by("memref.alloca")
+        self.streams = not is_local and not any(each.has("loop") for each in op.ancestors())
         self.offset = Lanes.exact(emit.constant(g, 0))
         strides = metadata(g, op, memref).strides
         for dim, (index, stride) in enumerate(zip(indices, strides, strict=True)):
@@ -42,8 +46,9 @@ class Place:
         ramp = self.offset.ramp
         return ramp if ramp and -1 <= ramp.stride <= _WIDEST_INTERLEAVING else None
 
-    def first_indices(self) -> list[Value]:
-        return [index.ramp.base for index in self.indices if index.ramp]
+    def _indices_of(self, lane: int) -> list[Value]:
+        ramps = (index.ramp for index in self.indices if index.ramp)
+        return [emit.constant(self.g, emit.add(self.g, x.base, lane * x.stride)) for x in ramps]
 
     def load(self) -> Lanes:
         g, ramp = self.g, self.ramp
@@ -57,10 +62,10 @@ class Place:
         if ramp.stride:
             return Lanes.of(self._either(lambda: [self._load_run(ramp)], lambda: [gather()])[0])
         if ramp.holds is None:
-            return Lanes.exact(g("memref.load", self.memref, self.first_indices()))
+            return Lanes.exact(g("memref.load", self.memref, self._indices_of(0)))
 
         def once() -> list[Value]:
-            scalar = g("memref.load", self.memref, self.first_indices())
+            scalar = g("memref.load", self.memref, self._indices_of(0))
             return [g.splat(scalar), scalar]
 
         vector, base = self._either(once, lambda: [gather(), emit.constant(g, 0, self.element)])
@@ -75,9 +80,19 @@ class Place:
 
         def once() -> list[Value]:
             last = value.uniform or g.extract(g.vector(value), g.last_lane())
-            return g.op("memref.store", last, self.memref, self.first_indices()).results
+            return g.op("memref.store", last, self.memref, self._indices_of(0)).results
 
-        if ramp is None:
+        def down_a_column() -> list[Value]:
+            vector = g.vector(value)
+            for lane in range(g.width):
+                g.op("memref.store", g.extract(vector, lane), self.memref, self._indices_of(lane))
+            return []
+
+        ramps = [index.ramp for index in self.indices if index.ramp]
+        if ramp is None and g.mask is None and len(ramps) == len(self.indices):
+            holds = g.all_of(*(each.holds for each in ramps))
+            emit.if_(g, holds, down_a_column, scatter) if holds else down_a_column()
+        elif ramp is None:
             scatter()
         else:
             self._either(lambda: self._store_run(ramp, value) if ramp.stride else once(), scatter)
@@ -104,7 +119,7 @@ class Place:
     def _load_run(self, ramp: Ramp) -> Value:
         g, (start, mask, owners) = self.g, self._run(ramp)
         type = t.VectorType((len(owners),), self.element)
-        run = g("mlirun.load_lanes", self.memref, start, mask, to=type)
+        run = g("mlirun.load_lanes", self.memref, start, mask, to=type, streams=self.streams)
         return run if ramp.stride == 1 else g.permuted(run, map(owners.index, range(g.width)))
 
     def _store_run(self, ramp: Ramp, value: Lanes) -> list[Value]:

@@ -68,10 +68,11 @@ class _Splitter:
             if op.operands:
                 raise Unfit
             self.of_block.add(self.start.insert(op).result)
+        allocas = self.kernel.find("memref.alloca", "llvm.alloca")
+        plain = {op for op in allocas if op.name == "memref.alloca" and is_plain_buffer(op)}
         self._split(self.kernel.body, ())
-        if len(self.phases) > 1:
-            for op in self.kernel.find("memref.alloca", "llvm.alloca"):
-                self._outlast_phases(op)
+        for op in allocas if len(self.phases) > 1 else ():
+            self._interleave(op) if op in plain else self._set_apart(op)
         self.originals = {x.op: x.op.operands for x in self.costs if x.op}
         for phase, guards in self.phases.items():
             self._connect(phase, guards)
@@ -220,22 +221,24 @@ class _Splitter:
     def _own_indices(self, b: Builder, home: Value) -> list[Value]:
         return [b("mlirun.thread_number")] if t.as_memref(home.type).rank else []
 
-    def _phase_of(self, op: Operation | None) -> Operation | None:
-        return next((each for each in op.ancestors() if each in self.phases), None) if op else None
+    def _phase_of(self, op: Operation) -> Operation:
+        return next(each for each in op.ancestors() if each in self.phases)
 
-    def _outlast_phases(self, alloca: Operation) -> None:
-        """Give each thread its part of a buffer of the block."""
+    def _interleave(self, alloca: Operation) -> None:
+        """If several phases use a thread's buffer, put all threads' copies side by side."""
+        buffer, type = alloca.result, t.as_memref(alloca.result.type)
+        if any(self._phase_of(user) is not self._phase_of(alloca) for user in buffer.users):
+            whole = self._allocate((*type.shape, self.threads + _PADDING), type.element)
+            for user in list(buffer.users):
+                number = Builder.before(user)("mlirun.thread_number")
+                user.set_group("indices", [*user.group("indices"), number])
+            alloca.replace_with([whole])
+
+    def _set_apart(self, alloca: Operation) -> None:
+        """Give each thread a part of a buffer of the block, since its address may go anywhere."""
         if alloca.name != "memref.alloca":
             raise Unfit
-        buffer, type = alloca.result, t.as_memref(alloca.result.type)
-        if is_plain_buffer(alloca):
-            if any(self._phase_of(user) is not self._phase_of(alloca) for user in buffer.users):
-                whole = self._allocate((*type.shape, self.threads + _PADDING), type.element)
-                for user in list(buffer.users):
-                    number = Builder.before(user)("mlirun.thread_number")
-                    user.set_group("indices", [*user.group("indices"), number])
-                alloca.replace_with([whole])
-            return
+        type = t.as_memref(alloca.result.type)
         is_repeated = any(each.has("loop") for each in alloca.ancestors())
         if (
             is_repeated

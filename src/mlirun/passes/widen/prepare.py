@@ -18,8 +18,6 @@ from mlirun.passes.dataflow import affected_by, controls
 from mlirun.passes.expand import arith, gpu, math, memref
 from mlirun.passes.fold_aliases import FoldMemRefAliasOps
 from mlirun.passes.inline import inline_call
-from mlirun.passes.maths.formula import Term
-from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.structurize import structurize
 from mlirun.passes.widen import Unfit
 from mlirun.passes.widen.uniformity import SUBGROUP_OPS, is_unpredictable, is_workgroup_buffer
@@ -67,6 +65,10 @@ def prepare(kernel: Operation, symbols: Symbols) -> list[Operation]:
     Rewriter(kernel).run(_WITHIN_A_BLOCK, for_created={})
     if len(kernel.walk()) > MOST_OPS:
         raise Unfit
+    if any(op.name.startswith("math.") for op in kernel.walk()):
+        from mlirun.passes.widen.functions import write_out_functions
+
+        write_out_functions(kernel)
     return expander.pauses
 
 
@@ -145,21 +147,6 @@ def _switch(rw: Rewriter, op: Operation) -> list[Value]:
         return emit.if_(rw, matches, lambda: memref.copy_body(rw, body), lambda: choose(at + 1))
 
     return choose(0)
-
-
-@_EXPANSIONS(*(f"math.{name}" for name in FORMULAS))
-def _function(rw: Rewriter, op: Operation) -> Replacement:
-    """The C library has them only for scalars."""
-    name, type = op.name.removeprefix("math."), op.result.type
-    if not t.is_number(type):
-        return KEEP
-    working = t.f32 if type is not t.f64 and name in ACCURATE_IN_F32 else t.f64
-    terms = [Term(rw, value) for value in op.operands]
-    result = FORMULAS[name](*(x if type is working else x.cast("extf", working) for x in terms))
-    for narrower in (t.f32, type):
-        if t.bit_width(type) <= t.bit_width(narrower) < t.bit_width(result.type):
-            result = result.cast("truncf", narrower)
-    return result.value
 
 
 _WITHIN_A_BLOCK = Patterns({"ub.poison": _poison})

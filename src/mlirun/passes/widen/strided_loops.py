@@ -24,7 +24,8 @@ def share_loops(kernel: Operation) -> list[Operation]:
     varying, shared = varying_in_block(kernel), []
     for loop in kernel.find("scf.for"):
         lower, upper, step = loop.operands[:3]
-        if lower in varying and lower.type is t.index and varying.isdisjoint([upper, step]):
+        cannot_wrap = lower.type is t.index and not loop["unsignedCmp"]
+        if lower in varying and cannot_wrap and varying.isdisjoint([upper, step]):
             terms = _terms(lower, varying, _DEEPEST_SEARCH)
             own = [term for term in terms if term in varying]
             if all(_starts_at_zero(term, _DEEPEST_SEARCH) for term in own):

@@ -15,6 +15,7 @@ from mlirun.passes.widen.memory import Place
 from mlirun.passes.widen.uniformity import SUBGROUP_OPS, is_plain_buffer
 
 _MOST_REPEATED_OPS = 600  # Guarded code is written twice: for a whole gang, and with a mask.
+_MOST_PRIVATE_BYTES = 1 << 16  # They lie on the stack.
 
 _Test = Callable[[list[Lanes]], list[Lanes]]  # Carried values to a condition and those passed on.
 _Step = Callable[[list[Lanes]], list[Lanes]]
@@ -27,7 +28,8 @@ class Widener:
         self.g, self.varying = g, varying
         self.values: dict[Value, Lanes] = {}
         self._private: dict[Value, Value] = {}
-        self._spare_ops = _MOST_REPEATED_OPS
+        self.gathering: set[Operation] = set()  # The accesses that are not contiguous.
+        self._spare_ops, self._spare_bytes = _MOST_REPEATED_OPS, _MOST_PRIVATE_BYTES
         self._rules: dict[str, Callable[[Operation], Sequence[Lanes]]] = {
             "scf.if": self._if,
             "scf.for": self._for,
@@ -77,21 +79,11 @@ class Widener:
         g, inner = self.g, op.walk()
         if any(each.name in SUBGROUP_OPS for each in inner):
             raise Unfit
-        used = {x: self[x] for each in inner for x in each.operands if not op.defines(x)}
-        vectors = {x: g.vector(lanes) for x, lanes in used.items() if lanes.recipe}
-
-        def scalar(value: Value, lane: Value) -> Value:
-            if value in vectors:
-                return g.extract(vectors[value], lane)
-            ramp = used[value].ramp
-            assert ramp is not None
-            if not ramp.stride:
-                return ramp.base
-            distance = emit.resize(g, emit.arith(g, "muli", lane, ramp.stride), value.type)
-            return emit.arith(g, "addi", ramp.base, distance)
+        used = dict.fromkeys(x for each in inner for x in each.operands if not op.defines(x))
+        readers = {value: g.reader(self[value]) for value in used}
 
         def one(lane: Value, *gathered: Value) -> list[Value]:
-            results = g.insert(op.clone({x: scalar(x, lane) for x in used})).results
+            results = g.insert(op.clone({x: read(lane) for x, read in readers.items()})).results
             return [
                 g("vector.insert", result, vector, [lane], to=vector.type, static_position=(None,))
                 for result, vector in zip(results, gathered, strict=True)
@@ -107,6 +99,9 @@ class Widener:
             raise Unfit
         type = t.as_memref(op.result.type)
         together = t.MemRefType((*type.shape, self.g.width), type.element, None, type.space)
+        self._spare_bytes -= (together.count or 0) * t.byte_size(type.element)
+        if self._spare_bytes < 0:
+            raise Unfit
         self._private[op.result] = self.g("memref.alloca", to=together, alignment=64)
         return [Lanes.exact(self._private[op.result])]
 
@@ -116,7 +111,10 @@ class Widener:
             raise Unfit
         if op.operand("memref") in self._private:
             indices.append(Lanes.exact(emit.constant(self.g, 0), 1))
-        return Place(self.g, op, memref, indices)
+        place = Place(self.g, op, memref, indices)
+        if place.ramp is None:
+            self.gathering.add(op)
+        return place
 
     def _store(self, op: Operation) -> list[Lanes]:
         self._place(op).store(self[op.operands[0]])
@@ -127,10 +125,10 @@ class Widener:
         g, place = self.g, [self[x].uniform for x in op.operands[1:]]
         if op.result.users or None in place:
             return self._lane_by_lane(op)
-        values = g.vector(self[op.operands[0]])
+        read = g.reader(self[op.operands[0]])
 
         def step(lane: Value, total: Value) -> list[Value]:
-            return [combined(g, op["kind"], total, g.extract(values, lane))]
+            return [combined(g, op["kind"], total, read(lane))]
 
         model = op.clone(dict(zip(op.operands[1:], filter(None, place), strict=True)))
         old = update_atomically(g, model, lambda found: g.each_lane(step, [found])[0])

@@ -10,6 +10,7 @@
 @round = internal global i64 0               ; Counts the jobs, so that a worker joins each once.
 @joined = internal global i64 0, align 64    ; Workers that may be looking at the job.
 @asleep = internal global i64 0, align 64
+@tiny = internal global [64 x ptr] zeroinitializer, align 64 ; Kernels that last ended at once.
 @mutex = internal global [16 x i64] zeroinitializer, align 64
 @alarm = internal global [16 x i64] zeroinitializer, align 64
 
@@ -21,6 +22,7 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
+declare i32 @clock_gettime(i32, ptr)
 declare ptr @mlirunState()
 declare ptr @mlirunNewHelper()
 declare void @mlirunForgetHelpers()
@@ -50,13 +52,45 @@ done:
 }
 
 define internal void @work_alone(ptr %job) {
-  %fields = load {ptr, ptr, ptr, i64}, ptr %job
-  %kernel = extractvalue {ptr, ptr, ptr, i64} %fields, 0
-  %parameters = extractvalue {ptr, ptr, ptr, i64} %fields, 1
-  %launch = extractvalue {ptr, ptr, ptr, i64} %fields, 2
-  %count = extractvalue {ptr, ptr, ptr, i64} %fields, 3
-  call void %kernel(ptr %parameters, ptr %launch, i64 0, i64 %count)
+  %fields = load %Job, ptr %job
+  %kernel = extractvalue %Job %fields, 0
+  %parameters = extractvalue %Job %fields, 1
+  %launch = extractvalue %Job %fields, 2
+  %count = extractvalue %Job %fields, 3
+  %first = extractvalue %Job %fields, 5
+  call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %count)
   ret void
+}
+
+define internal i64 @nanoseconds() {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 1, ptr %time)  ; CLOCK_MONOTONIC
+  %both = load [2 x i64], ptr %time
+  %seconds = extractvalue [2 x i64] %both, 0
+  %rest = extractvalue [2 x i64] %both, 1
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %rest
+  ret i64 %now
+}
+
+define internal ptr @place_among_tiny(ptr %kernel) {
+  %address = ptrtoint ptr %kernel to i64
+  %mixed = mul i64 %address, u0x9E3779B97F4A7C15
+  %slot = lshr i64 %mixed, 58
+  %place = getelementptr ptr, ptr @tiny, i64 %slot
+  ret ptr %place
+}
+
+; Notes whether a launch is not worth waking workers for, from the time of one of its `parts`.
+define internal i1 @judge(ptr %kernel, i64 %start, i64 %parts) {
+  %now = call i64 @nanoseconds()
+  %taken = sub i64 %now, %start
+  %whole = mul i64 %taken, %parts
+  %is.tiny = icmp ult i64 %whole, 8000
+  %note = select i1 %is.tiny, ptr %kernel, ptr null
+  %place = call ptr @place_among_tiny(ptr %kernel)
+  store atomic ptr %note, ptr %place monotonic, align 8
+  ret i1 %is.tiny
 }
 
 ; Waits for a round after `seen`: briefly by looking, since launches come in bursts; then asleep.
@@ -155,7 +189,27 @@ entry:
   store %Job %whole, ptr %job
   %caller = call ptr @mlirunState()
   %is.single = icmp eq i64 %threads, 1
-  br i1 %is.single, label %alone, label %ask
+  br i1 %is.single, label %alone, label %recall
+recall:
+  %place = call ptr @place_among_tiny(ptr %kernel)
+  %noted = load atomic ptr, ptr %place monotonic, align 8
+  %was.tiny = icmp eq ptr %noted, %kernel
+  br i1 %was.tiny, label %sample, label %ask
+sample:  ; Its arguments may have grown since, so the first share shows whether it still is.
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %sampled = call i64 @llvm.umin(i64 %share, i64 256)
+  store i64 %sampled, ptr %count.at
+  %sample.start = call i64 @nanoseconds()
+  %left.sample = call i32 @mlirunEnter(ptr %caller, ptr @work_alone, ptr %job)
+  store i64 %count, ptr %count.at
+  store i64 %sampled, ptr %next.at
+  %parts = udiv i64 %count, %sampled
+  %is.tiny = call i1 @judge(ptr %kernel, i64 %sample.start, i64 %parts)
+  %is.whole = icmp eq i32 %left.sample, 0
+  br i1 %is.whole, label %choose, label %done
+choose:
+  br i1 %is.tiny, label %alone, label %ask
 ask:
   %was.taken = atomicrmw xchg ptr @is_taken, i32 1 acquire
   %is.mine = icmp eq i32 %was.taken, 0
@@ -177,6 +231,7 @@ wake:
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %help
 help:
+  %start = call i64 @nanoseconds()
   %left = call i32 @mlirunEnter(ptr %caller, ptr @work, ptr %job)
   store atomic ptr null, ptr @job seq_cst, align 8
   br label %drain
@@ -188,10 +243,11 @@ pause:
   call i32 @sched_yield()
   br label %drain
 give.back:
+  call i1 @judge(ptr %kernel, i64 %start, i64 1)
   store atomic i32 0, ptr @is_taken release, align 4
   br label %done
 done:
-  %was.left = phi i32 [%left.alone, %alone], [%left, %give.back]
+  %was.left = phi i32 [%left.sample, %sample], [%left.alone, %alone], [%left, %give.back]
   %flag = call i64 @State.is_interrupted(ptr %caller)
   %is.interrupted = trunc i64 %flag to i32
   %is.cut.short = or i32 %was.left, %is.interrupted
