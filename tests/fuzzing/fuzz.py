@@ -143,7 +143,7 @@ def fuzz_reader(options, findings):
         starts = {
             "ir": lambda: [x for x in mlir_seeds(options.seeds) if len(x) < LONGEST_SEED],
             "pipeline": seeds.pipelines,
-            "input": lambda: seeds.VALUES,
+            "input": seeds.values,
             "spirv": seeds.spirv_binaries,
         }[options.subject]()
     corpus = options.folder / "corpus"
@@ -179,7 +179,9 @@ def main():
     tests = Path(__file__).parents[1]
     sys.path += [str(tests), str(tests / "language")]
     options.folder.mkdir(parents=True, exist_ok=True)
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    # A value may ask for an array of any size, and making large ones would take all the time.
+    most = MOST_BYTES // 8 if options.subject == "input" else MOST_BYTES
+    resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     signal.signal(signal.SIGPROF, _interrupt)
     findings = Findings(options.folder)
     (fuzz_compiler if options.subject == "compile" else fuzz_reader)(options, findings)

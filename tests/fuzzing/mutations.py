@@ -45,12 +45,12 @@ def _tokens(text):
 def _substitute(text, donor, rng):
     """One token, or every token that is spelt like it, becomes another of its kind."""
     tokens = _tokens(text)
-    kind = rng.choice([*tokens, "element", "element", "integer", "op"])
+    kind = rng.choice([*tokens, *["element", "integer", "op"] * 3])
     if not tokens[kind]:
         return text
     old = rng.choice(tokens[kind])
     choices = [each[0] for each in tokens[kind]]
-    if kind in _EDGES and rng.random() < 0.8:
+    if kind in _EDGES and rng.random() < (0.3 if kind == "symbol" else 0.8):
         choices = _EDGES[kind]
     elif kind == "op":
         dialect = old[0].partition(".")[0] + "."

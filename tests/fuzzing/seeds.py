@@ -7,11 +7,13 @@ from pathlib import Path
 
 import gpu_cases
 import named_ops
+import numpy as np
 import snippets
 import support
 from subjects import steps_for
 
 import mlirun
+from mlirun.cli.values import to_npy
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.location import Source
 from mlirun.passes import registry
@@ -19,10 +21,15 @@ from mlirun.passes.base import Context, run_steps
 from mlirun.program.source import parse
 from mlirun.syntax.printer import print_module
 
-VALUES = (
+_VALUES = (
     "2.5 -inf true 0x1F 4x8xf32=1 4xi32=1,2,3,4 16xf32=random 2x2xbf16=random 3xui8=255 i1=false"
     " 2xcomplex<f32>=1+2j,3j 0x3xindex= 2xsi16=-32768,7 f64=1e-320"
 ).split()
+
+
+def values():
+    arrays = np.arange(6, dtype=">f4").reshape(2, 3).T, np.array(True), np.zeros(2, "V2")
+    return [*_VALUES, *map(to_npy, arrays)]
 
 
 def files(*folders):

@@ -1,11 +1,13 @@
 """What is fuzzed. Each takes any input, and must return or raise `mlirun.Error`."""
 
-from contextlib import suppress
+import tempfile
+from contextlib import nullcontext, suppress
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import mlirun
-from mlirun.cli.values import read_value, show
+from mlirun.cli.values import read_array, show
 from mlirun.ir.base import from_bytes
 from mlirun.ir.location import Source
 from mlirun.passes.pipeline_text import parse_pipeline, pipeline_text
@@ -42,10 +44,16 @@ def read_pipeline(data):
 
 
 def read_input(data):
-    text = from_bytes(data).replace("\0", "")  # No command line holds that.
-    for wanted in _PARAMETERS:
-        with suppress(mlirun.Error):
-            show(read_value(text, wanted), wanted.element)
+    """What starts like a `.npy` file is given as one."""
+    with (
+        tempfile.NamedTemporaryFile(suffix=".npy") if data[:1] == b"\x93" else nullcontext() as file
+    ):
+        if file:
+            Path(file.name).write_bytes(data)
+        text = file.name if file else from_bytes(data).replace("\0", "")  # As in a command line.
+        for wanted in _PARAMETERS:
+            with suppress(mlirun.Error):
+                show(read_array(text, wanted), wanted.element)
 
 
 def read_spirv(data):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import re
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,19 @@ _MOST_SHOWN = 1000
 
 def read_value(text: str, wanted: Parameter, seed: int = 0) -> Any:
     """An array, or a Python number for a scalar. A value without a type takes that of `wanted`."""
+    value = read_array(text, wanted, seed)
+    return value.item() if wanted.kind == "scalar" and not value.shape else value
+
+
+def read_array(text: str, wanted: Parameter, seed: int = 0) -> np.ndarray[Any, Any]:
     try:
-        value = _load(text, wanted) if text.endswith(".npy") else _parse(text, wanted, seed)
-    except (ValueError, OverflowError) as error:
+        if wanted.kind == "other":
+            raise ValueError(f"the command line has no way to write {wanted.type}")
+        return _load(text, wanted) if text.endswith(".npy") else _parse(text, wanted, seed)
+    except (ValueError, OverflowError, MemoryError) as error:
         raise Error(f"cannot read the value '{text[:60]}': {error}") from None
     except OSError as error:
         raise Error(f"cannot read '{text}': {error.strerror}") from None
-    return value.item() if wanted.kind == "scalar" and not value.shape else value
 
 
 def _load(path: str, wanted: Parameter) -> np.ndarray[Any, Any]:
@@ -35,7 +42,10 @@ def _load(path: str, wanted: Parameter) -> np.ndarray[Any, Any]:
         if file.read(6) != b"\x93NUMPY":
             raise ValueError("it is not in NumPy's .npy format")
         file.seek(0)
-        array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
+        try:
+            array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
+        except (SyntaxError, TokenError, TypeError):  # NumPy evaluates the header as Python.
+            raise ValueError("its header is damaged") from None
     if array.dtype.kind == "V" and array.itemsize == 2 and wanted.element == "bf16":
         array = array.view(numpy_dtype("bf16"))  # The format has no name for this type.
     return array.astype(

@@ -19,7 +19,7 @@ _WEIGHTS = {"branch_weights": I32S.optional()}
 
 
 def case_values(op: Operation) -> list[int]:
-    return op["case_values"].patterns() if op["case_values"] else []
+    return op["case_values"].patterns(op.loc) if op["case_values"] else []
 
 
 @directive

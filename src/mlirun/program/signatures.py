@@ -64,7 +64,8 @@ def with_effects(signature: Signature, lowered: Operation, printing: set[str]) -
     calls_blindly = printing and any(x["callee"] is None for x in lowered.find("llvm.call"))
     signature = signature._replace(may_print=signature.name in printing or bool(calls_blindly))
     described = lowered.attrs.get(EFFECTS)
-    if not isinstance(described, ArrayAttr):
+    # A function that was lowered before it was read has a parameter for each field of a memref.
+    if not isinstance(described, ArrayAttr) or len(described.items) != len(signature.parameters):
         return signature
     parameters = tuple(
         parameter._replace(effects=tuple(words.value.split()))

@@ -95,7 +95,7 @@ def bound_inputs(op: Operation, end: str) -> list[Value]:
 def by_dimension(op: Operation, end: str, results: Sequence[_T]) -> list[list[_T]]:
     """The results of such a map, grouped by the loop that they bound."""
     remaining = iter(results)
-    sizes = op[f"{end}BoundsGroups"].patterns()
+    sizes = op[f"{end}BoundsGroups"].patterns(op.loc)
     return [list(islice(remaining, size)) for size in sizes]
 
 
@@ -150,7 +150,7 @@ def _verify_parallel(op: Operation) -> None:
     rank = len(op["steps"])
     expect_types(op, "body arguments", types_of(op.body.args), [t.index] * rank)
     for end in ("lower", "upper"):
-        map, sizes = op[f"{end}BoundsMap"], op[f"{end}BoundsGroups"].patterns()
+        map, sizes = op[f"{end}BoundsMap"], op[f"{end}BoundsGroups"].patterns(op.loc)
         verify_inputs(op, map, bound_inputs(op, end))
         if len(sizes) != rank or sum(sizes) != len(map.results) or min(sizes, default=1) < 1:
             raise op.error(f"needs one {end} bound for each loop")

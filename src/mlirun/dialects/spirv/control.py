@@ -24,7 +24,7 @@ MERGE = "spirv.mlir.merge"
 
 
 def switch_literals(op: Operation) -> list[int]:
-    return op["literals"].patterns() if op["literals"] else []
+    return op["literals"].patterns(op.loc) if op["literals"] else []
 
 
 @directive
