@@ -23,6 +23,17 @@ SIZES = {
     "scan": (1024, 2048),
     "nbody": (4096,),
 }
+EMPTY = """
+func.func @empty() {
+  %c1 = arith.constant 1 : index
+  %n = arith.constant SIZE : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %c1, %gz = %c1)
+             threads(%tx, %ty, %tz) in (%sx = %n, %sy = %c1, %sz = %c1) {
+    gpu.terminator
+  }
+  WAIT
+  return
+}"""
 
 
 def kernel(name: str) -> Row:
@@ -33,18 +44,15 @@ def kernel(name: str) -> Row:
 
 
 def launches() -> Iterator[Row]:
-    source = (harness.SOURCES / "launches.mlir").read_text()
-    wide = source.replace("%gx = %c1", "%gx = %c64", 1).replace("%sx = %c1", "%sx = %c64", 1)
-    wide = wide.replace("  gpu.launch", "  %c64 = arith.constant 64 : index
-  gpu.launch", 1)
-    for how, text, function, size in (
-        (", queued", source, "empty", 1),
-        (", waited for", source, "empty_and_wait", 1),
-        (" of 64 blocks of 64 threads, queued", wide, "empty", 64),
+    for how, size, waits in (
+        (", queued", 1, False),
+        (", waited for", 1, True),
+        (" of 64 blocks of 64 threads, queued", 64, False),
     ):
-        ours = harness.timed_loop(text, function, [], "cpu")
+        source = EMPTY.replace("SIZE", str(size)).replace("WAIT", "gpu.wait" * waits)
+        ours = harness.timed_loop(source, "empty", [], "cpu")
         empty = cases.Case("empty", [], np.zeros(0), (size, 1), (size, 1), ())
-        peer = twins.in_opencl_c(empty, "kernel void empty() {}", waits=function != "empty")
+        peer = twins.in_opencl_c(empty, "kernel void empty() {}", waits)
         times = harness.interleaved(partial(ours, LAUNCHES), partial(peer, LAUNCHES))
         yield Row(f"An empty launch{how}", *times, twins.pocl())
 
