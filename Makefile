@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-install lint bench
 
 demo: $(VENV)/has-run
 	$(BIN)/mlirun devices
@@ -11,6 +11,9 @@ demo: $(VENV)/has-run
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -n auto
+
+test-install: $(VENV)/has-test
+	$(BIN)/pytest tests/install/check_install.py
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

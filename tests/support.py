@@ -38,6 +38,13 @@ def need_tool(name):
     return shutil.which(name) or absent(name, "it is not on the PATH")
 
 
+def need_cuda_file(relative):
+    """The path of a file of NVIDIA's toolkit."""
+    from mlirun.targets.nvptx import toolkit
+
+    return toolkit.find(relative) or absent("cuda-tools", f"no CUDA toolkit has {relative}")
+
+
 def call(command, *arguments, stdin="", status=0, env=None, cwd=None):
     """Run a command, which must end with `status`, unless that is None, and without a traceback."""
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])

@@ -10,8 +10,7 @@ import support
 from processes import WAYS, command_for, finished, installed
 from support import function, launch
 
-from mlirun.targets.amdgpu import toolkit as rocm_toolkit
-from mlirun.targets.nvptx import toolkit as cuda_toolkit
+from mlirun.targets.amdgpu import toolkit
 
 
 class Driver(NamedTuple):
@@ -53,10 +52,10 @@ def environment(folder):
 def working_driver(kind, output):
     """Under another name than the system's, so that a library of that name can depend on it."""
     if kind == "cuda":
-        header = cuda_toolkit.find("include/cuda.h") or support.absent("cuda.h", "no toolkit")
+        header = support.need_cuda_file("include/cuda.h")
         build(output, f"-I{Path(header).parent}", support.ROOT / "tests" / DOUBLES[kind])
     elif kind == "rocm":
-        if not Path("/usr/include/hip").exists() or not rocm_toolkit.find_linker():
+        if not Path("/usr/include/hip").exists() or not toolkit.find_linker():
             support.absent("rocm-tools", "install libamdhip64-dev and lld")
         build(output, support.ROOT / "tests" / DOUBLES[kind])
     else:

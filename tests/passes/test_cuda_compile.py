@@ -64,7 +64,7 @@ def test_profilers_are_told_the_source_lines():
 
 
 def test_a_fatbin_holds_a_cubin_and_ptx_even_for_a_chip_that_ptxas_has_dropped():
-    support.need_tool("ptxas")
+    support.need_cuda_file("bin/ptxas")
     escaped = re.search(r'"(P\\EDU.*)">', support.opt(SAXPY, "-gpu-lower-to-nvvm-pipeline"))[1]
     data = re.sub(r"\\(..)", lambda match: chr(int(match[1], 16)), escaped).encode("latin-1")
     kind, _, header, size = struct.unpack_from("<HHIQ", data, 16)
@@ -76,7 +76,7 @@ def test_a_fatbin_holds_a_cubin_and_ptx_even_for_a_chip_that_ptxas_has_dropped()
 
 
 def test_maths_links_libdevice(tmp_path):
-    support.need_tool("ptxas")
+    support.need_cuda_file("bin/ptxas")
     text = SAXPY.replace("arith.mulf", "math.powf")
     compiled(text, "--emit", "binary", "-o", tmp_path / "k.cubin")
     assert (tmp_path / "k.cubin").read_bytes().startswith(b"\x7fELF")
@@ -95,7 +95,7 @@ def test_a_failure_inside_llvm_is_an_error():
     assert "LLVM cannot compile" in support.call(*command, stdin=text, status=1).stderr
 
 
-def test_constants_agree_with_the_header(tmp_path):
+def test_constants_agree_with_the_header():
     from mlirun.runtime.devices.cuda.driver import CONSTANTS
 
     facts = [f"{name} == {value}" for name, value in CONSTANTS.items()] + [
@@ -106,7 +106,7 @@ def test_constants_agree_with_the_header(tmp_path):
         "CU_STREAM_DEFAULT == 0 && CU_EVENT_DISABLE_TIMING == 2",
         "CUDA_ERROR_ILLEGAL_ADDRESS == 700 && CUDA_ERROR_LAUNCH_FAILED == 719",
     ]
-    source = tmp_path / "facts.cpp"
-    checks = "".join(f'static_assert({fact}, "{fact}");\n' for fact in facts)
-    source.write_text(f"#include <cuda.h>\n#include <cstddef>\n{checks}")
-    support.call(support.need_tool("nvcc"), "-c", source, "-o", tmp_path / "facts.o")
+    header = support.need_cuda_file("include/cuda.h")
+    checks = "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
+    text = f'#include "{header}"\n#include <stddef.h>\n{checks}'
+    support.call(support.need_tool("cc"), "-fsyntax-only", "-x", "c", "-", stdin=text)

@@ -9,7 +9,6 @@ import support
 import mlirun
 from mlirun.runtime import devices
 from mlirun.runtime.tensor_maps import check_layout
-from mlirun.targets.nvptx import toolkit
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.mlir").read_text()
 EXAMPLE = (support.ROOT / "examples/hopper_matmul.mlir").read_text()
@@ -365,8 +364,7 @@ ALL = WARP + UNIFORM + INLINE + CLUSTER + FOLLOWING + BARRIERS
     "text", [ALL, WARPGROUPS, EXAMPLE, INSTRUCTIONS], ids=["all", "groups", "example", "nvvm"]
 )
 def test_ptxas_accepts_them_and_keeps_products_in_flight(text, tmp_path):
-    if not toolkit.find("bin/ptxas"):
-        support.absent("ptxas", "there is no CUDA toolkit")
+    support.need_cuda_file("bin/ptxas")
     cubin = tmp_path / "kernels.cubin"
     arguments = "compile", "-", "--target=sm_90a", "--emit=binary", "-o", cubin
     log = support.call("mlirun", *arguments, stdin=text).stderr
