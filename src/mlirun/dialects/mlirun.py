@@ -101,3 +101,16 @@ define(
     " -> found: element(MemRef), swapped: i1",
     "$memref ~ [ $indices ] , $expected , $value attrs : type($memref)",
 )
+
+# Under `--check`, where each value has an origin that says why it is undefined, if it is.
+
+define("mlirun.origin_of", "value: any -> origin: i32", "$value attrs : type($value)")
+define(
+    "mlirun.with_origin", "value: Any, origin: i32 -> result: Any", "operands attrs : type($value)"
+)
+define(
+    "mlirun.check_defined",
+    "value: any",
+    "$value $sink attrs : type($value)",
+    props={"sink": STRING},
+)

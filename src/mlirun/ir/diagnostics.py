@@ -17,7 +17,7 @@ class Error(Exception):
         super().__init__(message)
         self.message = message
         self.where = where
-        self.notes: list[tuple[str, Location | None]] = []
+        self.notes: list[tuple[str, Location | Position | None]] = []
         self.source: Source | None = None  # Supplies the line for a bare position.
         self.epilogue = ""
 
@@ -27,7 +27,7 @@ class Error(Exception):
 
     def __str__(self) -> str:
         parts = [_render("error", self.message, self.where, self.source)]
-        parts += [_render("note", text, where, None) for text, where in self.notes]
+        parts += [_render("note", text, where, self.source) for text, where in self.notes]
         if self.epilogue:
             parts.append(self.epilogue)
         return "\n".join(parts)

@@ -16,12 +16,20 @@ from mlirun.runtime.libraries import Libraries
 
 
 def compile(
-    source: object, device: str | None = None, *, shared_libs: Iterable[str | os.PathLike[str]] = ()
+    source: object,
+    device: str | None = None,
+    *,
+    shared_libs: Iterable[str | os.PathLike[str]] = (),
+    check: bool = False,
+    subgroup_size: int | None = None,
 ) -> Program:
     """Compile MLIR for a device, and load it there.
 
     `source` is MLIR text, a `Path`, or any object whose `str()` is MLIR. `device` is a name such as
     "cuda", "vulkan:1" or "cpu"; by default `MLIRUN_DEVICE`, else the best GPU, else the CPU.
+
+    With `check`, a call that races, leaves its bounds or the like raises `RunError`, with a report
+    for each line at fault. That, and a `subgroup_size` from 8 to 64, need the CPU.
     """
     if isinstance(source, os.PathLike):
         text = files.read(os.fsdecode(source))
@@ -31,7 +39,9 @@ def compile(
             raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs
     libraries = Libraries(os.fsdecode(path) for path in paths)
-    request = Request(text, known.select(device), libraries, is_device_chosen=device is not None)
+    is_chosen = device is not None or check or subgroup_size is not None
+    selected = known.select(device, check, subgroup_size)
+    request = Request(text, selected, libraries, is_device_chosen=is_chosen)
     return Program(request, to_sys_stdout)
 
 

@@ -123,7 +123,7 @@ class Function:
         executable = self._loaded.executable
         if executable.device.is_thread_safe:
             return self._run_whole(slots, frame)
-        with executable.device.turn:
+        with executable.device.calling(self._loaded.source):
             return self._run_whole(slots, frame)
 
     def _run_whole(self, values: list[int], frame: Frame) -> Any:

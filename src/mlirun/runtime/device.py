@@ -8,16 +8,19 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlirun.ir.diagnostics import Error, RunError
 from mlirun.runtime import abi, native
 
 if TYPE_CHECKING:
+    from mlirun.ir.location import Source
     from mlirun.passes.base import Step
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
 FORK_REMEDY = "start processes with multiprocessing's method 'spawn', or use the cpu device"
+CHECK_HINT = "to find the line, use 'mlirun run --check', or 'check=True' in Python"
 
 
 class Absent(Error):
@@ -93,6 +96,10 @@ class Device(ABC):
     def identity(self) -> str:
         """Changes whenever `steps` would."""
         return f"{self.name} {getattr(self, 'features', '')}"
+
+    def calling(self, source: Source) -> AbstractContextManager[object]:
+        """Surrounds each call of a program, unless the device `is_thread_safe`."""
+        return self.turn
 
     def suits_caller(self) -> bool:
         """False if the calling thread has since chosen another context on this device."""

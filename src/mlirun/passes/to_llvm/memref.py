@@ -76,7 +76,7 @@ def allocate(rw: Converter, op: Operation, allocator: str = "malloc") -> Value:
     return allocated(rw, op, start, aligned, sizes)
 
 
-def _may_outlive_iteration(memref: Value) -> bool:
+def may_outlive_iteration(memref: Value) -> bool:
     pending = [memref]
     while pending:
         value = pending.pop()
@@ -97,7 +97,7 @@ def _passes_on(user: Operation, memref: Value) -> bool:
 def _alloca(rw: Converter, op: Operation) -> Value:
     type, sizes, count = allocation(rw, op)
     element = rw.convert(type.element)
-    if isinstance(count, int) and not _may_outlive_iteration(op.result):
+    if isinstance(count, int) and not may_outlive_iteration(op.result):
         start = rw.slot(element, count, **op.props)  # A loop then does not eat the stack.
     else:
         start = rw("llvm.alloca", rw.constant(count), to=ptr, elem_type=element, **op.props)
@@ -107,7 +107,7 @@ def _alloca(rw: Converter, op: Operation) -> Value:
 @EXPANSIONS("memref.alloca_scope")
 def _alloca_scope(rw: Rewriter, op: Operation) -> list[Value]:
     allocas = op.find("memref.alloca", "llvm.alloca")
-    grows = any(each.operands or _may_outlive_iteration(each.result) for each in allocas)
+    grows = any(each.operands or may_outlive_iteration(each.result) for each in allocas)
     saved = [rw("llvm.intr.stacksave", to=ptr)] if grows else []
     results = copy_body(rw, op.body)
     for top in saved:
@@ -289,7 +289,7 @@ def _assume_alignment(rw: Converter, op: Operation) -> Value:
 def _cast(rw: Converter, op: Operation) -> Value:
     source = op.operands[0]
     if isinstance(op.result.type, t.UnrankedMemRefType):
-        if not _may_outlive_iteration(op.result):
+        if not may_outlive_iteration(op.result):
             return descriptor.unranked(rw, source)
         value = rw.converted(source)
         address = rw("llvm.alloca", rw.constant(1), to=ptr, elem_type=value.type)

@@ -6,12 +6,13 @@ import ctypes
 import os
 import re
 import threading
+from functools import cache
 from typing import TYPE_CHECKING
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
 from mlirun.runtime.device import Allocation, Device, Listing, out_of_memory
-from mlirun.targets.cpu import ENTRY_PREFIX, MOST_SHARED_BYTES
+from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
 
 if TYPE_CHECKING:
     from mlirun.passes.base import Step
@@ -29,17 +30,23 @@ def find() -> list[Listing]:
 
 
 def open(ordinal: int) -> Device:
-    return _CPU(ordinal)
+    return CPU(ordinal)
 
 
-class _CPU(Device):
+@cache
+def _pool() -> jit.Library:
+    native.library()
+    return jit.own_library(jit.read_sources(__file__, "pool.ll"))
+
+
+class CPU(Device):
     kind = "cpu"
     is_thread_safe = has_own_clock = True
 
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, ordinal: int, subgroup_size: int = LANES) -> None:
         super().__init__(ordinal)
-        native.library()
-        self._pool = pool = jit.own_library(jit.read_sources(__file__, "pool.ll"))
+        self.subgroup_size = subgroup_size
+        self._pool = pool = _pool()
         self.calls = abi.Calls(
             state=_thread_count(),
             **{
@@ -52,10 +59,14 @@ class _CPU(Device):
         self.turn = threading.RLock()
         ctypes.CFUNCTYPE(None)(self._pool["mlirun_cpu_forget_workers"])()
 
+    @property
+    def identity(self) -> str:
+        return f"{super().identity} {self.subgroup_size} lanes"
+
     def steps(self) -> list[Step]:
         from mlirun.passes.pipelines import cpu
 
-        return cpu.steps()
+        return cpu.steps(self.subgroup_size)
 
     def load(self, code: bytes, level: int | None) -> jit.Library:
         if not code.startswith(b"\x7fELF"):

@@ -1,0 +1,180 @@
+"""What ops need of their operands: views that fit their source, lanes that exist, divisors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
+
+from mlirun.dialects.gpu import matrices
+from mlirun.ir import types as t
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.folding import known_integer
+from mlirun.passes import emit
+from mlirun.passes.check.instrumenter import Instrumenter, Numbers, Sites, Word
+from mlirun.passes.to_llvm.descriptor import SIZES, Descriptor
+from mlirun.syntax.directives import mixed
+
+_DIVISIONS = frozenset(
+    [f"arith.{name}" for name in "divsi divui remsi remui ceildivsi ceildivui floordivsi".split()]
+    + [f"index.{name}" for name in "divs divu rems remu ceildivs ceildivu floordivs".split()]
+    + [f"llvm.{name}" for name in "sdiv udiv srem urem".split()]
+)
+
+
+def instrument(module: Operation, sites: Sites) -> None:
+    rw = Instrumenter(module, sites)
+    for op in rw.ops():
+        check = _divisor if op.name in _DIVISIONS else _CHECKS.get(op.name)
+        if check:
+            rw.move_after(op)
+            check(rw, op)
+
+
+def _compare(rw: Instrumenter, predicate: str, lhs: Word, rhs: Word) -> Value:
+    return emit.compare(rw, predicate, rw.constant(lhs), rw.constant(rhs))
+
+
+def _all(rw: Instrumenter, tests: Iterable[Value]) -> Value:
+    return reduce(partial(emit.arith, rw, "andi"), tests, emit.constant(rw, 1, t.i1))
+
+
+def _or_empty(rw: Instrumenter, holds: Value, sizes: Sequence[Word]) -> Value:
+    empty = (_compare(rw, "eq", size, 0) for size in sizes)
+    return reduce(partial(emit.arith, rw, "ori"), empty, holds)
+
+
+def _fits(rw: Instrumenter, source: Value, holds: Value, message: str, *lists: Numbers) -> None:
+    rw.require(holds, "out-of-bounds", message, *lists, memref=source)
+
+
+def _subview(rw: Instrumenter, op: Operation) -> None:
+    source = op.operands[0]
+    shape = Descriptor(rw, source).sizes
+    offsets, sizes, strides = (
+        [rw.word(each) for each in mixed(op, name, f"static_{name}")]
+        for name in ("offsets", "sizes", "strides")
+    )
+    tests = []
+    for first, size, stride, end in zip(offsets, sizes, strides, shape, strict=True):
+        last = rw.add(first, rw.multiply(rw.add(size, -1), stride))
+        tests += [
+            _compare(rw, "sgt", size, 0),
+            *(_compare(rw, "ult", x, end) for x in (first, last)),
+        ]
+    message = "the view with offsets {}, sizes {} and strides {} exceeds the shape {}"
+    _fits(
+        rw, source, _or_empty(rw, _all(rw, tests), sizes), message, offsets, sizes, strides, shape
+    )
+
+
+def _reinterpret(rw: Instrumenter, op: Operation) -> None:
+    """This op may reach anywhere in the buffer, whatever view it is given."""
+    view, size = Descriptor(rw, op.result), rw.element_of(op.result.type).size
+    low = high = view.offset
+    for extent, stride in zip(view.sizes, view.strides, strict=True):
+        reach = rw.constant(rw.multiply(rw.add(extent, -1), stride))
+        low = rw.add(low, emit.arith(rw, "minsi", reach, 0))
+        high = rw.add(high, emit.arith(rw, "maxsi", reach, 0))
+    start = rw.add(rw("llvm.ptrtoint", view.aligned, to=t.i64), rw.multiply(low, size))
+    span = rw.multiply(rw.add(rw.add(high, rw.multiply(low, -1)), 1), size)
+    holds = rw.call_checker("holds", rw.buffer_of(op.result), start, span, to=t.i1)
+    message = "the view with offset {}, sizes {} and strides {} exceeds its buffer"
+    lists = view.offset, view.sizes, view.strides
+    _fits(rw, op.result, _or_empty(rw, holds, view.sizes), message, *lists)
+
+
+def _view(rw: Instrumenter, op: Operation) -> None:
+    source, view = op.operands[0], Descriptor(rw, op.result)
+    shift, (room,) = rw.word(op.operand("byte_shift")), Descriptor(rw, source).sizes
+    size = rw.multiply(view.count, rw.element_of(op.result.type).size)
+    holds = _all(rw, (_compare(rw, "ule", x, room) for x in (shift, size, rw.add(shift, size))))
+    message = "the view of shape {} needs {} bytes from byte {} on, but its source has {}"
+    _fits(rw, source, holds, message, view.sizes, size, shift, room)
+
+
+def _expand_shape(rw: Instrumenter, op: Operation) -> None:
+    old, new = (Descriptor(rw, each).sizes for each in (op.operands[0], op.result))
+    products = (reduce(rw.multiply, (new[dim] for dim in dims)) for dims in op["reassociation"])
+    holds = _all(rw, (_compare(rw, "ule", *pair) for pair in zip(products, old, strict=True)))
+    _fits(rw, op.operands[0], holds, "the view of shape {} exceeds the shape {}", new, old)
+
+
+def _cast(rw: Instrumenter, op: Operation) -> None:
+    source, type = op.operands[0], op.result.type
+    if not isinstance(type, t.MemRefType) or type.shape == getattr(source.type, "shape", None):
+        return
+    if isinstance(source.type, t.UnrankedMemRefType):
+        rank = rw.member(rw.converted(source), 0)
+        message = f"the cast is from rank {{}} to rank {type.rank}"
+        _fits(rw, source, _compare(rw, "eq", rank, type.rank), message, rank)
+    # The descriptor keeps the sizes that it had, whatever its new type says.
+    old = [rw.member(rw.converted(op.result), SIZES, dim) for dim in range(type.rank)]
+    new = Descriptor(rw, op.result).sizes
+    holds = _all(rw, (_compare(rw, "sle", *pair) for pair in zip(new, old, strict=True)))
+    _fits(rw, source, holds, "the cast to the shape {} exceeds the shape {}", new, old)
+
+
+def _matrix(rw: Instrumenter, op: Operation) -> None:
+    """If the matrix's rows are the memref's, it must stay within them."""
+    memref = Descriptor(rw, op.operand("memref"))
+    matrix = (op.result if op.results else op.operands[0]).type
+    if memref.type.rank < 2 or not isinstance(matrix, matrices.MatrixType):
+        return
+    extents = [matrix.rows, matrix.columns][:: -1 if op["transpose"] else 1]
+    indices, shape = rw.all_converted(op.group("indices")), memref.sizes
+    lasts: list[Word] = [*indices[:-2]]
+    lasts += [rw.add(at, size - 1) for at, size in zip(indices[-2:], extents, strict=True)]
+    pairs = zip([*indices, *lasts], shape * 2, strict=True)
+    is_inside = _all(rw, (_compare(rw, "ult", *pair) for pair in pairs))
+    has_other_rows = _compare(rw, "ne", memref.strides[-2], op["leadDimension"])
+    holds = emit.arith(rw, "ori", is_inside, has_other_rows)
+    message = "the matrix of shape {} at {} is outside the shape {}"
+    _fits(rw, op.operand("memref"), holds, message, extents, indices, shape)
+
+
+def _lane(rw: Instrumenter, op: Operation) -> None:
+    """A position outside the vector gives poison, which is a fault only once it is used."""
+    positions = op.group("dynamic_position")
+    if len(positions) != 1:
+        return
+    count = t.as_vector(op.operands[op.name == "vector.insert"].type).count
+    rw.move_before(op)
+    is_inside = emit.compare(rw, "ult", positions[0], count)
+    op.set_group("dynamic_position", [emit.select(rw, is_inside, positions[0], 0)])
+    rw.move_after(op)
+    message = "the position {} is outside a vector of shape {}"
+    rw.define_if(op.result, is_inside, "out-of-bounds", message, positions, [count])
+
+
+def _divisor(rw: Instrumenter, op: Operation) -> None:
+    if known_integer(op.operands[1]):
+        return
+    rw.move_before(op)
+    divisor = rw.converted(op.operands[1])
+    is_zero = emit.compare(rw, "eq", divisor, 0)
+    if isinstance(divisor.type, t.VectorType):
+        lanes = rw("llvm.bitcast", is_zero, to=t.IntegerType(divisor.type.count))
+        is_zero = emit.compare(rw, "ne", lanes, 0)
+    # An undefined divisor is reported for what it is, if the quotient is used.
+    is_undefined = emit.compare(rw, "ne", rw.origin_of(divisor), 0)
+    holds = emit.arith(rw, "ori", emit.arith(rw, "xori", is_zero, 1), is_undefined)
+    rw.require(holds, "division-by-zero", "the divisor is 0")
+
+
+_CHECKS = {
+    "memref.subview": _subview,
+    "memref.reinterpret_cast": _reinterpret,
+    "memref.view": _view,
+    "memref.expand_shape": _expand_shape,
+    "memref.cast": _cast,
+    "vector.extract": _lane,
+    "vector.insert": _lane,
+}
+
+
+def instrument_matrices(module: Operation, sites: Sites) -> None:
+    """Before they are expanded, since afterwards their memory is one row."""
+    rw = Instrumenter(module, sites)
+    for op in module.find(matrices.LOAD, matrices.STORE):
+        rw.move_before(op)
+        _matrix(rw, op)

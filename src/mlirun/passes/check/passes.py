@@ -1,0 +1,86 @@
+"""The two passes that instrument a program: before it is lowered, and after."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu import launch
+from mlirun.ir.core import Operation, types_of
+from mlirun.ir.rewrite import Rewriter
+from mlirun.ir.symbols import Symbols, name_of, symbol_name
+from mlirun.passes.base import Context, Pass
+from mlirun.passes.check import accesses, boundaries, buffers, conditions, threads
+from mlirun.passes.check.instrumenter import Sites
+from mlirun.passes.check.origins import track_origins
+from mlirun.passes.cleanup import references
+from mlirun.passes.expand import arith, memref
+from mlirun.syntax.functions import has_body
+from mlirun.targets.cpu import LANES
+
+_EXPANSIONS = {**arith.AFFINE, "memref.reshape": memref.VIEWS["memref.reshape"]}
+
+
+@dataclass(frozen=True)
+class RefuseLoweredCode(Pass):
+    """Lowered code has no memrefs left, so a check of it would pass whatever it does."""
+
+    name = "mlirun-refuse-lowered-code"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        advice = "cannot be checked; check the program before it is lowered"
+        members, symbols = op.body.ops(), Symbols()
+        used = {name for each in members for name in references(each) if name != symbol_name(each)}
+        for each in members:
+            is_entry = each.name == "llvm.func" and has_body(each) and name_of(each) not in used
+            if is_entry or each.name == "gpu.binary":
+                raise each.error(advice)
+        for call in op.find("gpu.launch_func"):
+            kernel = launch.launched(call, symbols)
+            if kernel is None or kernel.name != "gpu.func":
+                raise (kernel or call).error(advice)
+            if types_of(call.group("args")) != kernel["function_type"].inputs:
+                raise call.error(advice)
+
+
+@dataclass(frozen=True)
+class CheckOps(Pass):
+    """Runs once rare ops are expanded, and before any op is optimised away."""
+
+    name = "mlirun-check-ops"
+    anchor = "builtin.module"
+
+    subgroup_size: int = LANES
+
+    def run(self, op: Operation, context: Context) -> None:
+        sites = Sites()
+        releases = any(each.result.users for each in op.find(*accesses.ATOMICS))
+        Rewriter(op).run(_EXPANSIONS, for_created={})
+
+        def check_memory(module: Operation, own_ops: list[Operation]) -> None:
+            buffers.instrument(module, sites)
+            boundaries.instrument(module, sites, own_ops)
+            conditions.instrument(module, sites)
+            accesses.instrument(module, sites, releases)
+
+        for kernels in op.find("gpu.module"):
+            own_ops = kernels.walk()
+            conditions.instrument_matrices(kernels, sites)
+            fences = threads.expand_meetings(kernels, sites, self.subgroup_size)
+            check_memory(kernels, own_ops)
+            threads.instrument(kernels, sites, fences)
+        check_memory(op, op.walk("gpu.module"))
+        boundaries.wrap_entries(op, sites)
+
+
+@dataclass(frozen=True)
+class CheckValues(Pass):
+    """Runs on the llvm dialect."""
+
+    name = "mlirun-check-values"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for module in op.find("gpu.module"):
+            threads.follow_switches(module)
+        track_origins(op)

@@ -1,0 +1,300 @@
+; The life of buffers. Checked code gets all its memory here, also for the stack and for workgroups.
+
+@nothing = internal global [$BUFFER_WORDS x i64] zeroinitializer  ; Of a memref that nothing wrote.
+
+define internal ptr @or_nothing(ptr %buffer) alwaysinline {
+  %is.null = icmp eq ptr %buffer, null
+  %chosen = select i1 %is.null, ptr @nothing, ptr %buffer
+  ret ptr %chosen
+}
+
+define internal void @add_flags(ptr %buffer, i64 %more) alwaysinline {
+  %flags = call i64 @Buffer.flags(ptr %buffer)
+  %all = or i64 %flags, %more
+  call void @Buffer.set_flags(ptr %buffer, i64 %all)
+  ret void
+}
+
+define internal i64 @shadow_words(ptr %buffer) {
+  %size = call i64 @Buffer.size(ptr %buffer)
+  %shift = call i64 @Buffer.shift(ptr %buffer)
+  %cells = lshr i64 %size, %shift
+  %stride = call i64 @Buffer.stride(ptr %buffer)
+  %words = mul i64 %cells, %stride
+  ret i64 %words
+}
+
+define internal void @count_shadow(ptr %s, ptr %buffer, i64 %bytes.per.word) {
+  %words = call i64 @shadow_words(ptr %buffer)
+  %change = mul i64 %words, %bytes.per.word
+  %before = call i64 @Checker.shadow_bytes(ptr %s)
+  %bytes = add i64 %before, %change
+  call void @Checker.set_shadow_bytes(ptr %s, i64 %bytes)
+  %most = call i64 @Checker.most_shadow_bytes(ptr %s)
+  %peak = call i64 @llvm.umax(i64 %most, i64 %bytes)
+  call void @Checker.set_most_shadow_bytes(ptr %s, i64 %peak)
+  ret void
+}
+
+; Records on the stack come and go quickly, so they do not hurry those on the heap into reuse.
+define internal ptr @freed_list(ptr %s, i64 %flags) {
+  %is.on.stack = call i1 @has(i64 %flags, i64 $ON_STACK)
+  %stack = call ptr @Checker.freed_stack(ptr %s)
+  %heap = call ptr @Checker.freed_heap(ptr %s)
+  %list = select i1 %is.on.stack, ptr %stack, ptr %heap
+  ret ptr %list
+}
+
+define internal ptr @new_record(ptr %s, i64 %flags) {
+entry:
+  %freed = call ptr @freed_list(ptr %s, i64 %flags)
+  %count = call i64 @List.count(ptr %freed)
+  %has.spare = icmp ugt i64 %count, $QUARANTINE
+  br i1 %has.spare, label %reuse, label %make
+reuse:
+  %oldest = call ptr @List.first(ptr %freed)
+  %second = call ptr @Buffer.link(ptr %oldest)
+  call void @List.set_first(ptr %freed, ptr %second)
+  %fewer = sub i64 %count, 1
+  call void @List.set_count(ptr %freed, i64 %fewer)
+  call void @Buffer.set_freed_at(ptr %oldest, i64 0)
+  ret ptr %oldest
+make:
+  %fresh = call ptr @calloc(i64 $BUFFER_WORDS, i64 8)
+  call void @need_memory(ptr %fresh, i64 8)
+  %others = call ptr @Checker.buffers(ptr %s)
+  call void @Buffer.set_next(ptr %fresh, ptr %others)
+  call void @Checker.set_buffers(ptr %s, ptr %fresh)
+  ret ptr %fresh
+}
+
+; Starts to watch memory whose scalars have `1 << shift` bytes. Single bytes remember one read
+; instead of two, which keeps their shadow at 16 times their size; workgroup memory is small anyway.
+define ptr @mlirun_check_watch(
+    i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift) {
+  %s = call ptr @state()
+  %buffer = call ptr @new_record(ptr %s, i64 %flags)
+  call void @Buffer.set_site(ptr %buffer, i64 %site)
+  call void @Buffer.set_flags(ptr %buffer, i64 %flags)
+  call void @Buffer.set_owner(ptr %buffer, ptr %owner)
+  call void @Buffer.set_start(ptr %buffer, ptr %start)
+  call void @Buffer.set_size(ptr %buffer, i64 %size)
+  call void @Buffer.set_shift(ptr %buffer, i64 %shift)
+  %is.local = call i1 @has(i64 %flags, i64 $WORKGROUP)
+  %is.wide = icmp ne i64 %shift, 0
+  %has.room = or i1 %is.local, %is.wide
+  %stride = select i1 %has.room, i64 3, i64 2
+  call void @Buffer.set_stride(ptr %buffer, i64 %stride)
+  %words = call i64 @shadow_words(ptr %buffer)
+  %some = call i64 @llvm.umax(i64 %words, i64 1)
+  %shadow = call ptr @calloc(i64 %some, i64 8)
+  call void @Buffer.set_shadow(ptr %buffer, ptr %shadow)
+  %bytes = shl i64 %words, 3
+  call void @need_memory(ptr %shadow, i64 %bytes)
+  call void @count_shadow(ptr %s, ptr %buffer, i64 8)
+  ret ptr %buffer
+}
+
+; With a size of 0, any later access takes the slow path, and there finds the buffer freed.
+define void @mlirun_check_forget(ptr %buffer) {
+entry:
+  %flags = call i64 @Buffer.flags(ptr %buffer)
+  %is.freed = call i1 @has(i64 %flags, i64 $FREED)
+  br i1 %is.freed, label %done, label %forget
+forget:
+  %s = call ptr @state()
+  call void @count_shadow(ptr %s, ptr %buffer, i64 -8)
+  %shadow = call ptr @Buffer.shadow(ptr %buffer)
+  call void @free(ptr %shadow)
+  call void @Buffer.set_shadow(ptr %buffer, ptr null)
+  call void @Buffer.set_size(ptr %buffer, i64 0)
+  call void @add_flags(ptr %buffer, i64 $FREED)
+  %freed = call ptr @freed_list(ptr %s, i64 %flags)
+  %count = call i64 @List.count(ptr %freed)
+  %last = call ptr @List.last(ptr %freed)
+  call void @List.set_last(ptr %freed, ptr %buffer)
+  %more = add i64 %count, 1
+  call void @List.set_count(ptr %freed, i64 %more)
+  %is.only = icmp eq i64 %count, 0
+  br i1 %is.only, label %only, label %behind
+only:
+  call void @List.set_first(ptr %freed, ptr %buffer)
+  ret void
+behind:
+  call void @Buffer.set_link(ptr %last, ptr %buffer)
+  ret void
+done:
+  ret void
+}
+
+define internal void @discard(ptr %buffer, i64 %site) {
+  call void @Buffer.set_freed_at(ptr %buffer, i64 %site)
+  %owner = call ptr @Buffer.owner(ptr %buffer)
+  call void @free(ptr %owner)
+  call void @mlirun_check_forget(ptr %buffer)
+  ret void
+}
+
+; The memory starts as zeros, so that a faulty program runs the same way each time.
+define ptr @mlirun_check_allocate(i64 %site, i64 %flags, i64 %size, i64 %shift, i64 %alignment) {
+  %is.negative = icmp slt i64 %size, 0
+  %padded = add i64 %size, %alignment
+  %wanted = select i1 %is.negative, i64 -1, i64 %padded
+  %owner = call ptr @calloc(i64 %wanted, i64 1)
+  call void @need_memory(ptr %owner, i64 %size)
+  %address = ptrtoint ptr %owner to i64
+  %negated = sub i64 0, %address
+  %low.bits = sub i64 %alignment, 1
+  %slack = and i64 %negated, %low.bits
+  %start = getelementptr i8, ptr %owner, i64 %slack
+  %buffer = call ptr @mlirun_check_watch(
+      i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift)
+  ret ptr %buffer
+}
+
+; `source` is the flag of the kind of buffer that the op may free.
+define void @__mlirun_check_free(i64 %site, ptr %given, i64 %source) {
+entry:
+  %buffer = call ptr @or_nothing(ptr %given)
+  %flags = call i64 @Buffer.flags(ptr %buffer)
+  %is.freed = call i1 @has(i64 %flags, i64 $FREED)
+  br i1 %is.freed, label %twice, label %live
+twice:
+  call void @fault(i64 $AFTER_FREE, i64 %site, ptr %buffer, i64 0)
+  ret void
+live:
+  %suits = call i1 @has(i64 %flags, i64 %source)
+  br i1 %suits, label %free, label %wrong
+wrong:
+  call void @fault(i64 $WRONG_FREE, i64 %site, ptr %buffer, i64 %flags)
+  ret void
+free:
+  %s = call ptr @state()
+  call void @check_unused(ptr %s, ptr %buffer, i64 %site)
+  call void @discard(ptr %buffer, i64 %site)
+  ret void
+}
+
+; Each `alloca` has a slot in its function's frame, which lists the buffers that it has made.
+define void @__mlirun_check_push(ptr %slot, ptr %buffer) {
+  %others = load ptr, ptr %slot
+  call void @Buffer.set_link(ptr %buffer, ptr %others)
+  store ptr %buffer, ptr %slot
+  ret void
+}
+
+define void @__mlirun_check_pop(i64 %site, ptr %slot) {
+entry:
+  %s = call ptr @state()
+  br label %next
+next:
+  %buffer = load ptr, ptr %slot
+  %is.last = icmp eq ptr %buffer, null
+  br i1 %is.last, label %done, label %free
+free:
+  %rest = call ptr @Buffer.link(ptr %buffer)
+  store ptr %rest, ptr %slot
+  call void @check_unused(ptr %s, ptr %buffer, i64 %site)
+  call void @discard(ptr %buffer, i64 %site)
+  br label %next
+done:
+  ret void
+}
+
+define internal ptr @static_at(ptr %s, i64 %site) alwaysinline {
+  %statics = call ptr @Checker.statics(ptr %s)
+  %at = getelementptr ptr, ptr %statics, i64 %site
+  ret ptr %at
+}
+
+define ptr @__mlirun_check_global(
+    i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift) {
+entry:
+  %s = call ptr @state()
+  %at = call ptr @static_at(ptr %s, i64 %site)
+  %known = load ptr, ptr %at
+  %is.new = icmp eq ptr %known, null
+  br i1 %is.new, label %watch, label %done
+watch:
+  %buffer = call ptr @mlirun_check_watch(
+      i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift)
+  store ptr %buffer, ptr %at
+  ret ptr %buffer
+done:
+  ret ptr %known
+}
+
+; One buffer serves each block in turn, and is blank again for the next.
+define ptr @__mlirun_check_shared(i64 %site, i64 %size, i64 %shift) {
+entry:
+  %s = call ptr @state()
+  %block = call i64 @Checker.block(ptr %s)
+  %flags = or i64 $WORKGROUP, $BLANK
+  %at = call ptr @static_at(ptr %s, i64 %site)
+  %known = load ptr, ptr %at
+  %is.new = icmp eq ptr %known, null
+  br i1 %is.new, label %allocate, label %look
+look:
+  %renewed = call i64 @Buffer.renewed(ptr %known)
+  %is.current = icmp eq i64 %renewed, %block
+  br i1 %is.current, label %done, label %stale
+stale:
+  %old.size = call i64 @Buffer.size(ptr %known)
+  %fits = icmp eq i64 %old.size, %size
+  br i1 %fits, label %renew, label %replace
+renew:
+  %shadow = call ptr @Buffer.shadow(ptr %known)
+  %words = call i64 @shadow_words(ptr %known)
+  %bytes = shl i64 %words, 3
+  call void @llvm.memset(ptr %shadow, i8 0, i64 %bytes, i1 false)
+  %start = call ptr @Buffer.start(ptr %known)
+  call void @llvm.memset(ptr %start, i8 0, i64 %size, i1 false)
+  call void @Buffer.set_renewed(ptr %known, i64 %block)
+  br label %done
+replace:
+  call void @discard(ptr %known, i64 %site)
+  br label %allocate
+allocate:
+  %buffer = call ptr @mlirun_check_allocate(i64 %site, i64 %flags, i64 %size, i64 %shift, i64 256)
+  call void @Buffer.set_renewed(ptr %buffer, i64 %block)
+  store ptr %buffer, ptr %at
+  ret ptr %buffer
+done:
+  ret ptr %known
+}
+
+; Code that is not checked gets the buffer, and may write any of it. Gives the `allocated` pointer
+; by which such code knows it.
+define ptr @__mlirun_check_expose(i64 %site, ptr %given) {
+entry:
+  %buffer = call ptr @or_nothing(ptr %given)
+  %flags = call i64 @Buffer.flags(ptr %buffer)
+  %is.freed = call i1 @has(i64 %flags, i64 $FREED)
+  br i1 %is.freed, label %freed, label %done
+freed:
+  call void @fault(i64 $AFTER_FREE, i64 %site, ptr %buffer, i64 0)
+  call i64 @ask(i64 $STOP, i64 0, i64 0, i64 0)
+  br label %done
+done:
+  call void @add_flags(ptr %buffer, i64 $EXPOSED)
+  %owner = call ptr @Buffer.owner(ptr %buffer)
+  ret ptr %owner
+}
+
+; An entry returns the memref. What it allocated becomes the caller's.
+define void @__mlirun_check_give_up(ptr %descriptor) {
+entry:
+  %given = load ptr, ptr %descriptor
+  %buffer = call ptr @or_nothing(ptr %given)
+  %owner = call ptr @Buffer.owner(ptr %buffer)
+  store ptr %owner, ptr %descriptor
+  %flags = call i64 @Buffer.flags(ptr %buffer)
+  %on.heap = or i64 $FROM_ALLOC, $FROM_GPU_ALLOC
+  %is.on.heap = call i1 @has(i64 %flags, i64 %on.heap)
+  br i1 %is.on.heap, label %forget, label %done
+forget:
+  call void @mlirun_check_forget(ptr %buffer)
+  br label %done
+done:
+  ret void
+}

@@ -1,0 +1,52 @@
+"""The checker's native library."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from string import Template
+from typing import Any
+
+from mlirun.runtime import abi, jit, native
+from mlirun.runtime.check import records
+from mlirun.runtime.check.records import Answer, Buffer, Call, Checker, Fault, List, Sample
+from mlirun.targets.cpu import checking
+
+_FILES = ("reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll")
+_WORD = ctypes.c_int64
+
+
+@cache
+def library() -> jit.Library:
+    numbers = vars(checking) | vars(records) | {x.name: x.value for x in (*Fault, *Call)}
+    text = Template(jit.read_sources(__file__, *_FILES)).substitute(numbers)
+    native.library()
+    return jit.own_library(text + abi.accessors((Answer, Buffer, Checker, List, Sample)))
+
+
+@cache
+def function(name: str, parameter_count: int) -> Any:
+    """One that takes and gives words."""
+    return ctypes.CFUNCTYPE(_WORD, *[_WORD] * parameter_count)(library()[f"mlirun_check_{name}"])
+
+
+@cache
+def _variable(name: str, count: int) -> Any:
+    return (_WORD * count).from_address(library().find(name) or 0)
+
+
+def place(count: int) -> list[int]:
+    found: list[int] = _variable(checking.PREFIX + "place", checking.PLACE_WORDS)[:count]
+    return found
+
+
+def barriers_waited_at(thread_count: int) -> list[int]:
+    """For each thread the site of its barrier, or 0 if it has ended."""
+    found: list[int] = _variable("mlirun_check_waiting", records.MOST_THREADS)[:thread_count]
+    return found
+
+
+def words_of(words: List) -> Sequence[int]:
+    """Valid until native code runs again."""
+    return native.memory(words.first, 8 * words.count).cast("Q") if words.count else ()
