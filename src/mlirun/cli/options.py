@@ -15,6 +15,7 @@ from mlirun.program.function import Function
 from mlirun.program.program import Loaded
 from mlirun.program.request import ONLY_FUNCTION, Request
 from mlirun.runtime import devices
+from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.libraries import Libraries
 
 
@@ -80,9 +81,10 @@ class Entry:
         receive: Callable[[str], object] | None = None,
     ) -> None:
         libraries = Libraries(path for paths in options.shared_libs for path in paths.split(","))
+        check = getattr(options, "check", False)
         request = Request(
             source,
-            devices.select(device),
+            devices.select(device, check, getattr(options, "subgroup_size", None)),
             libraries,
             options.entry,
             dump_dir=getattr(options, "dump_dir", None),
@@ -95,7 +97,8 @@ class Entry:
         self.function = Function(self.loaded, self.signature)
         self.arguments = self._read_inputs(options.input, source)
         crashed = f"the program crashed on {device}, perhaps by a bad address"
-        handle_crashes(FAILURE, f"{source.name}: error: {crashed}\n")
+        hint = "" if check else f"note: {CHECK_HINT}\n"
+        handle_crashes(FAILURE, f"{source.name}: error: {crashed}\n{hint}")
 
     def _read_inputs(self, texts: list[str], source: Source) -> list[Any]:
         name, at, parameters, *_ = self.signature

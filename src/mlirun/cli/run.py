@@ -12,6 +12,7 @@ from mlirun.cli.parser import Parser
 from mlirun.ir.diagnostics import Error, count
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
+from mlirun.targets.cpu import SUBGROUP_SIZES
 
 
 def describe(parser: Parser) -> None:
@@ -22,6 +23,18 @@ def describe(parser: Parser) -> None:
     add("--output", action="append", default=[], metavar="FILE.npy", help=f"save {outputs}")
     add("--expect", action="append", default=[], metavar="X", help=f"check {outputs}")
     shared.add_tolerances(parser)
+    add(
+        "--check",
+        action="store_true",
+        help="run on the cpu, and report races, bad indices and other faults by their line",
+    )
+    add(
+        "--subgroup-size",
+        type=int,
+        choices=SUBGROUP_SIZES,
+        metavar="N",
+        help="run on the cpu with subgroups of 8, 16, 32 or 64 lanes",
+    )
     add("--profile", action="store_true", help="show where the time went, on standard error")
     add("--json", action="store_true", help="give the profile as JSON")
     add("--trace", metavar="FILE", help="profile, and write a trace that Perfetto opens")
@@ -31,6 +44,11 @@ def describe(parser: Parser) -> None:
 def command(options: Namespace, parser: Parser) -> int:
     if options.json and not (options.profile or options.trace):
         parser.error("--json needs --profile")
+    for flag, is_given in (("--check", options.check), ("--subgroup-size", options.subgroup_size)):
+        if is_given:
+            options.device = options.device or "cpu"
+            if options.device.partition(":")[0] != "cpu":
+                parser.error(f"{flag} needs the cpu device, not {options.device}")
     entry = shared.Entry(options, source.read(options.file), shared.device_name(options, parser))
     entry.loaded.returns_data = bool(options.input)
     expected = _read_expectations(entry, options)

@@ -71,7 +71,7 @@ class Reports:
         if sample.allocated_at:
             allocation = self._sites[sample.allocated_at]
             report.note(f"the buffer is {allocation.what} here", allocation.at)
-        report.message += where and f", {where}"
+        report.message = f"{where}, {report.message}"
         self.found.append(report)
 
     def _where(self, time: int, block: int, thread: int | None) -> str:

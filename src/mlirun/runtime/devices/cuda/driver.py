@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from mlirun.ir.diagnostics import KernelAssertionError, RunError
-from mlirun.runtime.device import FORK_REMEDY, Absent
+from mlirun.runtime.device import CHECK_HINT, FORK_REMEDY, Absent
 from mlirun.runtime.devices import drivers
 
 CONSTANTS = {
@@ -79,6 +79,7 @@ def error(status: int, during: str) -> RunError:
     if status in _FAULTS_IN_KERNELS:
         failure.note("kernels run while the host goes on, so the fault may be in an earlier launch")
         failure.note("the CUDA context is lost: nothing can run on it until the process restarts")
+        failure.note(CHECK_HINT)
     return failure
 
 

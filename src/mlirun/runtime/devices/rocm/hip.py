@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from mlirun.ir.diagnostics import RunError
-from mlirun.runtime.device import Absent
+from mlirun.runtime.device import CHECK_HINT, Absent
 from mlirun.runtime.devices import drivers
 
 CONSTANTS = {
@@ -62,6 +62,7 @@ def error(status: int, during: str) -> RunError:
     failure = RunError(f"{during} failed with {(name(status) or b'%d' % status).decode()}")
     if status in (CONSTANTS[name] for name in _FAULTS_IN_KERNELS):
         failure.note("kernels run while the host goes on, so the fault may be in an earlier launch")
+        failure.note(CHECK_HINT)
     return failure
 
 

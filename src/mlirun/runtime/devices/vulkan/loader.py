@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import jit
+from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.devices import drivers
 
 _TYPES: dict[str, Any] = {
@@ -113,6 +114,7 @@ class Failure(RunError):
                 "a kernel, perhaps of an earlier launch, used a bad address or ran for longer than"
                 " the driver allows; the device stays unusable until this process ends"
             )
+            self.note(CHECK_HINT)
         else:
             cause = "ran out of memory" if self.is_out_of_memory else "failed"
             super().__init__(f"{during} {cause} ({name})")
