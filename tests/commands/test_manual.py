@@ -25,17 +25,31 @@ def test_python_snippets_pass_their_assertions(text):
 
 
 @pytest.mark.parametrize("text", blocks("console"))
-def test_commands_print_what_is_shown(text):
+def test_commands_print_what_is_shown(text, tmp_path):
+    """A line of three dots stands for output that varies."""
+    (tmp_path / "examples").symlink_to(support.ROOT / "examples")
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
         line = f'PATH="{sys.prefix}/bin:$PATH"; {command}'
-        done = support.call("sh", "-c", line, cwd=support.ROOT, status=int("error:" in shown))
-        assert done.stdout + done.stderr == shown
+        done = support.call("sh", "-c", line, cwd=tmp_path, status=None)
+        if absent := re.search(r"error: no (\w+) device: (.*)", done.stderr):
+            support.absent(*absent.groups())
+        if "gfx" in command and "ld.lld" in done.stderr:
+            support.absent("rocm-tools", done.stderr)
+        pattern = "(?s:.*)".join(map(re.escape, shown.split("...\n")))
+        assert re.fullmatch(pattern, done.stdout + done.stderr), done.stdout + done.stderr
+        assert done.returncode == int("error:" in shown)
+
+
+@pytest.mark.parametrize("text", blocks("mlir"))
+def test_programs_are_taken_from_the_examples(text):
+    assert any(text in path.read_text() for path in (support.ROOT / "examples").glob("*.mlir"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./-]*\w|)(?:#([\w-]+))?\)", page.read_text()):
-        text = (page.parent / name if name else page).read_text()
+        target = page.parent / name if name else page
+        text = "" if target.is_dir() else target.read_text()
         headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
         assert not anchor or anchor in [x.replace(" ", "-") for x in headings], (name, anchor)
 
