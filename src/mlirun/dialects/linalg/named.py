@@ -186,7 +186,7 @@ def _windowed(image: str, filter: str, output: str, scalars: int, op: Operation)
     loops = list(dict.fromkeys(output + window))
     steps: dict[str, Any] = {}
     for name in _STEPS:
-        values = op.props[name].patterns(op.loc) if op.props.get(name) else [1] * len(spatial)
+        values = op.props[name].patterns() if op.props.get(name) else [1] * len(spatial)
         if len(values) != len(spatial):
             raise op.error(f"needs {len(spatial)} {name}")
         steps[name] = dict(zip(spatial, values, strict=True))
