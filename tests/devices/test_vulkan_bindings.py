@@ -116,6 +116,67 @@ def test_a_size_is_not_cut_to_32_bits():
 
 def test_limits_are_checked():
     assert "its workgroup is [4096, 1, 1]" in runner(lowered(SETUP, block=4096), status=1).stderr
-    most = devices.open_device("vulkan").physical.limits.maxComputeWorkGroupCount[0]
-    message = runner(lowered(SETUP, size=most + 1), status=1).stderr
-    assert f"must be from 1 to {most}" in message
+
+
+def counting(body, grid, version):
+    """A program whose kernel, with blocks of two threads, works on five numbers that start as 0."""
+    sizes = "".join(f"%g{at} = arith.constant {x} : index\n" for at, x in enumerate(grid))
+    text = f"""
+    module attributes {{gpu.container_module, spirv.target_env = #spirv.target_env<
+        #spirv.vce<v{version}, [Shader], [SPV_KHR_storage_buffer_storage_class]>,
+        #spirv.resource_limits<>>}} {{
+      memref.global "private" @zeros : memref<5xi32> = dense<0>
+      gpu.module @m {{
+        gpu.func @k(%m: memref<5xi32>) kernel attributes {{
+            spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [2, 1, 1]>}} {{
+          {body}
+          gpu.return
+        }}
+      }}
+      func.func private @printMemrefI32(memref<*xi32>)
+      func.func @main() {{
+        %c1 = arith.constant 1 : index
+        {sizes}%m = memref.get_global @zeros : memref<5xi32>
+        gpu.launch_func @m::@k blocks in (%g0, %g1, %g2) threads in (%c1, %c1, %c1)
+          args(%m : memref<5xi32>)
+        %shown = memref.cast %m : memref<5xi32> to memref<*xi32>
+        call @printMemrefI32(%shown) : (memref<*xi32>) -> ()
+        return
+      }}
+    }}"""
+    return support.opt(text, "--test-vulkan-runner-pipeline")
+
+
+@pytest.mark.parametrize(("grid", "version"), [((140000, 2, 1), "1.0"), ((1, 3, 70000), "1.5")])
+def test_a_grid_beyond_the_limit_runs_in_parts(grid, version):
+    queries = ("block_id x", "block_id z", "global_id x", "grid_dim x", "grid_dim z")
+    body = "".join(
+        f"""%at{at} = arith.constant {at} : index
+        %wide{at} = gpu.{query}
+        %v{at} = arith.index_cast %wide{at} : index to i32
+        memref.atomic_rmw addi %v{at}, %m[%at{at}] : (i32, memref<5xi32>) -> i32
+        """
+        for at, query in enumerate(queries)
+    )
+    x, y, z = grid
+    threads = 2 * x * y * z
+    means_twice = [x - 1, z - 1, 2 * x - 1, 2 * x, 2 * z]
+    sums = [total % 2**32 for total in result(counting(body, grid, version))]
+    assert sums == [threads * each // 2 % 2**32 for each in means_twice]
+
+
+@pytest.mark.parametrize("passes", [1000, 100_000])
+def test_a_loop_runs_to_its_end_or_is_reported(passes):
+    body = f"""
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant {passes} : index
+      %one = arith.constant 1 : i32
+      scf.for %i = %c0 to %n step %c1 {{
+        memref.atomic_rmw addi %one, %m[%c0] : (i32, memref<5xi32>) -> i32
+      }}"""
+    text = counting(body, (1, 1, 1), "1.0")
+    if passes > (devices.open_device("vulkan").physical.loop_limit or passes):
+        assert "the driver cut a loop of 'k' short" in runner(text, status=1).stderr
+    else:
+        assert result(text) == [2 * passes, 0, 0, 0, 0]

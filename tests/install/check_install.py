@@ -63,7 +63,7 @@ def check_commands(programs, folder):
     lowered = run("mlirun", "compile", "-", "--target", "cpu", input=outlined, **bare)
     assert run("mlirun-runner", "--entry-point-result=void", input=lowered, **bare) == RESULT
     assert "@main" in run("mlirun-translate", "--mlir-to-llvmir", input=lowered, **bare)
-    for target, word in (("sm_90a", ".entry"), ("vulkan", "GLCompute"), ("opencl", "Kernel")):
+    for target, word in (("sm_90a", ".entry"), ("vulkan", "Shader"), ("opencl", "Kernel")):
         assert word in run("mlirun", "compile", "-", "--target", target, input=SAXPY, **bare)
 
 

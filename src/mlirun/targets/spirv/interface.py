@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.diagnostics import RunError
+from mlirun.targets.spirv.words import instructions, read_string, unpack
 
 # Specialisation constants of the general layout, all of 32 bits.
 BLOCK_SIZE_IDS = (0, 1, 2)
@@ -104,6 +105,7 @@ class Interface:
     capabilities: frozenset[str]
     extensions: frozenset[str]
     entry_points: dict[str, EntryPoint]
+    has_loops: bool
 
     @property
     def is_kernel_flavour(self) -> bool:
@@ -124,14 +126,15 @@ def reflect(data: bytes) -> Interface:
     """Raises RunError if the bytes are not SPIR-V. It does not validate the instructions."""
     if not is_spirv(data) or len(data) < 20 or len(data) % 4:
         raise RunError("the kernel binary is not SPIR-V: its header or its length is wrong")
-    words = struct.unpack(f"<{len(data) // 4}I", data)
+    words = unpack(data)
     try:
         module = _Module(words)
         return Interface(
             (words[1] >> 16 & 255, words[1] >> 8 & 255),
             frozenset(_named("Capability", each[0]) for each in module.all["Capability"]),
-            frozenset(_string(each) for each in module.all["Extension"]),
+            frozenset(read_string(each) for each in module.all["Extension"]),
             {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
+            module.has_loops,
         )
     except (LookupError, ValueError, RecursionError):
         raise RunError(
@@ -141,21 +144,6 @@ def reflect(data: bytes) -> Interface:
 
 def _named(kind: str, number: int) -> str:
     return grammar.by_number(kind).get(number, str(number))
-
-
-def _string(words: Sequence[int]) -> str:
-    data = struct.pack(f"<{len(words)}I", *words)
-    return data[: data.index(0)].decode("utf-8", "surrogateescape")
-
-
-def _instructions(words: Sequence[int]) -> Iterator[tuple[str, Sequence[int]]]:
-    names, at = grammar.by_number("Op"), 5
-    while at < len(words):
-        end = at + (words[at] >> 16)
-        if not at < end <= len(words):
-            raise ValueError("an instruction overruns the module")
-        yield names.get(words[at] & 0xFFFF, ""), words[at + 1 : end]
-        at = end
 
 
 # The operands through which an instruction reaches a variable or a function.
@@ -173,8 +161,10 @@ class _Module:
         self.types: dict[int, tuple[str, Sequence[int]]] = {}
         self.function_types: dict[int, int] = {}
         self.references: dict[int, set[int]] = {}
+        self.has_loops = False
         inside: set[int] | None = None
-        for name, operands in _instructions(words):
+        for each in instructions(words):
+            name, operands = each.name, each.operands
             if name == "Function":
                 self.function_types[operands[1]] = operands[3]
                 inside = self.references[operands[1]] = set()
@@ -184,6 +174,8 @@ class _Module:
                 self.all[name].append(operands)
                 if name.startswith("Type"):
                     self.types[operands[0]] = name[4:], operands[1:]
+            elif name == "LoopMerge":
+                self.has_loops = True
             elif name in _REFERENCES:
                 inside.update(operands[_REFERENCES[name]])
             elif _FIRST_OPERAND_REFERS.fullmatch(name):
@@ -196,7 +188,7 @@ class _Module:
         }
 
     def entry_point(self, operands: Sequence[int]) -> EntryPoint:
-        function, name = operands[1], _string(operands[2:])
+        function, name = operands[1], read_string(operands[2:])
         used = self._reached(function)
         variables = [each for each in self.all["Variable"] if each[1] in used]
         bindings = [self._binding(v) for v in variables if (v[1], "Binding") in self.decorations]
@@ -234,7 +226,7 @@ class _Module:
 
     def _layout(self, kernel: str) -> Layout | None:
         for each in self.all["Name"]:
-            match = _LAYOUT_NAME.fullmatch(_string(each[1:]))
+            match = _LAYOUT_NAME.fullmatch(read_string(each[1:]))
             if match and match[1] == kernel:
                 texts = match[4].split(".")[1:]
                 fields = tuple(Field(*map(int, text.split("_"))) for text in texts)

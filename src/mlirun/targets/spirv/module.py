@@ -12,7 +12,8 @@ from mlirun.ir.attributes import FloatAttr, SymbolRefAttr
 from mlirun.ir.core import Operation
 from mlirun.syntax.functions import has_body
 from mlirun.targets.spirv.function import FunctionWriter
-from mlirun.targets.spirv.writer import Writer, literal, string
+from mlirun.targets.spirv.words import string
+from mlirun.targets.spirv.writer import Writer, literal
 
 _DECORATING_PROPERTIES = {
     "descriptor_set": "DescriptorSet",

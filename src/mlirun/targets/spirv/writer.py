@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from mlirun.dialects.spirv.enums import snake_case
@@ -19,10 +18,11 @@ from mlirun.dialects.spirv.types import (
 from mlirun.ir import attributes as a
 from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, Type, to_bytes
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation
 from mlirun.ir.numbers import unsigned
 from mlirun.targets.spirv.requirements import Requirements
+from mlirun.targets.spirv.words import string
 
 _BLOCK_STORAGE = ("StorageBuffer", "Uniform", "PushConstant")
 _LONGEST_INSTRUCTION = 0xFFFF
@@ -34,12 +34,6 @@ _NARROW_STORAGE = {
     "Uniform": "UniformAndStorageBuffer{}BitAccess",
     "PushConstant": "StoragePushConstant{}",
 }
-
-
-def string(text: str) -> Sequence[int]:
-    data = to_bytes(text)
-    data += bytes(4 - len(data) % 4)
-    return struct.unpack(f"<{len(data) // 4}I", data)
 
 
 def literal(bits: int, type: Type) -> list[int]:

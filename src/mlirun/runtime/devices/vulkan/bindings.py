@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import addressof, byref, c_void_p
 from dataclasses import dataclass
+from itertools import product
 from math import prod
+from operator import le
 from typing import Any, NamedTuple
 
-from mlirun.ir.diagnostics import count
+from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, native
 from mlirun.runtime.devices.vulkan.clock import Clock
 from mlirun.runtime.devices.vulkan.heap import Heap
-from mlirun.runtime.devices.vulkan.kernels import MOST_BLOCKS, Kernel, Module
+from mlirun.runtime.devices.vulkan.kernels import MOST_BLOCKS, MOST_IN_GRID, Kernel, Module
 from mlirun.runtime.devices.vulkan.loader import array, fetch, vk
 from mlirun.runtime.devices.vulkan.queue import Queue
+from mlirun.targets.spirv import wrapping
 from mlirun.targets.spirv.interface import Binding, EntryPoint
 
 
@@ -26,6 +30,10 @@ class Times(NamedTuple):
     running: float | None
     submitting: float
     waiting: float
+
+    def plus(self, other: Times) -> Times:
+        running = other.running and other.running + (self.running or 0)
+        return Times(running, self.submitting + other.submitting, self.waiting + other.waiting)
 
     def report(self) -> str:
         lines = [
@@ -61,13 +69,36 @@ class BoundKernel(Kernel):
         self._heap, self._queue = heap, queue
         self._limits = limits = module.physical.limits
         self._check_limits()
+        # The buffer of the wrapped kernel, if there is room for one more.
+        self._control: Binding | None = None
+        storage = sum(not each.is_uniform for each in point.bindings)
+        if point.local_size and storage < limits.maxPerStageDescriptorStorageBuffers:
+            last = max((each.binding for each in point.bindings), default=-1)
+            self._control = Binding(0, last + 1, is_uniform=False)
+        self._may_be_cut = bool(
+            self._control and module.physical.loop_limit and module.interface.has_loops
+        )
         self._set_layouts: list[int] = []
-        self._set = self._describe() if point.bindings else None
+        bindings = [*point.bindings, *filter(None, [self._control])]
+        self._set = self._describe(bindings) if bindings else None
         self._layout = module.layout(limits.maxPushConstantsSize, self._set_layouts)
-        self._pipeline = module.pipeline(point.name, self._layout)
+        self._pipelines: dict[bool, int] = {}
+        self._pipeline(is_wrapped=self._may_be_cut)
         # The launch's block and shared memory are ignored, as upstream ignores them.
-        sizes = (*limits.maxComputeWorkGroupCount, *[MOST_BLOCKS] * 3, 1, 1, 1, MOST_BLOCKS)
-        self.limits = abi.Kernel(*sizes, handle=addressof(self.entry), threads=2**63 - 1)
+        grid = [MOST_BLOCKS] * 3 if self._control else limits.maxComputeWorkGroupCount
+        sizes = (*grid, *[MOST_BLOCKS] * 3, 1, 1, 1, MOST_BLOCKS)
+        self.limits = abi.Kernel(
+            *sizes, handle=addressof(self.entry), threads=2**63 - 1, blocks=MOST_IN_GRID
+        )
+
+    def _pipeline(self, is_wrapped: bool) -> int:
+        if is_wrapped not in self._pipelines:
+            module, name, shader = self.module, self.point.name, None
+            if is_wrapped:
+                assert self._control
+                shader = module.shader(wrapping.wrap(module.code, name, self._control.binding))
+            self._pipelines[is_wrapped] = module.pipeline(name, self._layout, shader)
+        return self._pipelines[is_wrapped]
 
     def _check_limits(self) -> None:
         limits, size = self._limits, self.point.local_size or (1, 1, 1)
@@ -86,9 +117,9 @@ class BoundKernel(Kernel):
             if number > limit:
                 raise self.refusal(f"it binds {number} buffers, but the limit is {limit}")
 
-    def _describe(self) -> c_void_p:
+    def _describe(self, bindings: list[Binding]) -> c_void_p:
         """The kernel's one descriptor set, which is enough because its launches block."""
-        module, bindings = self.module, self.point.bindings
+        module = self.module
         place, size = vk.VkDescriptorSetLayoutBinding, vk.VkDescriptorPoolSize
         stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
         places = [
@@ -125,7 +156,7 @@ class BoundKernel(Kernel):
                 if own := spans.get(address):
                     address += own.copy - own.start
                 self._bind(binding, address, size)
-            times = self._run(launch, clock)
+            times = self._run((launch.grid_x, launch.grid_y, launch.grid_z), clock)
             for span in distinct:
                 self._copy_back(span)
         return times
@@ -185,17 +216,39 @@ class BoundKernel(Kernel):
         )
         vk.vkUpdateDescriptorSets(self.module.device, 1, byref(write), 0, None)
 
-    def _run(self, launch: abi.Launch, clock: Clock | None) -> Times:
+    def _run(self, grid: Sequence[int], clock: Clock | None) -> Times:
+        most = self._limits.maxComputeWorkGroupCount
+        if not self._may_be_cut and all(map(le, grid, most)):
+            return self._dispatch(self._pipeline(is_wrapped=False), grid, clock)
+        assert self._control and self.point.local_size
+        address = self._heap.allocate(wrapping.CONTROL.size, is_shared=True).address
+        try:
+            self._bind(self._control, address, wrapping.CONTROL.size)
+            control, times = native.memory(address, wrapping.CONTROL.size), Times(0, 0, 0)
+            for base in product(*map(range, (0, 0, 0), grid, most)):
+                part = [min(whole - x, y) for whole, x, y in zip(grid, base, most, strict=True)]
+                control[:] = wrapping.control(base, part, grid, self.point.local_size)
+                times = times.plus(self._dispatch(self._pipeline(is_wrapped=True), part, clock))
+                if wrapping.was_cut_short(control):
+                    raise RunError(
+                        f"the driver cut a loop of '{self.point.name}' short, after"
+                        f" {self.module.physical.loop_limit} iterations of all loops"
+                    )
+        finally:
+            self._heap.free(address)
+        return times
+
+    def _dispatch(self, pipeline: int, grid: Sequence[int], clock: Clock | None) -> Times:
         queue, compute = self._queue, vk.VK_PIPELINE_BIND_POINT_COMPUTE
         if clock:
             queue.synchronize()  # The uploads are no part of the times.
         before = clock and clock.stamp()
         commands = queue.next()
-        vk.vkCmdBindPipeline(commands, compute, self._pipeline)
+        vk.vkCmdBindPipeline(commands, compute, pipeline)
         if self._set:
             sets = byref(self._set)
             vk.vkCmdBindDescriptorSets(commands, compute, self._layout, 0, 1, sets, 0, None)
-        vk.vkCmdDispatch(commands, launch.grid_x, launch.grid_y, launch.grid_z)
+        vk.vkCmdDispatch(commands, *grid)
         after = clock and clock.stamp()
         start = time.perf_counter()
         queue.submit()

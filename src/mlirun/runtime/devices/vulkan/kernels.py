@@ -35,8 +35,11 @@ class Module:
             raise RunError(f"this is SPIR-V {have}, but {name} takes at most {most}")
         self._owned: list[tuple[Any, int]] = []
         self.kernels: dict[str, Kernel] = {}
+        self.code, self._shader = code, self.shader(code)
+
+    def shader(self, code: bytes) -> int:
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
-        self._shader = self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
+        return self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
 
     def own(self, make: Any, destroy: Any, *arguments: Any) -> int:
         """Make an object that ends with the module."""
@@ -58,10 +61,10 @@ class Module:
         )
         return self.own(vk.vkCreatePipelineLayout, vk.vkDestroyPipelineLayout, info)
 
-    def pipeline(self, name: str, layout: int, **fields: Any) -> int:
+    def pipeline(self, name: str, layout: int, shader: int | None = None, **fields: Any) -> int:
         stage = vk.VkPipelineShaderStageCreateInfo(
             stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
-            module=self._shader,
+            module=shader or self._shader,
             pName=to_bytes(name),
             **fields,
         )
