@@ -44,10 +44,8 @@ def read_pipeline(data):
 
 
 def read_input(data):
-    """What starts like a `.npy` file is given as one."""
-    with (
-        tempfile.NamedTemporaryFile(suffix=".npy") if data[:1] == b"\x93" else nullcontext() as file
-    ):
+    is_file = data.startswith(b"\x93")
+    with tempfile.NamedTemporaryFile(suffix=".npy") if is_file else nullcontext() as file:
         if file:
             Path(file.name).write_bytes(data)
         text = file.name if file else from_bytes(data).replace("\0", "")  # As in a command line.

@@ -74,10 +74,10 @@ def _read_expectations(entry: shared.Entry, options: Namespace) -> list[Any]:
             raise Error(f"'{name}' has {has}, but {flag} is given {count(len(given), 'time')}")
     if not options.expect:
         return []
-    from mlirun.cli.values import as_array, read_value
+    from mlirun.cli.values import read_array
 
     wanted = zip(options.expect, outputs, strict=False)
-    return [as_array(read_value(text, each), each.element) for text, each in wanted]
+    return [read_array(text, each) for text, each in wanted]
 
 
 def _profile(entry: shared.Entry, options: Namespace) -> list[tuple[str, str, Any]]:

@@ -94,8 +94,8 @@ class DominatorTree:
             changed = False
             for position, block in enumerate(order[1:], 1):
                 known = [rank[other] for other in before[block] if parent[rank[other]] >= 0]
-                common = known[0]
-                for other in known[1:]:
+                common, *others = sorted(known, reverse=True)  # So the climbs do not overlap.
+                for other in others:
                     while common != other:
                         common, other = min(common, other), parent[max(common, other)]
                 changed |= parent[position] != common

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect
 from collections.abc import Iterable
 
 from mlirun.ir.location import Location, Position, Source
 
 _WIDEST_EXCERPT = 200
+_LONGEST_MESSAGE = 4000
+_MOST_COMPARED = 2000
 
 
 class Error(Exception):
@@ -49,7 +52,13 @@ def suggestion(word: str, known: Iterable[str], sigil: str = "") -> str:
     """A "did you mean" clause to append to a message, or nothing if no name is near."""
     from difflib import SequenceMatcher, get_close_matches
 
-    near = get_close_matches(word, sorted(known), n=3, cutoff=0.75 if len(word) > 2 else 0.6)
+    if len(word) > _WIDEST_EXCERPT:
+        return ""
+    names = sorted(known)
+    # Comparing is slow, so among very many names, only the word's neighbours are tried.
+    start = max(0, bisect(names, word) - _MOST_COMPARED // 2) * (len(names) > _MOST_COMPARED)
+    names = names[start : start + _MOST_COMPARED]
+    near = get_close_matches(word, names, n=3, cutoff=0.75 if len(word) > 2 else 0.6)
     scores = [SequenceMatcher(None, name, word).ratio() for name in near]
     nearest = sorted(name for name, score in zip(near, scores, strict=True) if score == scores[0])
     completions = [name for name in near if name.startswith(word)]
@@ -66,6 +75,8 @@ def count(number: int, noun: str) -> str:
 def _render(
     severity: str, message: str, where: Location | Position | None, source: Source | None
 ) -> str:
+    if len(message) > _LONGEST_MESSAGE:  # It quotes a huge name or type.
+        message = f"{message[: _LONGEST_MESSAGE // 2]}...{message[-_LONGEST_MESSAGE // 2 :]}"
     if where is None:
         return f"{severity}: {message}"
     if isinstance(where, Location):

@@ -7,6 +7,7 @@ MOST_VECTOR_ELEMENTS = 16_384
 WIDEST_INTEGER = 4096
 MOST_GLOBAL_BYTES = 1 << 30  # In all, since code reaches them by offsets of 32 bits.
 MOST_SPELT_ELEMENTS = 1 << 22  # Of a splat, where a target must write out each.
+MOST_INLINED_OPS = 2_000_000
 ADDRESS_SPACES = range(1 << 24)
 
 

@@ -9,6 +9,7 @@ from mlirun.dialects.gpu.device import THREAD_OPS
 from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.limits import MOST_INLINED_OPS
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.cleanup import keep_only_reachable
@@ -58,8 +59,9 @@ class InlineThreadHelpers(Pass):
         for function in chosen & graph.recursive():
             why = "this device has no stack" if self.everything else "it uses gpu ops or assertions"
             raise function.error(f"'@{name_of(function)}' cannot be recursive, since {why}")
-        graph.inline(chosen)
-        keep_only_reachable(op, [each for each in op.body.ops() if "gpu.kernel" in each.attrs])
+        kernels = [each for each in op.body.ops() if "gpu.kernel" in each.attrs]
+        graph.inline_within(kernels, chosen)
+        keep_only_reachable(op, kernels)
 
 
 def _is_bound(op: Operation) -> bool:
@@ -72,7 +74,7 @@ class CallGraph:
 
     def __init__(self, module: Operation) -> None:
         self.symbols = Symbols()
-        table = self.symbols.table(module)
+        table = self._table = self.symbols.table(module)
         self.calls: dict[Operation, list[tuple[Operation, Operation]]] = {}
         self.callers: dict[Operation, list[Operation]] = {}
         for function in module.body.ops():
@@ -110,14 +112,43 @@ class CallGraph:
         return {to for f, calls in self.calls.items() for _, to in calls if rank[to] >= rank[f]}
 
     def inline(self, chosen: set[Operation]) -> None:
-        for function in self.callees_first():
+        """Inline the chosen functions wherever they are called."""
+        order = self.callees_first()
+        self._check_growth([call for each in order for call, _ in self.calls[each]], chosen)
+        for function in order:
             for call, callee in self.calls[function]:
                 if callee in chosen:
                     inline_call(call, callee)
 
+    def inline_within(self, holders: list[Operation], chosen: set[Operation]) -> None:
+        """Inline the chosen functions in `holders` alone, which copies each op only once."""
+        pending = [call for holder in holders for call in holder.find("func.call")]
+        self._check_growth(pending, chosen)
+        recursive = self.recursive()
+        while pending:
+            call = pending.pop()
+            if (callee := self._table.get(call["callee"])) and callee in chosen:
+                if callee in recursive:
+                    raise call.error(f"must be inlined here, but '@{call['callee']}' is recursive")
+                pending += inline_call(call, callee)
 
-def inline_call(call: Operation, callee: Operation) -> None:
+    def _check_growth(self, calls: list[Operation], chosen: set[Operation]) -> None:
+        """Functions that each call the next twice would fill any memory."""
+        sizes: dict[Operation | None, int] = {}
+        for function in filter(chosen.__contains__, self.callees_first()):
+            inlined = sum(sizes.get(callee, 0) for _, callee in self.calls[function])
+            sizes[function] = len(function.walk()) + inlined
+        total = 0
+        for call in calls:
+            total += sizes.get(self._table.get(call["callee"]), 0)
+            if total > MOST_INLINED_OPS:
+                raise call.error(f"inlines more than the limit of {MOST_INLINED_OPS:,} ops")
+
+
+def inline_call(call: Operation, callee: Operation) -> list[Operation]:
+    """Gives the calls that came with the callee's body."""
     body = callee.regions[0].clone({})
+    calls = [x for block in body.blocks for op in block.ops() for x in op.find("func.call")]
     entry = body.blocks[0]
     for parameter, argument in zip(entry.args, call.operands, strict=True):
         parameter.replace_uses(argument)
@@ -138,3 +169,4 @@ def inline_call(call: Operation, callee: Operation) -> None:
         types = types_of(call.results)
         results = builder.op("scf.execute_region", to=types, regions=[body]).results
     call.replace_with(results)
+    return calls

@@ -19,7 +19,7 @@ from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand.gpu import MOST_THREADS
 from mlirun.passes.expand.memref import product, sizes_of
-from mlirun.passes.inline import CallGraph, inline_call
+from mlirun.passes.inline import CallGraph
 from mlirun.passes.outline import sink
 from mlirun.passes.to_llvm.host import is_fillable
 
@@ -109,22 +109,13 @@ def launch_over(
 def _share_globals(module: Operation, launches: list[Operation]) -> None:
     """Pass globals as arguments, since outlining would give each kernel a copy of its own."""
     graph = CallGraph(module)
-    table = graph.symbols.table(module)
 
     def host_globals(op: Operation) -> list[Operation]:
         return [each for each in op.find("memref.get_global") if not is_workgroup(each.result.type)]
 
     users = graph.callers_of([function for function in graph.calls if host_globals(function)])
-    recursive = graph.recursive()
+    graph.inline_within(launches, users)
     for each in launches:
-        while calls := [x for x in each.find("func.call") if table.get(x["callee"]) in users]:
-            for call in calls:
-                callee = graph.symbols.resolve(call, call["callee"], "func.func")
-                if callee in recursive:
-                    raise call.error(
-                        "in a kernel cannot call a recursive function that uses globals"
-                    )
-                inline_call(call, callee)
         for use in host_globals(each):
             Builder.before(each).insert(use)
 

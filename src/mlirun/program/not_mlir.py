@@ -47,6 +47,7 @@ _LOOK_ALIKES = {
     "\u2010\u2011\u2012\u2013\u2014\u2212": ("a typographic dash", "-"),
     "\u00d7": ("a multiplication sign", "x"),
     "\u2192": ("an arrow", "->"),
+    "\x1b": ("the start of a terminal's colour code", ""),
     "\ufeff": ("a byte-order mark", ""),
     "\u00ad\u200b\u200c\u200d\u2060": ("an invisible character", ""),
 }

@@ -24,6 +24,7 @@ from mlirun.passes.to_spirv.target import KernelRewriter
 from mlirun.targets.spirv.interface import SHARED_WORDS_ID
 
 _SHARED_WORDS = "__shared_words__"
+_MOST_PRIVATE_BYTES = 512 << 10  # No driver states its own limit, and they crash past it.
 _DYNAMIC = "gpu.dynamic_shared_memory"
 
 
@@ -63,6 +64,9 @@ class Allocator:
             name = rw.globals.fresh_name("__workgroup_mem__")
             with rw.at_entry():
                 variable = rw.variable(name, PointerType(array, space))
+        elif size > _MOST_PRIVATE_BYTES:
+            limit = f"the limit is {_MOST_PRIVATE_BYTES:,}"
+            raise op.error(f"needs {size:,} bytes for each thread, but {limit}")
         else:
             variable = self._private(group, bases, array)
         storage = self._storage(space, unit, variable)

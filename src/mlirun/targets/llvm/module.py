@@ -18,7 +18,7 @@ from mlirun.targets.llvm.function import FunctionWriter, Writer, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, convention, value_attributes, words
 from mlirun.targets.llvm.layout import UnsupportedType, alignment_of, size_of, spelt
 from mlirun.targets.llvm.lines import LineTables
-from mlirun.targets.llvm.storage import SHARED_SPACE, Room, check_global, check_stack
+from mlirun.targets.llvm.storage import SHARED_SPACE, Room, check_function, check_global
 
 _KEYWORD_ATTRIBUTES = (
     "alwaysinline cold convergent hot inlinehint minsize mustprogress nofree noinline norecurse"
@@ -103,7 +103,7 @@ class ModuleWriter:
             f"!dbg {scope.node}" if scope else "",
         )
         if is_defined:
-            check_stack(op, self.room)
+            check_function(op, self.room)
             w.names.update(zip(op.body.args, names, strict=True))
             head += f" {{\n{w.body(op)}\n}}"
         self.parts.append(head)

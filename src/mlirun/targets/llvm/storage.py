@@ -1,15 +1,20 @@
-"""Refusing globals and stack frames that are too large, on which LLVM would run out of memory."""
+"""Refusing globals, stack frames and values that are too large, on which LLVM would run out of memory."""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
-from mlirun.ir.core import Operation
+from mlirun.dialects.llvm.types import ArrayType, StructType
+from mlirun.ir.base import Type
+from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.ir.limits import MOST_GLOBAL_BYTES
+from mlirun.ir.limits import MOST_GLOBAL_BYTES, MOST_VECTOR_ELEMENTS
+from mlirun.ir.types import VectorType
 from mlirun.targets.llvm.layout import size_of
 
 SHARED_SPACE = 3
+_MOST_SCALARS = 2 * MOST_VECTOR_ELEMENTS
 
 
 class Room(NamedTuple):
@@ -29,13 +34,28 @@ def check_global(op: Operation, earlier: int, room: Room) -> int:
     return earlier + size
 
 
-def check_stack(function: Operation, room: Room) -> None:
+def check_function(function: Operation, room: Room) -> None:
     total = 0
     for block in function.regions[0].blocks:
+        _check_values(function, block.args)
         for op in block.ops():
+            _check_values(op, op.results)
             if op.name == "llvm.alloca":
                 total += size_of(op["elem_type"]) * (known_integer(op.operands[0]) or 0) % 2**64
                 _check(op, "the stack of its function", total, room.stack)
+
+
+def _check_values(op: Operation, values: list[Value]) -> None:
+    for value in values:
+        if _scalars(value.type) > _MOST_SCALARS:
+            raise op.error(f"has a value of more than {_MOST_SCALARS:,} parts: {value.type}")
+
+
+@cache
+def _scalars(type: Type) -> int:
+    if isinstance(type, StructType):
+        return sum(map(_scalars, type.fields))
+    return type.count * _scalars(type.element) if isinstance(type, ArrayType | VectorType) else 1
 
 
 def _check(op: Operation, what: str, size: int, most: int) -> None:
