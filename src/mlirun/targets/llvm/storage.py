@@ -1,4 +1,4 @@
-"""Refusing globals, stack frames and values that are too large, on which LLVM would run out of memory."""
+"""Refusing globals, stack frames and values so large that LLVM would fail on them."""
 
 from __future__ import annotations
 
