@@ -184,6 +184,7 @@ skip:
   call void @llvm.memset(ptr @__mlirun_check_value, i8 0, i64 %size, i1 false)
   ret i32 $SPOILT
 admitted:
+  call void @count_spin(ptr %s, i64 %access, i64 %address)
   %memory = inttoptr i64 %address to ptr
   call void @move(ptr @__mlirun_check_value, ptr %memory, i64 %size)
   %first = call ptr @cell_at(ptr %buffer, i64 %address)
@@ -286,12 +287,11 @@ updated:
   br i1 %releases, label %release, label %move
 release:
   call i64 @tick(ptr %s)
-  %acquires = call i1 @has(i64 %access, i64 $ACQUIRES)
-  br i1 %acquires, label %spin, label %move
-spin:
-  call void @count_spin(ptr %s, i64 %access, ptr %memory)
-  br label %move
+  %order = call i32 @memcmp(ptr %memory, ptr @__mlirun_check_value, i64 %size)
+  %is.unchanged = icmp eq i32 %order, 0
+  br i1 %is.unchanged, label %done, label %move
 move:
+  call void @Checker.set_spins(ptr %s, i64 0)
   call void @move(ptr %memory, ptr @__mlirun_check_value, i64 %size)
   br label %done
 done:

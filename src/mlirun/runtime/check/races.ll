@@ -265,31 +265,6 @@ define internal void @log_atomic(ptr %s, i64 %access, ptr %buffer, ptr %cell) no
   ret void
 }
 
-; Ends the run if a thread keeps looking at one word, which no other gets a turn to change.
-define internal void @count_spin(ptr %s, i64 %access, ptr %address) noinline {
-entry:
-  %size = call i64 @size_of(i64 %access)
-  %order = call i32 @memcmp(ptr %address, ptr @__mlirun_check_value, i64 %size)
-  %is.unchanged = icmp eq i32 %order, 0
-  %here = ptrtoint ptr %address to i64
-  %before = call i64 @Checker.spun_at(ptr %s)
-  call void @Checker.set_spun_at(ptr %s, i64 %here)
-  %is.again = icmp eq i64 %here, %before
-  %is.spin = and i1 %is.unchanged, %is.again
-  %count = call i64 @Checker.spins(ptr %s)
-  %more = add i64 %count, 1
-  %spins = select i1 %is.spin, i64 %more, i64 0
-  call void @Checker.set_spins(ptr %s, i64 %spins)
-  %is.stuck = icmp eq i64 %spins, $MOST_SPINS
-  br i1 %is.stuck, label %stuck, label %done
-stuck:
-  %site = call i64 @site_of(i64 %access)
-  call i64 @ask(i64 $SPINS, i64 %site, i64 0, i64 0)
-  br label %done
-done:
-  ret void
-}
-
 ; Freeing conflicts with every access.
 define internal void @check_unused(ptr %s, ptr %buffer, i64 %site) {
 entry:

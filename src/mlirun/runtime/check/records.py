@@ -15,7 +15,7 @@ REPEATED, HAD_ORIGIN, STILL_BLANK = 1 << 18, 1 << 19, 1 << 20
 
 MOST_THREADS = 1024
 MOST_REPEATS = 1 << 24  # Of one fault, after which the run ends: it may be what keeps a loop going.
-MOST_SPINS = 1 << 22
+MOST_SPINS = 1 << 28
 QUARANTINE = 1 << 16  # How many buffers are freed before the record of one is used again.
 ANSWERS = 8
 SAMPLED_WORDS = 32

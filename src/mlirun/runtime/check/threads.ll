@@ -174,3 +174,30 @@ absent:
   %undefined = call i32 @__mlirun_check_define(i64 %access, i1 false)
   ret i32 %undefined
 }
+
+; Ends the run if a thread does nothing but look at one word, which no other gets a turn to change.
+; Atomics count for more, since each is logged.
+define internal void @count_spin(ptr %s, i64 %access, i64 %address) alwaysinline {
+entry:
+  %before = call i64 @Checker.spun_at(ptr %s)
+  call void @Checker.set_spun_at(ptr %s, i64 %address)
+  %is.again = icmp eq i64 %address, %before
+  %is.atomic = call i1 @has(i64 %access, i64 $ATOMIC)
+  %weight = select i1 %is.atomic, i64 64, i64 1
+  %count = call i64 @Checker.spins(ptr %s)
+  %more = add i64 %count, %weight
+  %spins = select i1 %is.again, i64 %more, i64 0
+  call void @Checker.set_spins(ptr %s, i64 %spins)
+  %is.long = icmp uge i64 %spins, $MOST_SPINS
+  br i1 %is.long, label %long, label %done
+long:
+  %block = call i64 @Checker.block_number(ptr %s)
+  %is.on.host = icmp slt i64 %block, 0
+  br i1 %is.on.host, label %done, label %stuck
+stuck:
+  %site = call i64 @site_of(i64 %access)
+  call i64 @ask(i64 $SPINS, i64 %site, i64 0, i64 0)
+  br label %done
+done:
+  ret void
+}
