@@ -79,7 +79,8 @@ def pocl() -> str:
 
 
 def in_opencl_c(case: Case, source: str | None = None, waits: bool = False) -> Runner:
-    pocl()
+    if not _opencl().open_device():
+        raise harness.Unavailable("OpenCL has no CPU device")
     peer, code = _opencl(), (source or case.path("cl").read_text()).encode()
     kernel = ctypes.c_void_p(peer.build_kernel(ctypes.byref(_launch(case, code, ()))))
     return lambda repeats, *arrays: peer.time_twin(

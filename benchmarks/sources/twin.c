@@ -57,6 +57,8 @@ double time_twin(cl_kernel kernel, struct Launch *launch, int waits, int repeats
     void *host = launch->host[i];
     size_t bytes = launch->bytes[i];
     CHECK(buffers[i] = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, bytes, host, &status));
+    // Without this, Oclgrind takes the contents for uninitialised.
+    CHECK(status = clEnqueueWriteBuffer(queue, buffers[i], CL_TRUE, 0, bytes, host, 0, NULL, NULL));
     CHECK(status = clSetKernelArg(kernel, i, sizeof(cl_mem), &buffers[i]));
   }
   for (size_t i = 0; i < launch->sizes; i++)

@@ -117,7 +117,9 @@ def reports(function, *arguments):
 def test_a_report_gives_the_thread_the_place_and_a_count():
     line = support.line_of(PROGRAM, "%m[%id, %tx]")
     for _ in range(2):
-        error, excerpt, _, note, *_ = reports(program().read_4x4, np.zeros((3, 4), np.int32)).split("\n")
+        error, excerpt, _, note, *_ = reports(program().read_4x4, np.zeros((3, 4), np.int32)).split(
+            "\n"
+        )
         assert error == (
             f"<string>:{line}:22: error: out-of-bounds: in block [0, 1, 0], thread [0, 1, 0],"
             " the load at [3, 0] is outside the shape [3, 4] (4 times)"

@@ -24,18 +24,6 @@ define internal i64 @shadow_words(ptr %buffer) {
   ret i64 %words
 }
 
-define internal void @count_shadow(ptr %s, ptr %buffer, i64 %bytes.per.word) {
-  %words = call i64 @shadow_words(ptr %buffer)
-  %change = mul i64 %words, %bytes.per.word
-  %before = call i64 @Checker.shadow_bytes(ptr %s)
-  %bytes = add i64 %before, %change
-  call void @Checker.set_shadow_bytes(ptr %s, i64 %bytes)
-  %most = call i64 @Checker.most_shadow_bytes(ptr %s)
-  %peak = call i64 @llvm.umax(i64 %most, i64 %bytes)
-  call void @Checker.set_most_shadow_bytes(ptr %s, i64 %peak)
-  ret void
-}
-
 ; Records on the stack come and go quickly, so they do not hurry those on the heap into reuse.
 define internal ptr @freed_list(ptr %s, i64 %flags) {
   %is.on.stack = call i1 @has(i64 %flags, i64 $ON_STACK)
@@ -91,7 +79,6 @@ define ptr @mlirun_check_watch(
   call void @Buffer.set_shadow(ptr %buffer, ptr %shadow)
   %bytes = shl i64 %words, 3
   call void @need_memory(ptr %shadow, i64 %bytes)
-  call void @count_shadow(ptr %s, ptr %buffer, i64 8)
   ret ptr %buffer
 }
 
@@ -103,7 +90,6 @@ entry:
   br i1 %is.freed, label %done, label %forget
 forget:
   %s = call ptr @state()
-  call void @count_shadow(ptr %s, ptr %buffer, i64 -8)
   %shadow = call ptr @Buffer.shadow(ptr %buffer)
   call void @free(ptr %shadow)
   call void @Buffer.set_shadow(ptr %buffer, ptr null)

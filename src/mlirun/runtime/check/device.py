@@ -44,7 +44,6 @@ class CheckedCPU(CPU):
         self._idle = records.Checker(python=self._callback)
         self._checkers: WeakKeyDictionary[Modules, Checker] = WeakKeyDictionary()  # By program.
         self._running: Checker | None = None
-        self.most_shadow_bytes = 0  # That the last program to be called has had at once.
 
     @property
     def identity(self) -> str:
@@ -80,7 +79,6 @@ class CheckedCPU(CPU):
         checker, self._running = self._running, None
         if checker is None:
             return []
-        self.most_shadow_bytes = checker.state.most_shadow_bytes
         # A thread whose assertion fails stops, and is then missed at barriers.
         return checker.conclude("barrier" if isinstance(failure, KernelAssertionError) else "")
 

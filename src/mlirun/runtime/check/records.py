@@ -89,7 +89,7 @@ class Checker(Structure):
         " met fenced"  # For each thread, the time of its last subgroup op and last matrix access.
         " blocks atomics freed_heap freed_stack",  # Lists.
         "site_count lanes answer time floor step block phase block_number thread thread_count"
-        " forbidden proved skipped spins spun_at shadow_bytes most_shadow_bytes",
+        " forbidden proved skipped spins spun_at",
     )
 
 

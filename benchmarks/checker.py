@@ -1,0 +1,102 @@
+"""`--check` against Oclgrind's checks for races and uninitialised values; and its memory."""
+
+import multiprocessing
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import mlirun
+from benchmarks import cases, harness, twins
+from benchmarks.harness import Row
+
+ROUNDS = 5
+SIZES = {
+    "add": (2**15,),
+    "transpose": (128, 128),
+    "matmul": (48, 48, 48),
+    "row_sums": (16, 1024),
+    "stencil": (128, 128),
+    "histogram": (2**15,),
+    "nbody": (256,),
+}
+# It knows no later version of the language.
+OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--build-options", "-cl-std=CL1.2"]
+ELEMENTS = 2**22
+
+
+def _run_twin(name: str) -> None:
+    """This runs under Oclgrind, which takes the place of the whole process's OpenCL."""
+    case = cases.MAKERS[name](*SIZES[name])
+    run, output = twins.in_opencl_c(case), case.output()
+    run(0, *case.inputs, output)
+    case.check(output)
+    print(run(1, *case.inputs, output))
+
+
+def _peer_seconds(name: str) -> float:
+    command = [*OCLGRIND, sys.executable, "-m", __name__, name]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    if done.returncode or done.stderr:  # Writing reports would slow it down.
+        raise harness.Unavailable(f"Oclgrind fails on {name}: {done.stderr[:300]}")
+    return float(done.stdout)
+
+
+def kernel(name: str, peer_name: str) -> Row:
+    case = cases.MAKERS[name](*SIZES[name])
+    function = mlirun.compile(case.path(), check=True)[name]
+
+    def ours() -> float:
+        output, start = case.output(), time.perf_counter()
+        function(*case.inputs, output)
+        seconds = time.perf_counter() - start
+        case.check(output)
+        return seconds
+
+    times = harness.interleaved(ours, lambda: _peer_seconds(name), rounds=ROUNDS)
+    return Row(f"`{name}`", *times, peer_name)
+
+
+def _peak_mebibytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def _memory(element: str, dtype: type) -> Row:
+    source = cases.add(1).path().read_text().replace("f32", element)
+    source = (
+        source if element == "f32" else re.sub(r"addf(.*) fastmath<\w+>|addf", r"addi\1", source)
+    )
+    add = mlirun.compile(source, check=True).add
+    arrays = [np.ones(ELEMENTS, dtype) for _ in range(3)]
+    add(*(array[:1] for array in arrays))
+    Path("/proc/self/clear_refs").write_text("5")  # The peak becomes what is resident now.
+    before = _peak_mebibytes()
+    add(*arrays)
+    assert (arrays[2] == 2).all()
+    data = sum(array.nbytes for array in arrays) / 2**20
+    return Row(f"Shadow memory for {element}", _peak_mebibytes() - before, data, "The data", "MiB")
+
+
+def measure(*parts: str) -> Iterator[Row]:
+    """`parts` may name kernels, and `memory`."""
+    names = [name for name in SIZES if not parts or name in parts]
+    if names:
+        if not shutil.which(OCLGRIND[0]):
+            raise harness.Unavailable("oclgrind is not on the PATH")
+        version = subprocess.check_output([OCLGRIND[0], "--version"], text=True)
+        rows = (kernel(name, re.findall(r"Oclgrind \S+", version)[0]) for name in names)
+        yield from rows if parts else harness.with_mean(rows)
+    if not parts or "memory" in parts:
+        for element in (("f32", np.float32), ("i8", np.int8)):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                yield fresh.submit(_memory, *element).result()
+
+
+if __name__ == "__main__":
+    _run_twin(sys.argv[1])
