@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python tests/language/random_gangs.py COUNT [FIRST_SEED]
 
-compares each with its twin, which holds an assertion and so runs one thread at a time.
+compares each with its twin, which could print and so runs one thread at a time.
 """
 
 import random
@@ -34,6 +34,8 @@ class Kernel(Code):
         self.layout = self.rng.choice(["apart", "together", "reversed"])
         self.active = self.threads  # How many threads meet here, or 0 if they cannot.
         self.uniforms = ["%bx", "%n"]
+        self.may_fail = self.rng.random() < 0.3
+        self.has_asserted = self.is_meeting_again = False
         self.private = "memref<3xi32>"
 
     def any_type(self):
@@ -42,13 +44,13 @@ class Kernel(Code):
     def statements(self, number, depth=0):
         simple = [self.ramp] * 6 + [self.table_read] * 3 + [self.own_access] * 2
         simple += [self.arithmetic, self.choice, self.private_buffer, self.lasting_buffer]
-        simple += [self.atomic, self.subgroup_sum]
+        simple += [self.atomic, self.subgroup_sum] + [self.assertion] * self.may_fail
         nested = [self.branch, self.branch, self.counted_loop, self.while_loop, self.switch]
         nested += [self.blocks, self.shared_loop]
         meetings = [self.exchange, self.shuffle, self.block_sum, self.guard, self.uniform_loop]
         for _ in range(number):
             luck = self.rng.random()
-            if luck < 0.2 and depth < 3 and self.active:
+            if luck < 0.2 and depth < 3 and self.active and not self.has_asserted:
                 self.known.append(self.rng.choice(meetings)(depth + 1))
             elif luck > 0.8 and depth < 3:
                 active, self.active = self.active, 0
@@ -138,8 +140,17 @@ class Kernel(Code):
         self.op(f"memref.atomic_rmw addi {value}, %totals[{at}] : (i32, memref<8xi32>) -> i32")
         return value, I32
 
+    def assertion(self):
+        """Threads that fail leave gaps, so none meet after this."""
+        if self.is_meeting_again:
+            return self.ramp()
+        either = self.op(f"arith.ori {self.condition()}, {self.condition()} : i1")
+        self.lines.append(f'cf.assert {either}, "a guess"')
+        self.has_asserted = True
+        return self.ramp()
+
     def subgroup_sum(self):
-        if self.rng.random() < 0.5 or not self.active:
+        if self.rng.random() < 0.5 or not self.active or self.has_asserted:
             return self.ramp()
         return self.op(f"gpu.subgroup_reduce add {self.value(I32)} : (i32) -> i32"), I32
 
@@ -193,6 +204,7 @@ class Kernel(Code):
         result, counter, carried, type = self.name(), self.name(), self.name(), self.any_type()
         end, start = self.rng.choice(["%bx", "%c2"]), self.value(type)
         self.uniforms.append(counter)
+        self.is_meeting_again += 1
         if self.rng.random() < 0.5:
             header = f"{result} = scf.for {counter} = %c0 to {end} step %c1"
             self.lines.append(f"{header} iter_args({carried} = {start}) -> {type} {{")
@@ -211,6 +223,7 @@ class Kernel(Code):
         more = ("", "") if ending == "scf.yield" else (f", {ending}", ", index")
         self.lines.append(f"scf.yield {value}{more[0]} : {type}{more[1]} }}")
         self.uniforms.pop()
+        self.is_meeting_again -= 1
         return result, type
 
     def function(self, name, is_twin):
@@ -229,8 +242,8 @@ class Kernel(Code):
             total = self.op(f"arith.addi {scaled}, {self.convert(value, type, Type('i64'))} : i64")
         body = f"""%number = affine.apply affine_map<(x, y, z)[w, h] -> (x + w * (y + h * z))>
               (%tx, %ty, %tz)[%sx, %sy]
-            %exists = arith.cmpi ult, %tx, %sx : index
-            {'cf.assert %exists, "never"' * is_twin}
+            %never = arith.cmpi ugt, %tx, %sx : index
+            {'scf.if %never { gpu.printf "never" }' * is_twin}
             %seven = arith.constant 7 : i32
             scf.for %i = %c0 to %c3 step %c1 {{ memref.store %seven, %mine[%i] : {self.private} }}
             {chr(10).join(self.lines)}
@@ -255,8 +268,13 @@ def outputs(program, seed):
     tables = rng.integers(-128, 128, CELLS, np.int8), words, rng.normal(0, 50, CELLS)
     own = rng.integers(-99, 99, (GRID, SLOTS * kernel.threads), np.int32)
     written = own, np.zeros(8, np.int32), np.zeros((GRID, kernel.threads), np.int64)
-    program[f"seed{seed}"](*tables, int(rng.integers(0, 70)), *kernel.block, *written)
-    return [each.tolist() for each in written]
+    results = [*written]
+    try:
+        program[f"seed{seed}"](*tables, int(rng.integers(0, 70)), *kernel.block, *written)
+    except mlirun.RunError as error:
+        assert "a guess" in str(error)
+        results.append(np.array("failed"))
+    return [each.tolist() for each in results]
 
 
 def differing(seeds):

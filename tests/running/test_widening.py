@@ -26,14 +26,17 @@ def test_random_kernels_agree_with_their_twins():
     assert random_gangs.differing(range(8)) == []
 
 
-def test_a_barrier_costs_no_coroutine_unless_the_kernel_asserts():
+def test_a_barrier_costs_no_coroutine_unless_the_kernel_prints():
     body = f"""%x = memref.load %a[%tx] : {WORDS}
         gpu.barrier
         %far = arith.xori %tx, %c1 : index
         memref.store %x, %a[%far] : {WORDS}"""
-    check = '\n%is = arith.cmpi ne, %far, %gx : index\ncf.assert %is, "never"'
+    check, line = (
+        '\n%is = arith.cmpi ne, %far, %gx : index\ncf.assert %is, "no"',
+        '\ngpu.printf "x"',
+    )
     fast, general = (
-        lowered(function(f"%a: {WORDS}", launch(x, 99, 64))) for x in (body, body + check)
+        lowered(function(f"%a: {WORDS}", launch(x, 99, 64))) for x in (body + check, body + line)
     )
     assert "<16 x i32>" in fast and ".resume" not in fast
     assert ".resume" in general
@@ -117,6 +120,67 @@ def test_float_atomics_on_one_element_round_after_each_thread():
     result = np.array(2**24, np.float32)
     total(np.ones(40, np.float32), result)
     assert result == 2**24
+
+
+@pytest.mark.parametrize(
+    ("kind", "ufunc"), [("addi", np.add), ("mins", np.minimum), ("andi", np.bitwise_and)]
+)
+def test_a_histogram_of_any_size(kind, ufunc):
+    count = on_cpu(
+        f"%a: {WORDS}, %bins: memref<?x2xi32>",
+        f"""%i = gpu.global_id x
+        %x = memref.load %a[%i] : {WORDS}
+        %n = memref.dim %bins, %c0 : memref<?x2xi32>
+        %whole = arith.index_cast %x : i32 to index
+        %row = arith.remui %whole, %n : index
+        %old = memref.atomic_rmw {kind} %x, %bins[%row, %c1] : (i32, memref<?x2xi32>) -> i32""",
+        200,
+        50,
+    )
+    a = np.random.default_rng(0).integers(0, 2**20, 10_000, np.int32)
+    for rows in (1, 2048, 2049):
+        bins, wanted = np.full((2, rows, 2), 2**19 - 1, np.int32)
+        count(a, bins)
+        ufunc.at(wanted[:, 1], a % rows, a)
+        assert bins.tolist() == wanted.tolist()
+
+
+def test_a_thread_sees_its_atomic_through_another_argument():
+    look = on_cpu(
+        f"%counts: {WORDS}, %view: memref<?xi32, strided<[?], offset: ?>>, %seen: {WORDS}",
+        f"""%one = arith.constant 1 : i32
+        %old = memref.atomic_rmw addi %one, %counts[%tx] : (i32, {WORDS}) -> i32
+        gpu.barrier
+        %x = memref.load %view[%tx] : memref<?xi32, strided<[?], offset: ?>>
+        memref.store %x, %seen[%tx] : {WORDS}""",
+        1,
+        20,
+    )
+    for view in (slice(20, 40), slice(39, 59), slice(1, 21), slice(58, 38, -1), slice(0, 20)):
+        whole, seen = np.zeros(60, np.int32), np.zeros(20, np.int32)
+        look(whole[20:40], whole[view], seen)
+        assert whole.tolist() == [0] * 20 + [1] * 20 + [0] * 20
+        assert seen.tolist() == whole[view].tolist()
+
+
+def test_a_failed_assertion_ends_a_long_loop_of_its_thread_alone():
+    walk = on_cpu(
+        f"%a: {WORDS}, %end: index",
+        f"""%one = arith.constant 1 : i32
+        scf.for %k = %c0 to %end step %c1 {{
+          %is_early = arith.cmpi ult, %k, %tx : index
+          cf.assert %is_early, "too late"
+          %x = memref.load %a[%tx] : {WORDS}
+          %more = arith.addi %x, %one : i32
+          memref.store %more, %a[%tx] : {WORDS}
+        }}""",
+        1,
+        20,
+    )
+    a = np.zeros(20, np.int32)
+    with pytest.raises(mlirun.RunError, match="too late"):
+        walk(a, 2**62)
+    assert a.tolist() == list(range(20))
 
 
 def test_vectors_and_buffers_of_a_thread_outlast_a_barrier():

@@ -6,7 +6,7 @@ from mlirun.dialects.gpu.attributes import define_target
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.verifier import expect_types
-from mlirun.syntax.declare import define
+from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
 
 CPU_TARGET = "mlirun.cpu"
@@ -72,6 +72,8 @@ define(
 )
 # The thread's place in its block, with x counting fastest.
 define("mlirun.thread_number", "-> result: index", "attrs", traits="pure")
+# Whether this block begins, or ends, those that a processor runs with the same workgroup memory.
+define(family("mlirun", "is_first_block is_last_block"), "-> result: i1", "attrs", traits="pure")
 # The elements that lie `offset` elements behind the first of a memref: a run from a scalar offset,
 # and one for each of a vector. Those outside the mask are not touched, and load as zero.
 # A load that `streams` also fetches what lies a little further on into the cache.

@@ -16,7 +16,7 @@ from mlirun.dialects.gpu.device import AXES
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import ArrayType
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DictAttr, StringAttr
+from mlirun.ir.attributes import UNIT, DictAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value
@@ -26,6 +26,7 @@ from mlirun.passes.base import Context, Pass
 
 USED, FAILED_SITE, FIRST_RECORD = 0, 1, 2
 RECORD_HEADER = 5
+PRINTS = "mlirun.prints"  # Marks a kernel.
 
 _BUFFER = t.MemRefType((None,), t.i32)
 
@@ -75,6 +76,8 @@ def _record_in(kernel: Operation, sites: list[dict[str, Any]]) -> bool:
     for op in ops:
         recorder = _Recorder(op, buffer, serial, site=len(sites) + 1)
         is_print = op.name == "gpu.printf"
+        if is_print:
+            kernel.attrs[PRINTS] = UNIT
         sites.append(recorder.print() if is_print else recorder.assertion(name_of(kernel)))
         op.erase()
     return True

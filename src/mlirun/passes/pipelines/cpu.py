@@ -12,4 +12,4 @@ from mlirun.targets.cpu import LANES
 def steps(subgroup_size: int = LANES) -> list[Step]:
     if subgroup_size != LANES:  # The fast path knows only the usual size.
         return run_pipeline([GpuToCPU(subgroup_size)], shares_memory=True)
-    return run_pipeline([GpuToCPU()], before_output=[WidenKernels()], shares_memory=True)
+    return run_pipeline([WidenKernels(), GpuToCPU()], shares_memory=True)

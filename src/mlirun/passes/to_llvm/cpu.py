@@ -108,6 +108,11 @@ def _in_clusters(rw: _Converter, op: Operation) -> Value:
     return rw("arith.remui" if op.name == "gpu.cluster_block_id" else "arith.divui", *parts)
 
 
+@_PATTERNS("mlirun.is_first_block", "mlirun.is_last_block")
+def _place_in_range(rw: _Converter, op: Operation) -> Value:
+    return rw.ask("is_outermost", int("last" in op.name), to=t.i1)
+
+
 @_PATTERNS("gpu.dynamic_shared_memory")
 def _dynamic_shared_memory(rw: _Converter, op: Operation) -> Value:
     return kernels.dynamic_shared_memory(rw, op, rw.ask("launch", _SHARED_SIZE_IN_LAUNCH))

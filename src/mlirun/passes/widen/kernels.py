@@ -8,11 +8,11 @@ from mlirun.ir.core import Operation
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.base import Context
 from mlirun.passes.cleanup import CSE
-from mlirun.passes.widen import Unfit
+from mlirun.passes.widen import Unfit, prepare
 from mlirun.passes.widen.blocks import run_for_all_threads
 from mlirun.passes.widen.phases import split_into_phases
-from mlirun.passes.widen.prepare import prepare
 from mlirun.passes.widen.strided_loops import share_loops
+from mlirun.passes.widen.tallies import find_tallies
 from mlirun.targets.cpu import WHOLE_BLOCK
 
 
@@ -20,7 +20,9 @@ def widen(kernel: Operation, symbols: Symbols) -> None:
     """Replace a kernel with one that runs a whole block, or else leave it as it is."""
     copy = Builder.after(kernel).insert(kernel.clone({}))
     try:
-        pauses = prepare(copy, symbols)
+        prepare.simplify(copy, symbols)
+        tallies = find_tallies(copy)
+        pauses = prepare.expand(copy, symbols)
         CSE().run(copy, Context())
         pauses += share_loops(copy)
         for phase in split_into_phases(copy, pauses):
@@ -28,6 +30,8 @@ def widen(kernel: Operation, symbols: Symbols) -> None:
     except Unfit:
         copy.erase()
         return
+    for tally in tallies:
+        tally.open_and_close()
     CSE().run(copy, Context())
     copy.attrs[WHOLE_BLOCK] = UNIT
     kernel.erase()

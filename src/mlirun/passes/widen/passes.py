@@ -9,6 +9,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.cleanup import keep_only_reachable
+from mlirun.passes.kernel_output import PRINTS
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class WidenKernels(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         kernels = [each for each in op.body.ops() if each.name == "gpu.func" and is_kernel(each)]
-        chosen = [each for each in kernels if known_size(each, "block") != (1, 1, 1)]
+        # Lines come out in the order of the threads only if those run one by one.
+        silent = (each for each in kernels if PRINTS not in each.attrs)
+        chosen = [each for each in silent if known_size(each, "block") != (1, 1, 1)]
         if chosen:
             from mlirun.passes.widen.kernels import widen
 

@@ -20,14 +20,12 @@ from mlirun.passes.fold_aliases import FoldMemRefAliasOps
 from mlirun.passes.inline import inline_call
 from mlirun.passes.structurize import structurize
 from mlirun.passes.widen import Unfit
+from mlirun.passes.widen.exits import remove_exits
 from mlirun.passes.widen.uniformity import SUBGROUP_OPS, is_unpredictable, is_workgroup_buffer
 from mlirun.syntax.functions import has_body
 from mlirun.targets.cpu import LANES
 
 MOST_OPS = 4000  # LLVM would take too long over more.
-
-# Threads print and fail in order only if they run one by one.
-_ORDERED = ("gpu.printf", "cf.assert", "gpu.subgroup_mma")
 
 _EXPANSIONS = Patterns(
     arith.DIVISIONS | arith.EXTENDED | arith.INDEX | arith.AFFINE | math.MATH
@@ -44,10 +42,10 @@ class _Expander(gpu.SubgroupRewriter):
         self.pauses: list[Operation] = []
 
 
-def prepare(kernel: Operation, symbols: Symbols) -> list[Operation]:
-    """Gives the barriers that it adds although they order nothing."""
+def simplify(kernel: Operation, symbols: Symbols) -> None:
+    """Leave no calls, branches or private attributions, and fewer views."""
     _inline_calls(kernel, symbols)
-    if any(op.name.startswith(_ORDERED) for op in kernel.walk()):
+    if any(op.name.startswith("gpu.subgroup_mma") for op in kernel.walk()):
         raise Unfit
     workgroup, private = kernels.buffers_of(kernel)
     for buffer in private:
@@ -59,12 +57,17 @@ def prepare(kernel: Operation, symbols: Symbols) -> list[Operation]:
     FoldMemRefAliasOps().run(kernel, Context())
     _structurize(kernel)
     _refuse_waiting(kernel)
+
+
+def expand(kernel: Operation, symbols: Symbols) -> list[Operation]:
+    """Gives the barriers that it adds although they order nothing."""
     expander = _Expander(kernel, symbols)
     expander.run(_EXPANSIONS)
     _structurize(kernel)
-    Rewriter(kernel).run(_WITHIN_A_BLOCK, for_created={})
     if len(kernel.walk()) > MOST_OPS:
         raise Unfit
+    remove_exits(kernel)
+    Rewriter(kernel).run(_WITHIN_A_BLOCK, for_created={})
     if any(op.name.startswith("math.") for op in kernel.walk()):
         from mlirun.passes.widen.functions import write_out_functions
 

@@ -139,28 +139,28 @@ class Widener:
 
     def _if(self, op: Operation) -> list[Lanes]:
         g, condition = self.g, self[op.operands[0]]
-        crossing = _Crossing(self, op.results)
+        flag = Lanes.exact(emit.constant(g, 0, t.i1))
+        outer = _Crossing(self, op.results, [flag if x.type is t.i1 else None for x in op.results])
+        inner = _Crossing(self, op.results, [None] * len(op.results))
 
-        def side(at: int, mask: Value | None) -> list[Value]:
-            g.mask = mask
-            return (
-                crossing.pack(self.run(op.regions[at].blocks[0])) if op.regions[at].blocks else []
-            )
+        def side(at: int, mask: Value | None, crossing: _Crossing) -> list[Value]:
+            g.mask, blocks = mask, op.regions[at].blocks
+            return crossing.pack(self.run(blocks[0])) if blocks else []
 
         def together(choice: Value) -> list[Value]:
-            return emit.if_(g, choice, partial(side, 0, g.mask), partial(side, 1, g.mask))
+            return emit.if_(g, choice, *(partial(side, at, g.mask, outer) for at in (0, 1)))
 
         def masked(at: int, choices: Value) -> list[Value]:
             if not any(block.first is not block.last for block in op.regions[at].blocks):
-                return side(at, g.mask)
+                return side(at, g.mask, inner)
             mask = g.within(emit.arith(g, "xori", choices, 1) if at else choices)
             zeros = [g.zeros(each.type) for each in op.results]
-            return emit.if_(g, g.any(mask), partial(side, at, mask), lambda: zeros)
+            return emit.if_(g, g.any(mask), partial(side, at, mask, inner), lambda: zeros)
 
         def apart() -> list[Value]:
             choices = g.vector(condition)
             pairs = zip(masked(0, choices), masked(1, choices), strict=True)
-            return [emit.select(g, choices, *pair) for pair in pairs]
+            return outer.pack([Lanes.of(emit.select(g, choices, *pair)) for pair in pairs])
 
         ramp = condition.ramp
         if ramp and ramp.holds is None:
@@ -169,7 +169,7 @@ class Widener:
             results = emit.if_(g, ramp.holds, partial(together, ramp.base), apart)
         else:
             results = apart()
-        return crossing.unpack(iter(results))
+        return outer.unpack(iter(results))
 
     def _may_repeat(self, op: Operation) -> bool:
         size = len(op.walk())
@@ -259,13 +259,13 @@ class _Crossing:
     """
 
     def __init__(
-        self, widener: Widener, values: Sequence[Value], models: Sequence[Lanes] = ()
+        self, widener: Widener, values: Sequence[Value], models: Sequence[Lanes | None]
     ) -> None:
         self.g = widener.g
         self.varies = [value in widener.varying for value in values]
         self.strides = [
-            x.ramp.stride if x.ramp and not t.is_float_like(x.type) else None for x in models
-        ] or [None] * len(values)
+            x.ramp.stride if x and x.ramp and not t.is_float_like(x.type) else None for x in models
+        ]
 
     def pack(self, values: Sequence[Lanes]) -> list[Value]:
         g, packed = self.g, []

@@ -8,7 +8,8 @@
   ptr,        ; 2: workgroup memory
   ptr,        ; 3: the coroutine frames of all threads, once the first has asked for its own
   i64,        ; 4: the lanes that are being resumed together
-  [64 x i32]  ; 5: what each of them offered
+  [64 x i32], ; 5: what each of them offered
+  [2 x i1]    ; 6: whether it is the first of its range, and the last
 }
 %Thread = type {
   [3 x i64], ; 0: ids
@@ -45,6 +46,13 @@ define internal i64 @mlirun_cpu_launch(ptr %thread, i32 %word) alwaysinline {
   %at = getelementptr %Block, ptr %block, i32 0, i32 1, i32 %word
   %value = load i64, ptr %at, !range !{i64 0, i64 2147483648}
   ret i64 %value
+}
+
+define internal i1 @mlirun_cpu_is_outermost(ptr %thread, i32 %end) alwaysinline {
+  %block = call ptr @mlirun_cpu_block(ptr %thread)
+  %at = getelementptr %Block, ptr %block, i32 0, i32 6, i32 %end
+  %is = load i1, ptr %at
+  ret i1 %is
 }
 
 define internal ptr @mlirun_cpu_shared(ptr %thread) alwaysinline {
@@ -310,6 +318,13 @@ begin:
   call void @mlirun_cpu_set_ids(ptr %block, i64 %x, i64 %y, i64 %z)
   switch i32 %schedule, label %together [i32 0, label %in.turn i32 3, label %once]
 once:
+  %is.first = icmp eq i64 %number, %first
+  %last = sub i64 %end, 1
+  %is.last = icmp eq i64 %number, %last
+  %first.at = getelementptr %Block, ptr %block, i32 0, i32 6, i32 0
+  store i1 %is.first, ptr %first.at
+  %last.at = getelementptr %Block, ptr %block, i32 0, i32 6, i32 1
+  store i1 %is.last, ptr %last.at
   %block.at = getelementptr %Thread, ptr %lone, i32 0, i32 1
   store ptr %block, ptr %block.at
   call void %start(ptr %values, ptr %lone)
