@@ -183,6 +183,30 @@ def test_a_failed_assertion_ends_a_long_loop_of_its_thread_alone():
     assert a.tolist() == list(range(20))
 
 
+@pytest.mark.parametrize("element", ["i8", "i16", "i32"])
+def test_one_lane_stores_a_truncated_value(element):
+    """In a gang, and in the host's own vector."""
+    memref, vector = f"memref<?x{element}>", f"vector<8x{element}>"
+    text = function(
+        f"%a: {memref}, %wide: memref<?xi64>",
+        launch(
+            f"""%x = memref.load %wide[%tx] : memref<?xi64>
+            %narrow = arith.trunci %x : i64 to {element}
+            %is_third = arith.cmpi eq, %tx, %c2 : index
+            scf.if %is_third {{ memref.store %narrow, %a[%tx] : {memref} }}""",
+            1,
+            8,
+        ),
+        f"""%v = vector.load %wide[%c0] : memref<?xi64>, vector<8xi64>
+        %cut = arith.trunci %v : vector<8xi64> to {vector}
+        %first = vector.constant_mask [1] : vector<8xi1>
+        vector.maskedstore %a[%c0], %first, %cut : {memref}, vector<8xi1>, {vector}""",
+    )
+    a = np.zeros(8, f"int{element[1:]}")
+    mlirun.compile(text, "cpu").f(a, -1 - np.arange(8))
+    assert a.tolist() == [-1, 0, -3] + [0] * 5
+
+
 def test_vectors_and_buffers_of_a_thread_outlast_a_barrier():
     own = "memref<4xi32>"
     rotate = on_cpu(

@@ -37,6 +37,28 @@ def _link(llvm: Any, module: Any, path: str, context: Any) -> None:
             function.linkage = "internal"
 
 
+def _hide_store_masks(text: str) -> str:
+    """With AVX-512, LLVM 22 forgets to truncate what a masked store writes to one known lane.
+
+    It then writes the whole wide element, over the neighbours. So no mask may look constant.
+    """
+    import re
+
+    def hidden(found: re.Match[str]) -> str:
+        call, type, mask, name = *found.groups(), f"%hidden.{found.start()}"
+        return (
+            f'  {name}.byte = call i8 asm "", "=r,0"(i8 1) memory(none)\n'
+            f"  {name}.bit = trunc i8 {name}.byte to i1\n"
+            f"  {name}.one = insertelement {type} poison, i1 {name}.bit, i64 0\n"
+            f"  {name}.all = shufflevector {type} {name}.one, {type} poison,"
+            f" {type.replace('i1', 'i32')} zeroinitializer\n"
+            f"  {name} = and {type} {name}.all, {mask}\n{call}, {type} {name})"
+        )
+
+    stores = r"^(  .*call void @llvm\.masked\.store\.v\d+i(?:8|16|32)\..*), (<\d+ x i1>) (.*)\)"
+    return re.sub(stores, hidden, text, flags=re.M)
+
+
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
@@ -56,6 +78,9 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
 
         text = re.sub(r'( asm sideeffect )";[^"\\]*"', r'\1""', str(module))
         module = llvm.parse_assembly(text, llvm.create_context())
+    stores = (each.name for each in module.functions if each.name.startswith("llvm.masked.store"))
+    if machine.triple.startswith("x86") and any("i" in name for name in stores):
+        module = llvm.parse_assembly(_hide_store_masks(str(module)), llvm.create_context())
     emitters: dict[str, Callable[[], bytes]] = {
         "llvm": lambda: str(module).encode(),
         "assembly": lambda: machine.emit_assembly(module.clone()).encode(),
