@@ -50,3 +50,33 @@ def test_the_runner_says_when_upstream_s_malloc_fails():
     done = support.call("mlirun-runner", "--entry-point-result=void", "-O0", stdin=lowered)
     assert done.stdout == "0\n"
     assert f"out of host memory: cannot allocate {1 << 58} bytes" in done.stderr
+
+
+@pytest.mark.parametrize("shape", ["?", 1 << 32])
+def test_a_memref_that_is_too_large_for_the_stack(shape):
+    type = f"memref<{shape}xindex>"
+    text = function(
+        "%n: index",
+        f"%m = memref.alloca({'%n' * (shape == '?')}) : {type}",
+        launch(f"memref.store %c3, %m[%c1] : {type}"),
+        f"%v = memref.load %m[%c1] : {type}",
+        results="index",
+        returned="%v",
+    )
+    with pytest.raises(mlirun.RunError, match=f"stack memory: cannot allocate {2**35} b") as caught:
+        mlirun.compile(text, "cpu").f(1 << 32)
+    assert str(caught.value).startswith(f"<string>:{support.line_of(text, 'alloca')}:")
+    assert mlirun.compile(text.replace(str(1 << 32), "100000"), "cpu").f(100_000) == 3
+
+
+def test_a_kernel_that_crashes_on_many_threads_keeps_its_output(tmp_path):
+    text = function(
+        "",
+        "%m = memref.alloc() : memref<1xindex>",
+        f"%far = arith.constant {1 << 50} : index",
+        launch('gpu.printf "kept\\n"\nmemref.store %bx, %m[%far] : memref<1xindex>', 64),
+        name="main",
+    )
+    done = finished(command_for("run", text, "cpu", tmp_path), env={"MLIRUN_CPU_THREADS": "8"})
+    assert (done.returncode, set(done.stdout.split())) == (1, {"kept"})
+    assert done.stderr.count("crashed") == 1

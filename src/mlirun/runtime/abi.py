@@ -100,7 +100,7 @@ class Watch(Structure):
     `code` has the start and size of each program's machine code, and then a zero.
     """
 
-    _fields_ = fields("state semaphore code", "signals number counter_offset")
+    _fields_ = fields("state semaphore code", "signals number counter_offset has_crashed")
 
 
 def accessors(

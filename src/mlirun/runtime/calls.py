@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import threading
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from mlirun.ir.base import from_bytes
 from mlirun.ir.diagnostics import RunError
 from mlirun.ir.location import Position
-from mlirun.runtime import abi, devices
+from mlirun.runtime import abi, devices, native
 from mlirun.runtime.device import RAISED
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from mlirun.runtime.session import Session
 
 _BLANK = 2
+_STACK_RESERVE = 256 << 10  # For the calls that follow.
 
 
 @export("mgpuModuleLoad", "Pq", "P")
@@ -125,6 +128,28 @@ def _out_of_memory(session: Session, size: int) -> None:
     if size < 0:
         raise RunError("cannot allocate this memref: a size is negative or too large")
     raise RunError(f"out of host memory: cannot allocate {size} bytes")
+
+
+@export("mlirunCheckStackRoom", "Pq")
+def _check_stack_room(session: Session, top: int, size: int) -> None:
+    room = max(0, top - _stack_end(threading.get_native_id()) - _STACK_RESERVE)
+    if size < 0:
+        _out_of_memory(session, size)
+    if size > room:
+        raise RunError(
+            f"out of stack memory: cannot allocate {size} bytes, since {room} are left;"
+            " use 'memref.alloc'"
+        )
+
+
+@lru_cache
+def _stack_end(thread: int) -> int:
+    """The lowest address of the calling thread's stack."""
+    attributes, end, size = (ctypes.c_int64 * 16)(), ctypes.c_void_p(), ctypes.c_size_t()
+    if not native.libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
+        native.libc.pthread_attr_getstack(attributes, ctypes.byref(end), ctypes.byref(size))
+        native.libc.pthread_attr_destroy(attributes)
+    return end.value or 0
 
 
 @export("mlirunDeadlock")

@@ -106,7 +106,13 @@ class _Watchdog:
 
     def _run(self) -> None:
         while True:
-            if not native.libc.sem_wait(self._semaphore) and native.watch.signals:
+            if native.libc.sem_wait(self._semaphore):
+                continue
+            if native.watch.has_crashed:
+                if Guard.active:
+                    _salvage(Guard.active.session)
+                native.watch.has_crashed = 0
+            elif native.watch.signals:
                 self._see_out(Guard.active)
 
     def _see_out(self, guard: Guard | None) -> None:
@@ -170,6 +176,7 @@ def _salvage(session: Session) -> None:
 def _after_fork() -> None:
     if Guard.active:  # Another thread forked.
         Guard.active.__exit__()
+    native.watch.semaphore = None
     _watchdog.cache_clear()
 
 

@@ -94,7 +94,7 @@ def _passes_on(user: Operation, memref: Value) -> bool:
 
 
 @PATTERNS("memref.alloca")
-def _alloca(rw: Converter, op: Operation) -> Value:
+def allocate_on_stack(rw: Converter, op: Operation) -> Value:
     type, sizes, count = allocation(rw, op)
     element = rw.convert(type.element)
     if isinstance(count, int) and not may_outlive_iteration(op.result):

@@ -15,6 +15,8 @@ from mlirun.passes.to_llvm.converter import Converter
 # A view's flags.
 WRITTEN, BLANK = 1, 2
 
+_SMALL_ON_STACK = 1 << 16  # As in `runtime/native/regions.ll`.
+
 _PATTERNS = Patterns(host.PATTERNS)
 _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
 
@@ -31,6 +33,30 @@ class HostToLLVM(Pass):
 @_PATTERNS("memref.alloc")
 def _checked_alloc(rw: Converter, op: Operation) -> Value:
     return memref.allocate(rw, op, "mlirunAllocate")
+
+
+@_PATTERNS("memref.alloca")
+def _checked_alloca(rw: Converter, op: Operation) -> Value:
+    type = t.as_memref(op.result.type)
+    element = rw.convert(type.element)
+    size = rw.size_of(element)
+    if not op.operands:
+        is_small = not isinstance(size, int) or (type.count or 0) * size < _SMALL_ON_STACK
+        if is_small or not _may_grow_the_stack(op):
+            return memref.allocate_on_stack(rw, op)
+    _, sizes, count = memref.allocation(rw, op)
+    # Taking the count from the call keeps LLVM from setting the memory aside before it.
+    checked = rw.call("mlirunCheckStack", rw.constant(count), rw.constant(size), to=t.i64)
+    start = rw("llvm.alloca", checked, to=ptr, elem_type=element, **op.props)
+    return memref.allocated(rw, op, start, start, sizes)
+
+
+def _may_grow_the_stack(op: Operation) -> bool:
+    """Not in what may be a loop, and not in a coroutine, whose frame has a fixed size."""
+    function = op.parent
+    assert function is not None
+    is_at_top = function.has("isolated") and op.block is function.body
+    return is_at_top and not function.find("async.coro.id", "llvm.intr.coro.id")
 
 
 @_PATTERNS("mlirun.main_queue")

@@ -5,6 +5,8 @@
 
 declare i32 @sem_post(ptr)
 declare i32 @pthread_kill(i64, i32)
+declare i32 @usleep(i32)
+declare i32 @PyGILState_Check()
 declare ptr @calloc(i64, i64)
 
 define void @mlirunOnSignal(i32 %number) {
@@ -22,6 +24,32 @@ mark:
   %semaphore = call ptr @Watch.semaphore(ptr @watch)
   call i32 @sem_post(ptr %semaphore)
   br label %done
+done:
+  ret void
+}
+
+; After a crash, lets the watchdog show what kernels printed. It needs the GIL for that.
+define internal void @salvage_output() {
+entry:
+  %semaphore = call ptr @Watch.semaphore(ptr @watch)
+  %has.watchdog = icmp ne ptr %semaphore, null
+  %holds.lock = call i32 @PyGILState_Check()
+  %is.free = icmp eq i32 %holds.lock, 0
+  %can.ask = and i1 %has.watchdog, %is.free
+  br i1 %can.ask, label %ask, label %done
+ask:
+  call void @Watch.set_has_crashed(ptr @watch, i64 1)
+  call i32 @sem_post(ptr %semaphore)
+  br label %wait
+wait:
+  %waited = phi i32 [0, %ask], [%longer, %wait]
+  call i32 @usleep(i32 1000)
+  %longer = add i32 %waited, 1
+  %flag = call i64 @Watch.has_crashed(ptr @watch)
+  %is.pending = trunc i64 %flag to i1
+  %is.patient = icmp ult i32 %longer, 10000
+  %goes.on = and i1 %is.pending, %is.patient
+  br i1 %goes.on, label %wait, label %done
 done:
   ret void
 }

@@ -17,6 +17,20 @@ done:
   ret ptr %start
 }
 
+; Gives `count`, if the stack has room for that many elements. Some room is taken for granted.
+define i64 @mlirunCheckStack(i64 %count, i64 %element) {
+entry:
+  %top = alloca i8
+  %bytes = call i64 @llvm.umul.fix.sat(i64 %count, i64 %element, i32 0)
+  %is.small = icmp ult i64 %bytes, 65536
+  br i1 %is.small, label %done, label %ask
+ask:
+  call void @mlirunCheckStackRoom(ptr %top, i64 %bytes)
+  br label %done
+done:
+  ret i64 %count
+}
+
 ; Sets the view's range of addresses, and says whether it has any. A caller's device array, whose
 ; `allocated` pointer is 1, has none that concern the host.
 define internal i1 @measure(ptr %view) {

@@ -1,6 +1,7 @@
 ; Entering and leaving a program. Each thread finds its `State` through a pthread key.
 
 @key = internal global i32 0
+@is_crashing = internal global i32 0
 @crash_status = internal global i32 0
 @crash_message = internal global ptr null
 @stderr = external global ptr
@@ -11,6 +12,7 @@ declare ptr @pthread_getspecific(i32)
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
 declare ptr @signal(i32, ptr)
+declare i32 @sleep(i32)
 declare i32 @raise(i32)
 declare void @_exit(i32) noreturn
 declare void @abort() noreturn
@@ -111,8 +113,18 @@ define void @mlirunAt(ptr %site) {
 ; Keeps what was printed before a crash. With a status of 0, the signal then takes its course.
 define internal void @on_crash(i32 %signal) {
 entry:
-  call ptr @signal(i32 %signal, ptr null)
+  %was.crashing = atomicrmw xchg ptr @is_crashing, i32 1 seq_cst
+  %is.first = icmp eq i32 %was.crashing, 0
+  br i1 %is.first, label %salvage, label %stand.by
+stand.by:  ; A bad kernel crashes on several threads at once.
+  call i32 @sleep(i32 20)
+  br label %end
+salvage:
+  call void @salvage_output()
   call i32 @fflush(ptr null)
+  br label %end
+end:
+  call ptr @signal(i32 %signal, ptr null)
   %status = load i32, ptr @crash_status
   %passes = icmp eq i32 %status, 0
   br i1 %passes, label %again, label %report
