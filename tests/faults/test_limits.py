@@ -80,3 +80,12 @@ def test_a_kernel_that_crashes_on_many_threads_keeps_its_output(tmp_path):
     done = finished(command_for("run", text, "cpu", tmp_path), env={"MLIRUN_CPU_THREADS": "8"})
     assert (done.returncode, set(done.stdout.split())) == (1, {"kept"})
     assert done.stderr.count("crashed") == 1
+
+
+def test_a_thread_with_too_much_memory_of_its_own(device):
+    type = "memref<100000000xi32>"
+    body = f"%a = memref.alloca() : {type}\n%v = memref.load %a[%tx] : {type}\n"
+    text = function("%m: memref<i32>", launch(body + "memref.store %v, %m[] : memref<i32>"))
+    with pytest.raises(mlirun.CompileError, match="400000000 bytes in each thread") as caught:
+        mlirun.compile(text, device)
+    assert str(caught.value).startswith(f"<string>:{support.line_of(text, 'alloca')}:")

@@ -18,6 +18,7 @@ from mlirun.passes.launches import PrepareLaunches, SpecializeKernels
 from mlirun.passes.lowered_kernels import AdoptLoweredKernels
 from mlirun.passes.merge_modules import MergeKernelModules
 from mlirun.passes.outline import OutlineKernels
+from mlirun.passes.private_memory import LimitPrivateMemory
 from mlirun.passes.queueing import QueueOps
 from mlirun.passes.tasks.run import FunctionsAsTasks, LowerTasks
 from mlirun.passes.to_llvm.guards import GuardDivisions
@@ -51,6 +52,7 @@ def run_pipeline(
         *cuda_steps,
         SpecializeKernels(),
         Canonicalize(),
+        LimitPrivateMemory(),
         DescribeArguments(),
         *before_output,
         *([] if shares_memory else [TrackHostAccesses()]),
