@@ -17,5 +17,8 @@ else:
 
         return getattr(api, name)
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = ["CompileError", "Error", "RunError", "__version__", "compile", "devices"]

@@ -33,3 +33,18 @@ def test_the_examples_run(line, tmp_path):
     for stage in line.split(" | "):
         piped = support.call(*stage.split(), stdin=piped, cwd=tmp_path).stdout
     assert piped or (tmp_path / "saxpy.spv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--device cpu run saxpy.mlir", "as in 'mlirun run --device ...'"),
+        ("run saxpy.mlir --entry main", "did you mean '-e'?"),
+        ("run saxpy.mlir -o out.npy", "did you mean '--output'?"),
+        ("run saxpy.mlir --output ./saxpy.mlir", "is the program itself"),
+        ("compile saxpy.mlir --target cpu -o saxpy.mlir", "is the program itself"),
+    ],
+)
+def test_a_near_miss_gets_a_hint(line, words, tmp_path):
+    shutil.copy(support.ROOT / "examples/saxpy.mlir", tmp_path)
+    assert words in support.call("mlirun", *line.split(), status=2, cwd=tmp_path).stderr

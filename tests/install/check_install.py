@@ -8,7 +8,7 @@ import tomllib
 import zipfile
 
 import pytest
-from support import ROOT
+from support import ROOT, need_tool
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 COMMANDS = list(PROJECT["project"]["scripts"])
@@ -32,9 +32,9 @@ def run(*words, env=None, **options):
     return done.stdout
 
 
-def environment(folder, *requirements):
+def environment(folder, *requirements, python=sys.executable):
     """The `bin` of a new one. Only wheels may be installed, so that nothing needs a compiler."""
-    run(sys.executable, "-m", "venv", folder / "venv")
+    run(python, "-m", "venv", folder / "venv")
     programs = folder / "venv/bin"
     run(programs / "pip", "install", "--only-binary=:all:", *requirements, cwd=folder)
     return programs
@@ -76,6 +76,20 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
 
 def test_a_wheel(wheel, tmp_path):
     check_commands(environment(tmp_path, wheel), tmp_path)
+
+
+def test_the_newest_python_as_conda_builds_it(wheel, tmp_path):
+    channel = "--channel", "conda-forge"
+    run(
+        need_tool("micromamba"),
+        "create",
+        "--yes",
+        "-p",
+        tmp_path / "conda",
+        *channel,
+        "python=3.14",
+    )
+    check_commands(environment(tmp_path, wheel, python=tmp_path / "conda/bin/python"), tmp_path)
 
 
 def test_a_git_url(tmp_path):

@@ -1,4 +1,6 @@
 import gc
+import io
+import pickle
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +100,9 @@ def read_only(array):
 X = np.ones(4, np.float32)
 
 
+NUMPY_EXPORTS_IT = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -111,7 +116,7 @@ X = np.ones(4, np.float32)
         ((2, X[::2], X), "needs the strides [1] (contiguous, in row-major order), but got [2]"),
         ((2, np.zeros(17, np.uint8)[1:].view(np.float32), X), "aligned to 4 bytes"),
         ((2, X, read_only(X.copy())), "(%y: memref<?xf32>) needs a writable array"),
-        ((2, X, OnlyDLPack(read_only(X.copy()))), "needs a writable array"),
+        ((2, X, OnlyDLPack(read_only(X.copy()))), "read-only" if NUMPY_EXPORTS_IT else "readonly"),
     ],
 )
 def test_a_wrong_argument_is_named(arguments, words):
@@ -229,3 +234,14 @@ def test_a_dropped_program_is_freed_once_its_functions_are(device):
     assert y.tolist() == [3] * 4
     del saxpy
     assert executable() is None
+
+
+def test_what_a_newcomer_tries_first():
+    program = mlirun.compile(SAXPY, "cpu")
+    assert list(program) == ["saxpy", "main"] and "saxpy" in program and "axpy" not in program
+    assert {"compile", "devices"} <= set(dir(mlirun))
+    for each in (program, program.saxpy):
+        with pytest.raises(TypeError, match="compile its source again"):
+            pickle.dumps(each)
+    with pytest.raises(mlirun.CompileError, match="an open file"):
+        mlirun.compile(io.StringIO())

@@ -29,6 +29,7 @@ def describe(parser: Parser) -> None:
 def command(options: Namespace, parser: Parser) -> int:
     if options.repeat is not None and options.repeat < 1:
         parser.error("--repeat needs at least 1")
+    parser.protect(options.file, options.trace)
     device = shared.device_name(options, parser)
     text = source.read(options.file)
     with reports.progress("compiling"):

@@ -34,6 +34,7 @@ def describe(parser: Parser) -> None:
 def command(options: Namespace, parser: Parser) -> int:
     if options.emit == "binary" and options.output == "-" and sys.stdout.isatty():
         parser.error("a binary is not for a terminal; name a file with -o")
+    parser.protect(options.file, options.output)
     try:
         steps = lowering.steps_for_target(options.target, options.emit == "binary")
     except lowering.UnknownTarget as error:
@@ -59,6 +60,8 @@ def command(options: Namespace, parser: Parser) -> int:
     elif options.emit in texts:
         output = texts[options.emit]
     else:
-        raise binaries[0].error(f"for {options.target} has no form as {options.emit}")
+        raise binaries[0].error(
+            f"for {options.target} has no form as {options.emit}; use --emit binary or --emit mlir"
+        )
     write_output(options.output, output)
     return 0

@@ -39,6 +39,8 @@ def command(arguments: Sequence[str]) -> int:
     for each, description in _COMMANDS.items():
         listed.add_parser(each, help=description)
     if name.startswith("-"):
+        if not parser.knows(name) and (later := [x for x in arguments if x in _COMMANDS]):
+            parser.error(f"flags follow the command, as in 'mlirun {later[0]} {name} ...'")
         parser.parse(arguments[:1])
     hint = f"; did you mean 'mlirun run {name}'?" if "." in name else suggestion(name, _COMMANDS)
     listing = f"choose a command: {', '.join(_COMMANDS)}"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from mlirun.ir.diagnostics import suggestion
@@ -49,10 +51,28 @@ class Parser(argparse.ArgumentParser):
         for word in rest:
             flag = "--" + word.lstrip("-").partition("=")[0]
             if word.startswith("-"):
-                hint = suggestion(flag, self._option_string_actions)
+                hint = suggestion(flag, self._option_string_actions) or self._completions(flag)
                 self.error(f"unknown or unsupported flag '{word}'{hint}")
             self.error(f"unexpected argument '{word}'")
         return options
+
+    def _completions(self, flag: str) -> str:
+        """A hint for a shortened flag, or for the long name of one that is only short."""
+        names = [
+            f"'{action.option_strings[0]}'"
+            for action in self._actions
+            if action.option_strings and action.dest.replace("_", "-").startswith(flag[2:])
+        ]
+        return f"; did you mean {' or '.join(names)}?" if 1 <= len(names) <= 2 else ""
+
+    def protect(self, source: str, *outputs: str | None) -> None:
+        """Refuse to write over the program."""
+        for path in filter(None, outputs):
+            with suppress(OSError):
+                if os.path.isfile(path) and os.path.samefile(path, source):
+                    self.error(
+                        f"'{path}' is the program itself; choose another name for the output"
+                    )
 
     def error(self, message: str) -> NoReturn:
         self.exit(_WRONG_USAGE, f"{self.prog}: error: {message}\nSee '{self.prog} --help'.\n")

@@ -23,8 +23,15 @@ def progress(text: str, is_wanted: bool = True) -> Iterator[None]:
     from rich.console import Console
 
     columns = bars.SpinnerColumn(), bars.TextColumn(text, markup=False), bars.TimeElapsedColumn()
+
+    class KeepingTheCursor(Console):
+        """A crash or an endless kernel ends the process with no chance to show it again."""
+
+        def show_cursor(self, show: bool = True) -> bool:
+            return False
+
     with bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        *columns, console=KeepingTheCursor(stderr=True), transient=True, redirect_stdout=False
     ) as shown:
         shown.add_task(text, total=None)
         yield

@@ -44,6 +44,7 @@ def describe(parser: Parser) -> None:
 def command(options: Namespace, parser: Parser) -> int:
     if options.json and not (options.profile or options.trace):
         parser.error("--json needs --profile")
+    parser.protect(options.file, *options.output, options.trace)
     for flag, is_given in (("--check", options.check), ("--subgroup-size", options.subgroup_size)):
         if is_given:
             options.device = options.device or "cpu"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -33,6 +34,8 @@ def compile(
     """
     if isinstance(source, os.PathLike):
         text = files.read(os.fsdecode(source))
+    elif isinstance(source, io.IOBase):
+        raise CompileError("an open file is not MLIR text; pass what it reads, or its Path")
     else:
         text = files.from_memory("<string>", source if isinstance(source, bytes) else str(source))
         if "\n" not in text.text and text.text.endswith(".mlir"):

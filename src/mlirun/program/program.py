@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.arguments import ArgumentError
@@ -51,6 +51,9 @@ class Loaded:
         # At exit the drivers may be gone already, and the system frees everything anyway.
         weakref.finalize(self, _close, self.executable, capture).atexit = False
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a program cannot be pickled or copied; compile its source again")
+
 
 def _close(executable: Executable, capture: Capture | None) -> None:
     with suppress(Error):
@@ -75,6 +78,9 @@ class Program:
 
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), *self._signatures}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._signatures:

@@ -9,10 +9,11 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache as once
+from importlib import import_module
 from itertools import count
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
+from mlirun.ir.diagnostics import Error, RunError
 from mlirun.runtime import abi, cache, elf
 from mlirun.targets.llvm import backend
 from mlirun.version import __version__
@@ -29,9 +30,16 @@ os.register_at_fork(
 
 
 @once
-def _engine() -> Any:
-    import llvmlite.binding as llvm
+def _llvm() -> Any:
+    try:
+        return import_module("llvmlite.binding")
+    except (ImportError, OSError) as error:
+        raise Error(f"llvmlite does not load ({error}); reinstall it") from None
 
+
+@once
+def _engine() -> Any:
+    llvm = _llvm()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     for name in ("libm.so.6", "libgcc_s.so.1"):  # Generated code calls into both.
@@ -51,11 +59,9 @@ class Library:
     def __init__(
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
-        import llvmlite.binding as llvm
-
         self._code = code
         self._found: list[Any] = []
-        builder = llvm.JITLibraryBuilder().add_object_img(code)
+        builder = _llvm().JITLibraryBuilder().add_object_img(code)
         for name, address in (imports or {}).items():
             builder.import_symbol(name, address)
         for name in exports:

@@ -91,9 +91,12 @@ class Session:
 
     def recover(self, *steps: Callable[[], object]) -> None:
         """Clean up, as far as a failed device still allows. What kernels printed is shown."""
-        for step in (self.wait, *steps, self.flush):
-            with suppress(Exception, KeyboardInterrupt):  # The first failure is the one to tell.
+        failures = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
+        for step in (self.wait, *steps):
+            with suppress(*failures):
                 self.within(step)
+        with suppress(*failures):
+            self.flush()
 
     def write(self, data: bytes) -> None:
         """Print, in order with what native code prints."""

@@ -30,15 +30,15 @@ define internal ptr @state() alwaysinline {
   ret ptr %state
 }
 
-define internal void @call_if_set(ptr %function, ptr %first, ptr %second) {
+define internal i32 @call_if_set(ptr %function, ptr %first, ptr %second) {
 entry:
   %is.unset = icmp eq ptr %function, null
   br i1 %is.unset, label %done, label %call
 call:
-  call i32 %function(ptr %first, ptr %second)
-  br label %done
+  %status = call i32 %function(ptr %first, ptr %second)
+  ret i32 %status
 done:
-  ret void
+  ret i32 0
 }
 
 ; Calls `function(argument)`. Gives 0 if it returned, and 1 if it was abandoned.
@@ -54,16 +54,19 @@ entry:
   call void @State.set_exit(ptr %state, ptr %exit)
   %push = call ptr @State.push(ptr %state)
   %context = call ptr @State.context(ptr %state)
-  call void @call_if_set(ptr %push, ptr %context, ptr %saved)
+  %pushed = call i32 @call_if_set(ptr %push, ptr %context, ptr %saved)
   %jumped = call i32 @_setjmp(ptr %exit) returns_twice
   %is.start = icmp eq i32 %jumped, 0
   br i1 %is.start, label %run, label %leave
 run:
+  call void @check(i32 %pushed)
   call void %function(ptr %argument)
   br label %leave
 leave:
   %pop = call ptr @State.pop(ptr %state)
-  call void @call_if_set(ptr %pop, ptr %saved, ptr null)
+  %has.pushed = icmp eq i32 %pushed, 0
+  %undo = select i1 %has.pushed, ptr %pop, ptr null
+  call i32 @call_if_set(ptr %undo, ptr %saved, ptr null)
   call void @State.set_exit(ptr %state, ptr %outer.exit)
   call void @State.set_tasks(ptr %state, ptr %outer.tasks)
   call i32 @pthread_setspecific(i32 %key, ptr %outer.state)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import atexit
 import marshal
 import os
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.location import Location
@@ -28,10 +28,18 @@ def this_machine() -> Machine:
     return Machine(cpu=os.environ.get("MLIRUN_CPU") or "native")
 
 
+def _scratch_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # conda's Python lacks it.
+        return os.fdopen(os.memfd_create("llvm"), "w+b")
+    from tempfile import TemporaryFile
+
+    return TemporaryFile()
+
+
 class _Worker:
     def __init__(self) -> None:
         script = os.path.join(os.path.dirname(__file__), "worker.py")
-        self.log = os.fdopen(os.memfd_create("llvm"), "w+b")
+        self.log = _scratch_file()
         self.process = subprocess.Popen(
             [sys.executable, "-I", "-S", script],
             stdin=subprocess.PIPE,
@@ -44,9 +52,15 @@ class _Worker:
 
     def _send(self, message: list[str] | dict[str, object]) -> None:
         assert self.process.stdin is not None
-        with suppress(BrokenPipeError):  # The missing reply will tell.
-            self.process.stdin.write(marshal.dumps(message))
-            self.process.stdin.flush()
+        rest = memoryview(marshal.dumps(message))
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])  # It ends a command.
+        try:
+            while rest:
+                rest = rest[os.write(self.process.stdin.fileno(), rest) :]
+        except BrokenPipeError:  # The missing reply will tell.
+            signal.sigtimedwait([signal.SIGPIPE], 0)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def ask(self, job: dict[str, object]) -> dict[str, bytes] | str:
         """The outputs, or LLVM's complaint."""
@@ -77,6 +91,14 @@ class _Worker:
 
 _workers: list[_Worker] = []  # At most one.
 _lock = threading.RLock()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()  # Another thread may have been compiling.
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def start() -> None:

@@ -93,8 +93,10 @@ def main() -> None:
     jobs, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever LLVM prints must not get into a reply.
     sys.path[:] = marshal.load(jobs)
-    import llvmlite.binding as llvm
-
+    try:
+        import llvmlite.binding as llvm
+    except (ImportError, OSError) as error:
+        sys.exit(f"llvmlite does not load ({error}); reinstall it")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
