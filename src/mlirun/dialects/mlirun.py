@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import define_target
+from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
@@ -17,6 +19,11 @@ def _verify_to_device(op: Operation) -> None:
     expect_types(op, "results", types_of(op.results), types_of(op.operands))
     if not len(op["written"]) == len(op["blank"]) == len(op.operands):
         raise op.error("needs one entry of 'written' and of 'blank' for each operand")
+
+
+def _verify_output_buffer(op: Operation, symbols: Symbols) -> None:
+    expect_types(op, "results", types_of(op.results), [t.MemRefType((None,), t.i32), t.i32])
+    symbols.resolve(op, op["sites"], "llvm.mlir.global")
 
 
 # On the host.
@@ -54,6 +61,7 @@ define(
     "-> buffer: memref, serial: i32",
     "$sites attrs : type($buffer)",
     props={"sites": SYMBOL_REF},
+    verify_symbols=_verify_output_buffer,
 )
 # Ends the program with a diagnostic.
 define("mlirun.fail", "", "$message attrs", props={"message": STRING})

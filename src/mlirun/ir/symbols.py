@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
 from mlirun.ir.diagnostics import CompileError, suggestion
+
+_LINKABLE = re.compile("[^\0\1\ud800-\udfff]+")
 
 
 def symbol_name(op: Operation) -> str | None:
@@ -36,8 +39,9 @@ class SymbolTable:
         self._next_suffix: dict[str, int] = {}
         for op in module.body.ops():
             name = symbol_name(op)
-            if name is not None and (not name or "\0" in name) and op.name != "builtin.module":
-                raise CompileError("a symbol's name cannot be empty or hold a NUL", op.loc)
+            if name is not None and not _LINKABLE.fullmatch(name) and op.name != "builtin.module":
+                rule = "must be UTF-8, not empty, and without the bytes \\00 and \\01"
+                raise CompileError(f"a symbol's name {rule}", op.loc)
             if name is not None and (earlier := self._ops.setdefault(name, op)) is not op:
                 error = CompileError(f"redefinition of symbol '@{name}'", op.loc)
                 raise error.note("first defined here", earlier.loc)

@@ -129,6 +129,23 @@ class Integer(Property):
         return str(value)
 
 
+class _Alignment(Integer):
+    def __init__(self, type: Type, *others: int) -> None:
+        super().__init__(type)
+        self.description = "a positive power of two, up to 2^30"
+        self._allowed = {*others, *(1 << power for power in range(31))}
+
+    def decode(self, attribute: Attribute) -> Any:
+        value = super().decode(attribute)
+        return value if value in self._allowed else None
+
+    def parse(self, parser: AttributeParser) -> int:
+        start, value = parser.start, super().parse(parser)
+        if value not in self._allowed:
+            raise parser.error(f"expected {self.description}", start)
+        return value
+
+
 class Integers(Property):
     """`array<i64: 1, 2>`, written `[1, 2]`. MLIR's marker for a dynamic entry is None."""
 
@@ -295,8 +312,5 @@ BOOL = _Wrapped(
 I32, I64, INDEX = Integer(t.i32), Integer(t.i64), Integer(t.index)
 I32S, I64S = Integers(t.i32), Integers(t.i64)
 EXTENTS = Integers(t.i64, _DYNAMIC)
-ALIGNMENT = _Wrapped(
-    "a positive power of two",
-    lambda x: x.value if isinstance(x, a.IntegerAttr) and x.value.bit_count() == 1 else None,
-    a.IntegerAttr,
-).optional()
+ALIGNMENT = _Alignment(t.i64).optional()
+ALIGNMENT_I32 = _Alignment(t.i32, 0)  # Upstream writes 0 for none.

@@ -13,7 +13,7 @@ from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
-from mlirun.syntax.properties import BOOL, I32, I32S, STRING, UNIT, Enum, ListOf
+from mlirun.syntax.properties import ALIGNMENT_I32, BOOL, I32, I32S, STRING, UNIT, Enum, ListOf
 
 _CALL = "~ ( operands ) attrs : signature"
 
@@ -99,14 +99,14 @@ define(
     "llvm.intr.masked.load",
     "address: pointer, mask: mask(Vector), pass_thru?: Vector -> result: Vector",
     "operands attrs : signature",
-    props={"alignment": I32, "nontemporal": UNIT},
+    props={"alignment": ALIGNMENT_I32, "nontemporal": UNIT},
     traits="reads",
 )
 define(
     "llvm.intr.masked.store",
     "value: Vector, address: pointer, mask: mask(Vector)",
     "operands attrs : type($value) , type($mask) into type($address)",
-    props={"alignment": I32},
+    props={"alignment": ALIGNMENT_I32},
 )
 define("llvm.intr.stacksave", "-> result: pointer", "attrs : type($result)")
 define(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mlirun.syntax.declare import define
-from mlirun.syntax.properties import BOOL, DICTIONARIES, I32, I64
+from mlirun.syntax.properties import ALIGNMENT_I32, BOOL, DICTIONARIES, I32, I64
 
 _TILE = {"rows": I32, "columns": I32}
 _STRIDE = "$address , < stride = $stride > attrs"
@@ -12,14 +12,14 @@ define(
     "llvm.intr.masked.gather",
     "address: pointer, mask: mask(Vector), pass_thru?: Vector -> result: Vector",
     "operands attrs : signature",
-    props={"alignment": I32},
+    props={"alignment": ALIGNMENT_I32},
     traits="reads",
 )
 define(
     "llvm.intr.masked.scatter",
     "value: Vector, address: pointer, mask: mask(Vector)",
     "operands attrs : type($value) , type($mask) into type($address)",
-    props={"alignment": I32},
+    props={"alignment": ALIGNMENT_I32},
 )
 define(
     "llvm.intr.masked.expandload",

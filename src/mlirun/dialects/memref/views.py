@@ -18,7 +18,7 @@ from mlirun.syntax.affine_parser import parse_affine_map
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define
 from mlirun.syntax.directives import check_mixed
-from mlirun.syntax.properties import EXTENTS, I32, I64, ListOf, Property
+from mlirun.syntax.properties import ALIGNMENT_I32, EXTENTS, I64, ListOf, Property
 
 # Ops whose first result is their first operand's memory.
 VIEWS = frozenset(
@@ -283,7 +283,7 @@ define(
     "memref.assume_alignment",
     "source: MemRef -> result: MemRef",
     "$source , $alignment attrs : type($source)",
-    props={"alignment": I32},
+    props={"alignment": ALIGNMENT_I32},
     traits="pure",
 )
 define(

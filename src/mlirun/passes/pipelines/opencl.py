@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlirun.passes.base import Step
 from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.pipelines.vulkan import preparation
+from mlirun.passes.plain_names import PlainKernelNames
 from mlirun.passes.to_spirv.general import KernelsToSpirv, target_for
 from mlirun.targets.spirv.interface import Features
 
@@ -17,4 +18,6 @@ def kernel_steps(features: Features) -> list[Step]:
 
 
 def steps(features: Features = TYPICAL) -> list[Step]:
-    return run_pipeline(kernel_steps(features), before_output=preparation(features))
+    return run_pipeline(
+        kernel_steps(features), before_output=[PlainKernelNames(), *preparation(features)]
+    )

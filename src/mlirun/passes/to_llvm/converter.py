@@ -23,7 +23,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.rewrite import Rewriter
-from mlirun.ir.symbols import SymbolTable
+from mlirun.ir.symbols import SymbolTable, name_of, symbol_name
 from mlirun.syntax.directives import unmixed
 
 SHARED_SPACE = 3
@@ -173,10 +173,14 @@ class Converter(Rewriter):
 
     def call(self, name: str, *arguments: Value, to: Type = void) -> Value:
         """Call an outside function, declaring it if need be. Without `to`, ignore the result."""
-        if self.table.get(name) is None:
+        found = self.table.get(name)
+        if found is None:
             self._define(
                 "llvm.func", sym_name=name, function_type=FuncType(to, types_of(arguments))
             )
+        elif _is_another_thing(found, self.table.module, arguments):
+            message = f"'@{name}' has the name of a library function; rename it"
+            raise CompileError(message, found.loc).note("the library's is needed here", self.loc)
         results = self.op("llvm.call", arguments, to=() if to is void else to, callee=name).results
         return results[0] if results else Value(void)
 
@@ -195,6 +199,17 @@ class Converter(Rewriter):
                 stem, type, linkage="internal", constant=True, value=value
             )
         return self("llvm.mlir.addressof", to=ptr, global_name=self._strings[key])
+
+
+def _is_another_thing(symbol: Operation, module: Operation, arguments: Sequence[Value]) -> bool:
+    """Whether the program's symbol cannot be the outside function that takes these arguments."""
+    if "function_type" not in symbol.props or "gpu.kernel" in symbol.attrs:
+        return True
+    if symbol["function_type"].inputs == types_of(arguments):
+        return False
+    if symbol.block is None:  # It has been converted, and its body has moved.
+        symbol = next((x for x in module.body.ops() if symbol_name(x) == name_of(symbol)), symbol)
+    return bool(symbol.regions[0].blocks)
 
 
 def _why(type: Type) -> str:

@@ -66,9 +66,8 @@ class _Writer(ModuleWriter):
             self.parts.append(file.read())
         lanes = getattr(self.module.attrs.get(SUBGROUP_SIZE), "value", LANES)
         self.parts.append(f"@mlirun_cpu_lanes = internal constant i64 {lanes}")
-        table = self.symbols.table(self.module)
         for name, result, inputs in (("aligned_alloc", "ptr", "i64, i64"), ("free", "void", "ptr")):
-            if table.get(name) is None:
+            if self.is_free(name):
                 self.parts.append(f"declare {result} @{name}({inputs})")
 
 

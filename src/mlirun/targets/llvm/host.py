@@ -91,8 +91,7 @@ class HostWriter(ModuleWriter):
         self._define(DESTRUCT, end)
         for entry in self._entries:
             self._define(CALL_PREFIX + name_of(entry), _through_slots(entry))
-        table = self.symbols.table(self.module)
-        self.parts += [text for name, text in self._declarations.items() if not table.get(name)]
+        self.parts += [text for name, text in self._declarations.items() if self.is_free(name)]
 
     def _define(self, name: str, w: FunctionWriter) -> None:
         """One of the functions that the runtime calls."""
@@ -182,6 +181,9 @@ class StandaloneWriter(HostWriter):
     """For an ordinary linker and upstream's runtimes: no call is mlirun's own."""
 
     _CLUSTER_LAUNCH = "mgpuLaunchClusterKernel"
+
+    def linked_name(self, name: str) -> str:
+        return name
 
     def _at(self, w: FunctionWriter, op: Operation) -> None:
         pass

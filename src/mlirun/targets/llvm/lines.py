@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import NamedTuple
 
 from mlirun.ir.base import quoted
@@ -19,7 +20,8 @@ class Scope(NamedTuple):
 
     def annotation(self, op: Operation) -> str:
         file, line, column = op.loc.position
-        place = f"line: {line}, column: {min(column, 65535)}" if file == self.file else "line: 0"
+        place = f"line: {line % 2**31}, column: {column % 2**16}"
+        place = place if file == self.file else "line: 0"
         return f", !dbg !DILocation({place}, scope: {self.node})"
 
 
@@ -36,8 +38,9 @@ class LineTables:
     def scope(self, function: Operation) -> Scope | None:
         if function.loc.origin is UNKNOWN_ORIGIN:
             return None
-        path, line, _ = function.loc.position
-        folder, name = os.path.split(path)
+        path, line = function.loc.position.file, function.loc.position.line % 2**31
+        # ptxas cannot read the escapes for these.
+        folder, name = os.path.split(re.sub(r'["\0-\x1f]|\\$', "?", path))
         file = self._add(f"!DIFile(filename: {quoted(name)}, directory: {quoted(folder)})")
         if not self._unit:
             self._unit = self._add(

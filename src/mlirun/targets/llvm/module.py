@@ -18,8 +18,10 @@ from mlirun.targets.llvm.function import FunctionWriter, Writer, not_lowered
 from mlirun.targets.llvm.instructions import WRITERS, convention, value_attributes, words
 from mlirun.targets.llvm.layout import UnsupportedType, alignment_of, size_of, spelt
 from mlirun.targets.llvm.lines import LineTables
+from mlirun.targets.llvm.names import apart_from_libraries
 from mlirun.targets.llvm.storage import SHARED_SPACE, Room, check_function, check_global
 
+_SYMBOL = re.compile(r'@"[^"]*"|"[^"]*"')
 _KEYWORD_ATTRIBUTES = (
     "alwaysinline cold convergent hot inlinehint minsize mustprogress nofree noinline norecurse"
     " noreturn nosync nounwind optnone optsize presplitcoroutine returns_twice willreturn"
@@ -38,6 +40,7 @@ class ModuleWriter:
         self.symbols = Symbols()
         self.parts: list[str] = []
         self._global_bytes = 0
+        self._renamed: dict[str, str] = {}
         self._helpers: dict[str, None] = {}
         self.lines: LineTables | None = None  # Set by a target whose tools show source lines.
 
@@ -55,7 +58,18 @@ class ModuleWriter:
         self.finish()
         self.parts += self._helpers
         self.parts += self.lines.metadata if self.lines else ()
-        return "\n\n".join(self.parts) + "\n"
+        text = "\n\n".join(self.parts) + "\n"
+        # The program's symbols are always quoted, and the runtime's own never are.
+        renamed = {symbol(old): symbol(new) for old, new in self._renamed.items()}
+        return _SYMBOL.sub(lambda x: renamed.get(x[0], x[0]), text) if renamed else text
+
+    def linked_name(self, name: str) -> str:
+        """The name in LLVM IR of a function that the program defines."""
+        return apart_from_libraries(name)
+
+    def is_free(self, name: str) -> bool:
+        """Whether the writer may declare a function of this name."""
+        return self.symbols.table(self.module).get(name) is None or name in self._renamed
 
     def member(self, op: Operation) -> None:
         if op.name == "llvm.func":
@@ -104,6 +118,8 @@ class ModuleWriter:
         )
         if is_defined:
             check_function(op, self.room)
+            if not name and (linked := self.linked_name(name_of(op))) != name_of(op):
+                self._renamed[name_of(op)] = self.symbols.table(self.module).fresh_name(linked)
             w.names.update(zip(op.body.args, names, strict=True))
             head += f" {{\n{w.body(op)}\n}}"
         self.parts.append(head)

@@ -34,6 +34,9 @@ class KernelWriter(ModuleWriter):
         self._flushes = flush_denormals
         self.lines = LineTables()
 
+    def linked_name(self, name: str) -> str:
+        return ptx_name(super().linked_name(name))
+
     def opaque_truth(self) -> str:
         """This one outlasts the back end's slow passes, and leaves no trace in the PTX."""
         return 'call i1 @llvm.allow.runtime.check(metadata !"mlirun")'

@@ -1,0 +1,37 @@
+"""Giving kernels names that a driver can put in a path or a command."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from mlirun.ir.attributes import StringAttr
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols, name_of
+from mlirun.passes.base import Context, Pass
+
+
+@dataclass(frozen=True)
+class PlainKernelNames(Pass):
+    """PoCL makes a folder for each kernel, and skips in silence one whose name does not fit."""
+
+    name = "mlirun-plain-kernel-names"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        symbols = Symbols()
+        for call in op.find("gpu.launch_func"):
+            module_name, name = call["kernel"]
+            plain = re.sub(r"^\.|[^\w.$]", "_", name, flags=re.ASCII)
+            module = symbols.around(call).get(module_name)
+            if plain == name or module is None or module.name != "gpu.module":
+                continue
+            table = symbols.table(module)
+            kernel = table.get(name)  # The table still knows a renamed kernel by its old name.
+            assert kernel is not None
+            if name_of(kernel) == name:
+                if kernel.name != "gpu.func":
+                    continue
+                kernel.attrs["sym_name"] = StringAttr(table.fresh_name(plain))
+                table.record(kernel)
+            call.props["kernel"] = module_name, name_of(kernel)

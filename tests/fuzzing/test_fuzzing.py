@@ -1,0 +1,51 @@
+"""A short, seeded round of what `fuzz.py` does at length. It needs no atheris."""
+
+import random
+from contextlib import suppress
+
+import mutations
+import pytest
+import seeds
+import subjects
+
+import mlirun
+from mlirun.ir.base import to_bytes
+from mlirun.runtime.devices import KINDS
+
+
+def is_accepted(subject, data):
+    try:
+        subject(data)
+    except mlirun.Error:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("name", "starts"),
+    [("pipeline", seeds.pipelines), ("input", seeds.values), ("spirv", seeds.spirv_binaries)],
+)
+def test_damaged_bytes_are_read_or_refused(name, starts):
+    rng, pool = random.Random(name), [to_bytes(x) if isinstance(x, str) else x for x in starts()]
+    outcomes = set()
+    for _ in range(300):
+        data, donor = rng.choice(pool), rng.choice(pool)
+        at, taken, size = rng.randrange(len(data)), rng.randrange(len(donor)), rng.choice([1, 1, 4])
+        patch = rng.choice([b"", rng.randbytes(size), donor[taken : taken + size]])
+        outcomes.add(is_accepted(subjects.READERS[name], data[:at] + patch + data[at + size :]))
+    assert True in outcomes
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_mutants_compile_or_are_refused(kind):
+    rng, pool = random.Random(kind), [text for text in seeds.programs() if len(text) < 3000]
+    compiled = 0
+    for _ in range(10):
+        text = rng.choice(pool)
+        for _ in range(6):
+            mutant = mutations.mutate(text, rng.choice(pool), rng)
+            text = mutant if is_accepted(subjects.read_ir, to_bytes(mutant)) else text
+        with suppress(mlirun.Error):
+            subjects.compile_for(kind, text)
+            compiled += 1
+    assert compiled or kind == "rocm"  # That target needs tools that may be absent.
