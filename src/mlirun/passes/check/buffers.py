@@ -20,13 +20,14 @@ from mlirun.targets.llvm import GLOBAL_MEMORY
 
 _PATTERNS = Patterns({"memref.realloc": COMPOUND["memref.realloc"]})
 _SCOPES = ("func.func", "gpu.func", "llvm.func", "async.execute", "memref.alloca_scope")
+_ONLY_FOR_SIZE = "mlirun.only_for_size"
 _ALIGNMENT, _GPU_ALIGNMENT = 16, 256
 
 
 class _Buffers(Instrumenter):
     def __init__(self, root: Operation, sites: Sites) -> None:
         super().__init__(root, sites)
-        self._statics: dict[object, int] = {}
+        self._statics: dict[Operation, int] = {}
 
     def static_site(self, owner: Operation, what: str) -> int:
         """The one site of a buffer that many ops may name."""
@@ -46,7 +47,10 @@ class _Buffers(Instrumenter):
 
 
 def instrument(module: Operation, sites: Sites) -> None:
-    _Buffers(module, sites).run(_PATTERNS, skip="gpu.module")
+    rw = _Buffers(module, sites)
+    # In a kernel these are left for its conversion to refuse.
+    refused = ("gpu.alloc", "gpu.dealloc") if rw.is_in_kernels else ()
+    rw.run(_PATTERNS, skip="gpu.module", only=lambda op: op.name not in refused)
 
 
 def _static_shape(op: Operation, type: Type) -> list[Word]:
@@ -79,11 +83,10 @@ def _attributions(rw: _Buffers, op: Operation) -> Replacement:
 
 @_PATTERNS("gpu.dynamic_shared_memory")
 def _dynamic_shared_memory(rw: _Buffers, op: Operation) -> Replacement:
-    if op.attrs.get("mlirun.for_its_size"):
-        return KEEP
     kernel = op.enclosing("gpu.func")
-    assert kernel is not None
-    own = rw(op.name, to=op.result.type, attrs={"mlirun.for_its_size": UNIT})
+    if kernel is None or _ONLY_FOR_SIZE in op.attrs:
+        return KEEP
+    own = rw(op.name, to=op.result.type, attrs={_ONLY_FOR_SIZE: UNIT})
     size = descriptor.Descriptor(rw, own).sizes[0]
     buffer = rw.call_checker("shared", rw.static_site(kernel, "declared"), size, 0, to=ptr)
     return rw.whole(op.result.type, buffer, [size])

@@ -115,21 +115,24 @@ def _cast(rw: Instrumenter, op: Operation) -> None:
 
 
 def _matrix(rw: Instrumenter, op: Operation) -> None:
-    """If the matrix's rows are the memref's, it must stay within them."""
-    memref = Descriptor(rw, op.operand("memref"))
+    """If the matrix's rows are the memref's, it must stay within them; else, before its end."""
+    memref, pitch = Descriptor(rw, op.operand("memref")), op["leadDimension"]
     matrix = (op.result if op.results else op.operands[0]).type
-    if memref.type.rank < 2 or not isinstance(matrix, matrices.MatrixType):
-        return
-    extents = [matrix.rows, matrix.columns][:: -1 if op["transpose"] else 1]
-    indices, shape = rw.all_converted(op.group("indices")), memref.sizes
-    lasts: list[Word] = [*indices[:-2]]
-    lasts += [rw.add(at, size - 1) for at, size in zip(indices[-2:], extents, strict=True)]
-    pairs = zip([*indices, *lasts], shape * 2, strict=True)
-    is_inside = _all(rw, (_compare(rw, "ult", *pair) for pair in pairs))
-    has_other_rows = _compare(rw, "ne", memref.strides[-2], op["leadDimension"])
-    holds = emit.arith(rw, "ori", is_inside, has_other_rows)
+    assert isinstance(matrix, matrices.MatrixType)
+    rows, columns = extents = [matrix.rows, matrix.columns][:: -1 if op["transpose"] else 1]
+    indices, shape, strides = rw.all_converted(op.group("indices")), memref.sizes, memref.strides
+    room: Word = 0  # How far the memref's last element is from the matrix's first.
+    for at, size, stride in zip(indices, shape, strides, strict=True):
+        room = rw.add(room, rw.multiply(rw.add(rw.add(size, -1), rw.multiply(at, -1)), stride))
+    tests = [_compare(rw, "ult", *pair) for pair in zip(indices, shape, strict=True)]
+    tests.append(_compare(rw, "sle", (rows - 1) * pitch + columns - 1, room))
+    if len(indices) >= 2:
+        fits_row = _compare(rw, "sle", rw.add(indices[-1], columns), shape[-1])
+        fits_rows = _compare(rw, "sle", rw.add(indices[-2], rows), shape[-2])
+        has_other_rows = _compare(rw, "ne", strides[-2], pitch)
+        tests.append(emit.arith(rw, "ori", _all(rw, [fits_row, fits_rows]), has_other_rows))
     message = "the matrix of shape {} at {} is outside the shape {}"
-    _fits(rw, op.operand("memref"), holds, message, extents, indices, shape)
+    _fits(rw, op.operand("memref"), _all(rw, tests), message, extents, indices, shape)
 
 
 def _lane(rw: Instrumenter, op: Operation) -> None:

@@ -34,7 +34,7 @@ class CheckOrder(Pass):
     def run(self, op: Operation, context: Context) -> None:
         rw = Instrumenter(op)
         for each in rw.ops():
-            if each.name.startswith(("gpu.", "async.")):
+            if each.name.startswith(("gpu.", "async.")) and not each.enclosing("gpu.launch"):
                 rw.move_before(each)
                 (_order_on_device if each.name.startswith("gpu.") else _order_tasks)(rw, each)
 

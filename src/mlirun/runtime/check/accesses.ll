@@ -146,7 +146,9 @@ copied:
   ret i32 $UNWRITTEN
 born:
   %site = call i64 @site_of(i64 %access)
-  call void @sample(i64 %site, i64 %access, ptr %buffer)
+  %sample = call ptr @sample(i64 %site, i64 %access, ptr %buffer)
+  %copier = call i64 @site_of(i64 %write)
+  call void @Sample.set_copied_at(ptr %sample, i64 %copier)
   %origin = trunc i64 %site to i32
   ret i32 %origin
 }

@@ -61,7 +61,7 @@ class Buffer(Structure):
 class Sample(Structure):
     """Who made an access, and where. `SAMPLED_WORDS` of `place` follow."""
 
-    _fields_ = fields(integers="step block thread allocated_at freed_at rank")
+    _fields_ = fields(integers="step block thread allocated_at freed_at copied_at rank")
 
 
 class List(Structure):

@@ -113,7 +113,7 @@ define i64 @__mlirun_check_tell(i64 %event, i64 %count) {
 }
 
 ; Notes the circumstances of an access, for a report that may follow. Sample 0 is for one at once.
-define internal void @sample(i64 %number, i64 %access, ptr %buffer) noinline {
+define internal ptr @sample(i64 %number, i64 %access, ptr %buffer) noinline {
   %s = call ptr @state()
   %samples = call ptr @Checker.samples(ptr %s)
   %sample = getelementptr [$SAMPLE_WORDS x i64], ptr %samples, i64 %number
@@ -134,7 +134,7 @@ define internal void @sample(i64 %number, i64 %access, ptr %buffer) noinline {
   %words = call i64 @llvm.umin(i64 %all, i64 $SAMPLED_WORDS)
   %bytes = shl i64 %words, 3
   call void @llvm.memcpy(ptr %place, ptr @__mlirun_check_place, i64 %bytes, i1 false)
-  ret void
+  ret ptr %sample
 }
 
 define internal ptr @counter(i64 %site, i64 %fault) alwaysinline {
@@ -154,7 +154,7 @@ entry:
   store i64 %count, ptr %counter
   switch i64 %count, label %done [i64 1, label %report i64 $MOST_REPEATS, label %stop]
 report:
-  call void @sample(i64 0, i64 %access, ptr %buffer)
+  call ptr @sample(i64 0, i64 %access, ptr %buffer)
   call i64 @ask(i64 $REPORT, i64 %site, i64 %fault, i64 %detail)
   br label %done
 stop:
@@ -182,7 +182,7 @@ entry:
   br i1 %holds, label %done, label %unmet
 unmet:
   %site = call i64 @site_of(i64 %access)
-  call void @sample(i64 %site, i64 %access, ptr @nothing)
+  call ptr @sample(i64 %site, i64 %access, ptr @nothing)
   %origin = trunc i64 %site to i32
   ret i32 %origin
 done:

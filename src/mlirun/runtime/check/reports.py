@@ -66,6 +66,8 @@ class Reports:
         if fault == Fault.USED:
             sink, _, at = from_bytes(string_at(detail)).partition("@")
             report.note(f"the value reaches {sink} here", at)
+        if sample.copied_at:
+            report.note("this copy only passed on such memory", self._sites[sample.copied_at].at)
         if sample.freed_at:
             report.note("the buffer is freed here", self._sites[sample.freed_at].at)
         if sample.allocated_at:
