@@ -94,26 +94,25 @@ def test_an_interactive_session_is_asked_before_it_is_ended(tmp_path):
         assert process.wait(timeout=60) == -signal.SIGINT
 
 
-def signal_once_set(flag, number=signal.SIGINT):
-    """From another thread, as soon as the program has written to `flag`."""
-
+def signal_the_next_call(number=signal.SIGINT):
     def watch():
-        while not flag:
+        while not interrupts.Guard.active:
             time.sleep(0.001)
+        time.sleep(0.02)
         os.kill(os.getpid(), number)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-MARK = """%one = arith.constant 1 : i64
-  memref.atomic_rmw addi %one, %flag[] : (i64, memref<i64>) -> i64"""
+COUNT = """%one = arith.constant 1 : i64
+  memref.atomic_rmw addi %one, %count[] : (i64, memref<i64>) -> i64"""
 WORK = {
-    "a host loop": MARK + SPIN,
-    "one block": launch(MARK + SPIN),
-    "many blocks": launch(MARK + SPIN, 64, 4),
-    "a barrier": launch(MARK + SPIN.replace("%square =", "gpu.barrier\n%square ="), 4, 4),
-    "a loop of launches": f"scf.for %i = %c0 to %n step %c1 {{ {launch(MARK, 4)} }}",
-    "a loop of prints": MARK + '\nscf.for %i = %c0 to %n step %c1 { vector.print str "" }',
+    "a host loop": COUNT + SPIN,
+    "one block": launch(COUNT + SPIN),
+    "many blocks": launch(COUNT + SPIN, 64, 4),
+    "a barrier": launch(COUNT + SPIN.replace("%square =", "gpu.barrier\n%square ="), 4, 4),
+    "a loop of launches": f"scf.for %i = %c0 to %n step %c1 {{ {launch(COUNT, 4)} }}",
+    "a loop of prints": COUNT + '\nscf.for %i = %c0 to %n step %c1 { vector.print str "" }',
 }
 
 
@@ -127,33 +126,33 @@ def default_handler():
 
 @pytest.mark.parametrize("work", WORK)
 def test_python_goes_on_after_ctrl_c_on_the_cpu(work, default_handler):
-    text = function("%n: index, %flag: memref<i64>, %m: memref<index>", WORK[work])
+    text = function("%n: index, %count: memref<i64>, %m: memref<index>", WORK[work])
     f = mlirun.compile(text, "cpu").f
-    flag, result = np.zeros((), np.int64), np.zeros((), np.int64)
-    signal_once_set(flag)
+    count, result = np.zeros((), np.int64), np.zeros((), np.int64)
+    signal_the_next_call()
     with pytest.raises(KeyboardInterrupt):
-        f(FOR_EVER, flag, result)
-    flag[...] = 0
-    f(2, flag, result)
+        f(FOR_EVER, count, result)
+    count[...] = 0
+    f(2, count, result)
     blocks = {"many blocks": 256, "a barrier": 16, "a loop of launches": 8}
-    assert flag == blocks.get(work, 1)
+    assert count == blocks.get(work, 1)
     assert result == (0 if work.startswith("a loop") else 17)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_python_goes_on_after_ctrl_c_in_a_loop_of_launches(device, default_handler):
     text = function(
-        "%n: index, %flag: memref<i64>, %m: memref<index>",
+        "%n: index, %m: memref<index>",
         "scf.for %i = %c0 to %n step %c1 {",
         launch("memref.store %i, %m[] : memref<index>"),
-        "%seen = memref.load %m[] : memref<index>",
-        MARK + "}",
+        "}",
     )
-    f, flag, result = mlirun.compile(text, device).f, np.zeros((), np.int64), np.zeros((), np.int64)
-    signal_once_set(flag)
+    f, result = mlirun.compile(text, device).f, np.zeros((), np.int64)
+    f(1, result)  # The driver compiles the kernel now.
+    signal_the_next_call()
     with pytest.raises(KeyboardInterrupt):
-        f(FOR_EVER, flag, result)
-    f(5, flag, result)
+        f(FOR_EVER, result)
+    f(5, result)
     assert result == 4
 
 
@@ -162,20 +161,18 @@ def test_what_another_signal_s_handler_raises_ends_the_call():
         raise TimeoutError
 
     text = function(
-        "%n: index, %flag: memref<i64>",
-        MARK,
+        "%n: index",
         "scf.for %i = %c0 to %n step %c1 {",
         "%m = gpu.alloc() : memref<1xi8>",
         "gpu.dealloc %m : memref<1xi8> }",
     )
-    f, flag = mlirun.compile(text, "cpu").f, np.zeros((), np.int64)
+    f = mlirun.compile(text, "cpu").f
     previous = signal.signal(signal.SIGUSR1, expire)
     try:
         for _ in range(20):  # The signal finds it in another place each time.
-            flag[...] = 0
-            signal_once_set(flag, signal.SIGUSR1)
+            signal_the_next_call(signal.SIGUSR1)
             with pytest.raises(TimeoutError):
-                f(FOR_EVER, flag)
+                f(FOR_EVER)
     finally:
         signal.signal(signal.SIGUSR1, previous)
 

@@ -1,9 +1,9 @@
 """Ctrl-C while a program runs, which Python would notice only once native code has returned.
 
 For the length of a call on the main thread, the signal only marks the call as interrupted. The call
-then ends where that is safe: at its next launch, copy or step into Python, or when a prod from the
-watchdog thread finds it in the program's own code. No driver can stop a kernel, so if the call
-stays in one, the watchdog shows what was printed and ends the process.
+then ends where that is safe: at its next launch, copy, print or step into Python, or when a prod
+from the watchdog thread finds it in the program's own code. No driver can stop a kernel, so if the
+call stays in one, the watchdog shows what was printed and ends the process.
 """
 
 from __future__ import annotations
@@ -147,8 +147,9 @@ class _Watchdog:
         flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
         action, replaced = Action(handler=native.library()["mlirunOnProd"], flags=flags), Action()
         _sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
-        deadline = time.monotonic() + patience_seconds
-        while Guard.active is guard and time.monotonic() < deadline:
+        for _ in range(int(patience_seconds / _PROD_SECONDS)):  # A busy machine gets more time.
+            if Guard.active is not guard:
+                break
             signal.pthread_kill(threading.main_thread().ident or 0, _PROD)
             self._prod_helpers(_PROD)
             time.sleep(_PROD_SECONDS)

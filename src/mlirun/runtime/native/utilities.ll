@@ -43,6 +43,13 @@ report:
   call void @mlirunCannotPrint(i32 %errno)
   br label %done
 done:
+  %state = call ptr @state()
+  %is.foreign = icmp eq ptr %state, null
+  br i1 %is.foreign, label %leave, label %poll
+poll:  ; A prod seldom finds a loop of prints outside the C library.
+  call void @stop_if_interrupted(ptr %state)
+  br label %leave
+leave:
   ret void
 }
 
