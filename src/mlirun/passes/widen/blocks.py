@@ -15,12 +15,14 @@ from mlirun.passes import emit
 from mlirun.passes.expand.memref import Size, product
 from mlirun.passes.widen import Unfit
 from mlirun.passes.widen.gang import Gang, Lanes
+from mlirun.passes.widen.ramps import DIVISIONS
 from mlirun.passes.widen.uniformity import SUBGROUP_OPS, THREAD_IDS, varying_in_gang
 from mlirun.passes.widen.widener import Widener
 from mlirun.targets.cpu import LANES
 
 _USUAL_WIDTH, _NARROWEST = 16, 4
 _USUAL_ROUNDS, _GATHER_COST = 32, 6
+_MOST_DIVISIONS = 24  # LLVM writes each one out for every lane.
 
 
 class _Ids(NamedTuple):
@@ -126,6 +128,10 @@ def _by_gangs(g: Gang, phase: Operation, sizes: Sequence[Size], has_subgroups: b
     if not _divides(width, length):
         _keep_inside(phase, counter, length)
     widener = Widener(g, varying_in_gang(phase, [ids[axis], ids.number, ids.lane]))
+
+    divisions = [op for op in phase.find(*DIVISIONS) if op.result in widener.varying]
+    if len(divisions) > _MOST_DIVISIONS and not has_subgroups:
+        raise Unfit
 
     def gang(*first: Value) -> None:
         number = _number(g, first, sizes)

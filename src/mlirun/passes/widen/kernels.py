@@ -18,6 +18,8 @@ from mlirun.targets.cpu import WHOLE_BLOCK
 
 def widen(kernel: Operation, symbols: Symbols) -> None:
     """Replace a kernel with one that runs a whole block, or else leave it as it is."""
+    if len(kernel.walk()) > prepare.MOST_OPS:
+        return
     copy = Builder.after(kernel).insert(kernel.clone({}))
     try:
         prepare.simplify(copy, symbols)

@@ -18,7 +18,7 @@ from mlirun.passes.emit import arith, compare
 from mlirun.passes.widen.gang import Gang, Lanes, Ramp
 
 _STEEPEST = 1 << 20
-_DIVISIONS = ("arith.divui", "arith.divsi", "arith.remui", "arith.remsi")
+DIVISIONS = ("arith.divui", "arith.divsi", "arith.remui", "arith.remsi")
 _PROMISES = ("overflowFlags", "isExact")  # An inactive lane may break them.
 
 # The result's stride and a further condition, or None if it is no ramp.
@@ -39,7 +39,7 @@ def apply(g: Gang, name: str, operands: Sequence[Lanes], type: Type, **props: An
 
     def vector() -> Value:
         vectors = list(map(g.vector, operands))
-        if name in _DIVISIONS and g.mask and not operands[1].uniform:
+        if name in DIVISIONS and g.mask and not operands[1].uniform:
             vectors[1] = emit.select(g, g.mask, vectors[1], 1)
         return g(name, *vectors, to=wide, **props)
 
@@ -54,7 +54,7 @@ def apply(g: Gang, name: str, operands: Sequence[Lanes], type: Type, **props: An
         return Lanes.of(vector())
     base = g(name, *(ramp.base for ramp in ramps), to=type, **props)
     ramp = Ramp(base, outcome[0], g.all_of(*(each.holds for each in ramps), outcome[1]))
-    if name in _DIVISIONS and ramp.holds:  # Too slow to repeat for each use.
+    if name in DIVISIONS and ramp.holds:  # Too slow to repeat for each use.
         [result] = emit.if_(g, ramp.holds, lambda: [g.spread(ramp)], lambda: [vector()])
         return Lanes.of(result, ramp)
     return g.derived(ramp, vector, operands)
@@ -159,7 +159,7 @@ def _division(g: Gang, call: _Call) -> Outcome:
         (other, ramp), known = call.ramps, _constant(ramp)
     if other.stride or ramp.stride < 0:
         return None
-    if call.name not in _DIVISIONS:
+    if call.name not in DIVISIONS:
         if known is None or known < 0:
             return None
         is_shift = call.name != "arith.andi"
