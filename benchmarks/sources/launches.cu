@@ -33,3 +33,26 @@ extern "C" double time_read_back(int repeats) {
   CHECK(cuMemFree(counter));
   return seconds;
 }
+
+// What upstream's runtime does for a blocking launch, less its switches of context.
+extern "C" double time_as_upstream(int repeats) {
+  CUfunction known = function_of((const void *)count);
+  CUmodule module;
+  const char *name;
+  CHECK(cuFuncGetModule(&module, known));
+  CHECK(cuFuncGetName(&name, known));
+  CUdeviceptr counter;
+  CHECK(cuMemAllocManaged(&counter, sizeof(int), CU_MEM_ATTACH_GLOBAL));
+  void *parameters[] = {&counter};
+  double seconds = seconds_each(repeats, [&] {
+    CUfunction function;
+    CUstream stream;
+    CHECK(cuModuleGetFunction(&function, module, name));
+    CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, parameters, nullptr));
+    CHECK(cuStreamSynchronize(stream));
+    CHECK(cuStreamDestroy(stream));
+  });
+  CHECK(cuMemFree(counter));
+  return seconds;
+}
