@@ -8,12 +8,15 @@
 #include <string.h>
 
 static int streams, modules, allocations, registrations;
+static CUdeviceptr newest;
 
 __attribute__((destructor)) static void report(void) {
   if (getenv("REPORT_LEAKS"))
     printf("left: %d streams, %d modules, %d allocations, %d registrations\n", streams, modules,
            allocations, registrations);
 }
+
+int held(void) { return allocations; }
 
 CUresult cuInit(unsigned flags) { return atoi(getenv("INIT_STATUS") ?: "0"); }
 
@@ -63,7 +66,18 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   if (size > 1 << 30 || posix_memalign((void **)address, 256, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  newest = *address;
   return allocations++, CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
+  return *address = malloc(size), CUDA_SUCCESS;
+}
+
+// Knows only the start of the newest allocation, and only its type.
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (address != newest || attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) return 1;
+  return *(unsigned *)value = CU_MEMORYTYPE_DEVICE, CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) { return allocations--, free((void *)address), 0; }

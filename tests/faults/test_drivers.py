@@ -188,3 +188,38 @@ def test_a_dropped_program_gives_back_all_that_it_took_from_cuda(cuda_double):
     script = f"import mlirun; mlirun.compile({text!r}, 'cuda').f(); import gc; gc.collect()"
     done = finished([sys.executable, "-c", script], env=cuda_double | {"REPORT_LEAKS": "1"})
     assert done.stdout == "left: 0 streams, 0 modules, 0 allocations, 0 registrations\n"
+
+
+def test_freed_cuda_memory_serves_again_while_its_program_lives(cuda_double):
+    text = function(
+        "%n: index",
+        "%m = gpu.alloc (%n) : memref<?xi8>",
+        "gpu.dealloc %m : memref<?xi8>",
+    )
+    script = f"""import ctypes, mlirun
+f = mlirun.compile({text!r}, 'cuda').f
+for n in (100, 100, 200, 100, 2**29, 2**28):
+    f(n)
+    print(ctypes.CDLL('libcuda.so.1').held(), end=' ')"""
+    assert finished([sys.executable, "-c", script], env=cuda_double).stdout == "1 1 2 2 2 1 "
+
+
+@pytest.mark.parametrize("driver", ["double", "real"])
+def test_a_large_cuda_copy_arrives_whole(driver, request):
+    env = (
+        request.getfixturevalue("cuda_double")
+        if driver == "double"
+        else support.need_device("cuda")
+    )
+    text = function(
+        "%in: memref<?xi32>, %out: memref<?xi32>",
+        "%n = memref.dim %in, %c0 : memref<?xi32>",
+        "%m = gpu.alloc (%n) : memref<?xi32>",
+        "gpu.memcpy %m, %in : memref<?xi32>, memref<?xi32>",
+        "gpu.memcpy %out, %m : memref<?xi32>, memref<?xi32>",
+    )
+    script = f"""import mlirun, numpy as np
+given, found = np.arange(2**24 + 5, dtype=np.int32), np.zeros(2**24 + 6, np.int32)
+mlirun.compile({text!r}, 'cuda').f(given, found[:-1])
+print((found[:-1] == given).all(), found[-1])"""
+    assert finished([sys.executable, "-c", script], env=env or {}).stdout == "True 0\n"

@@ -131,6 +131,9 @@ class Device(ABC):
     def free(self, address: int) -> None:
         """The device is idle."""
 
+    def trim(self) -> None:  # noqa: B027
+        """A program has ended: give back the freed memory that was kept for it."""
+
     def register(self, address: int, size: int) -> bool:
         """Let kernels use host memory. False if somebody else has done so, and will undo it."""
         raise RunError(f"{self.name} cannot give kernels the host's own memory")

@@ -148,3 +148,4 @@ class Memory:
         self.release(*EVERYTHING)
         for start in list(self._allocations):
             self.free(start)
+        self._session.device.trim()

@@ -6,6 +6,7 @@ import ctypes
 from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
+from string import Template
 from typing import TYPE_CHECKING
 
 from mlirun.ir.base import to_bytes
@@ -15,6 +16,8 @@ from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_me
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.cuda import driver
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
+from mlirun.runtime.devices.cuda.spares import Spares
+from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager
 from mlirun.targets.nvptx import chips
 
 if TYPE_CHECKING:
@@ -67,7 +70,7 @@ def open(ordinal: int) -> Device:
 
 @cache
 def _calls() -> abi.Calls:
-    text = jit.read_sources(__file__, "calls.ll")
+    text = Template(jit.read_sources(__file__, "calls.ll")).substitute(FEWEST_STAGED=FEWEST_STAGED)
     names = drivers.declared(text, "cu")
     imports = {}
     if not hasattr(driver.library(), "cuLaunchKernelEx"):  # Then no card of it has clusters.
@@ -90,9 +93,13 @@ class _Card(Device):
         self._context = c_void_p(context)
         self._capability = _capability(ordinal)
         self._pinned: set[int] = set()
+        self._sizes: dict[int, int] = {}  # Of the allocations that may become spares.
+        self._spares = Spares()
         self._epoch: c_void_p | None = None
         self._epoch_seconds = 0.0
-        self.calls = _calls()
+        self.calls = abi.Calls.from_buffer_copy(_calls())
+        copy = Stager(self._context).copy
+        self.calls.state = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
         push, pop = (driver.function(f"cuCtx{verb}Current_v2") for verb in ("Push", "Pop"))
         self.scope = native.address_of(push), native.address_of(pop), context
 
@@ -159,6 +166,13 @@ class _Card(Device):
         return abi.Kernel(*sizes, *cluster, shared, handle=function, threads=threads)
 
     def allocate(self, size: int, is_shared: bool) -> Allocation:
+        address = None if is_shared else self._spares.take(size)
+        address = address or self._allocate_anew(size, is_shared)
+        if not is_shared:
+            self._sizes[address] = size
+        return Allocation(address)
+
+    def _allocate_anew(self, size: int, is_shared: bool) -> int:
         address = c_void_p()
         if is_shared:
             flags = CONSTANTS["CU_MEM_ATTACH_GLOBAL"]
@@ -166,10 +180,13 @@ class _Card(Device):
         else:
             status = driver.function("cuMemAlloc_v2")(byref(address), c_size_t(size))
         if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
-            raise out_of_memory(self.name, size)
+            if not (spares := self._spares.shrink(0)):
+                raise out_of_memory(self.name, size)
+            self._release(spares)
+            return self._allocate_anew(size, is_shared)
         if status:
             raise driver.error(status, f"allocating {size} bytes")
-        return Allocation(address.value or 0)
+        return address.value or 0
 
     def allocate_log(self, size: int) -> Allocation:
         # Managed memory would move back to the host each time that it is polled.
@@ -179,9 +196,21 @@ class _Card(Device):
         return Allocation(address)
 
     def free(self, address: int) -> None:
-        is_pinned = address in self._pinned
-        self._pinned.discard(address)
-        call("cuMemFreeHost" if is_pinned else "cuMemFree_v2", c_void_p(address))
+        if address in self._pinned:
+            self._pinned.remove(address)
+            call("cuMemFreeHost", c_void_p(address))
+        elif size := self._sizes.pop(address, None):
+            call("cuCtxSynchronize")  # As freeing would: the caller's other streams may use it.
+            self._release(self._spares.keep(address, size))
+        else:
+            self._release([address])
+
+    def trim(self) -> None:
+        self._release(self._spares.shrink(0))
+
+    def _release(self, addresses: list[int]) -> None:
+        for address in addresses:
+            call("cuMemFree_v2", c_void_p(address))
 
     def register(self, address: int, size: int) -> bool:
         register = partial(

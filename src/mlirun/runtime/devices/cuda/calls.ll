@@ -75,7 +75,15 @@ one:
   ret i32 %status
 }
 
+; The state is the function that takes large copies.
 define i32 @mlirun_cuda_copy(ptr %state, ptr %target, ptr %source, i64 %bytes, ptr %stream) {
+entry:
+  %is.large = icmp uge i64 %bytes, $FEWEST_STAGED
+  br i1 %is.large, label %large, label %small
+large:
+  %staged = call i32 %state(ptr null, ptr %target, ptr %source, i64 %bytes, ptr %stream)
+  ret i32 %staged
+small:
   %status = call i32 @cuMemcpyAsync(ptr %target, ptr %source, i64 %bytes, ptr %stream)
   ret i32 %status
 }

@@ -1,0 +1,62 @@
+"""Large copies from and to pageable memory, which the driver would stage in one thread."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from ctypes import byref, c_size_t, c_uint, c_void_p
+
+from mlirun.runtime.devices.cuda import driver
+from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
+
+FEWEST_STAGED = 64 << 20  # Bytes.
+
+_PIECE = 2 << 20
+_MOST_THREADS = 4
+
+
+def _memory_type(address: int) -> int | None:
+    """None for memory that the driver does not know, which is pageable."""
+    found, asked = c_uint(), CONSTANTS["CU_POINTER_ATTRIBUTE_MEMORY_TYPE"]
+    status = driver.function("cuPointerGetAttribute")(byref(found), asked, c_void_p(address))
+    return None if status else found.value
+
+
+class Stager:
+    def __init__(self, context: c_void_p) -> None:
+        self._context = context
+        self._threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
+        self._pinned = 0  # A piece for each thread.
+        self._turn = threading.Lock()
+
+    def copy(self, target: int, source: int, size: int, stream: int | None) -> None:
+        """Like the driver's own copy of pageable memory, this one blocks."""
+        types = _memory_type(target), _memory_type(source)
+        if set(types) != {None, CONSTANTS["CU_MEMORYTYPE_DEVICE"]} or self._threads == 1:
+            _queue_copy(target, source, size, stream)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        def copy_share(thread: int) -> None:
+            call("cuCtxSetCurrent", self._context)
+            piece = self._pinned + thread * _PIECE
+            for at in range(thread * _PIECE, size, self._threads * _PIECE):
+                length = min(_PIECE, size - at)
+                legs = (piece, source + at, types[1]), (target + at, piece, types[0])
+                for to, start, is_on_device in legs:
+                    if is_on_device:
+                        _queue_copy(to, start, length, stream)
+                        call("cuStreamSynchronize", c_void_p(stream))
+                    else:
+                        ctypes.memmove(to, start, length)
+
+        call("cuStreamSynchronize", c_void_p(stream))  # Earlier work may yet write the host's side.
+        with self._turn, ThreadPoolExecutor(self._threads) as pool:
+            room = c_size_t(self._threads * _PIECE)
+            self._pinned = self._pinned or fetch(c_void_p, "cuMemHostAlloc", room, 0)
+            list(pool.map(copy_share, range(self._threads)))
+
+
+def _queue_copy(target: int, source: int, size: int, stream: int | None) -> None:
+    call("cuMemcpyAsync", c_void_p(target), c_void_p(source), c_size_t(size), c_void_p(stream))
