@@ -12,6 +12,7 @@ from mlirun.ir.rewrite import Patterns, Replacement, Rewriter
 from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand.rare import expand_rare_ops
+from mlirun.targets import UNROLL
 
 _patterns = Patterns()
 
@@ -126,7 +127,8 @@ def _for(rw: Rewriter, op: Operation) -> Replacement:
     exit = body[-1].terminator
     with rw.at(body[-1]):
         following = emit.arith(rw, "addi", counter, step)
-        rw.op("cf.br", [following, *exit.operands], successors=[header])
+        hint = {name: value for name, value in op.attrs.items() if name == UNROLL}
+        rw.op("cf.br", [following, *exit.operands], successors=[header], attrs=hint)
     exit.erase()
     return carried
 

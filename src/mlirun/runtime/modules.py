@@ -10,6 +10,7 @@ from typing import Any
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi
 from mlirun.runtime.device import Device
+from mlirun.targets import VARIANT_SUFFIX
 
 
 @dataclass
@@ -56,13 +57,13 @@ class Modules:
         module = self._find(handle)
         if name not in module.kernels:
             module.kernels[name] = device.kernel(module.on(device), name)
-            self._names[ctypes.addressof(module.kernels[name])] = name
+            self._names[ctypes.addressof(module.kernels[name])] = _shown(name)
         return ctypes.addressof(module.kernels[name])
 
     def describe(self, handle: int) -> str:
         """The name of the kernel for which the device gave `handle`."""
         records = (each for module in self._modules.values() for each in module.kernels.items())
-        return next(name for name, record in records if record.handle == handle)
+        return next(_shown(name) for name, record in records if record.handle == handle)
 
     def move_to(self, device: Device) -> None:
         """Compiled code holds the addresses of the kernels' records, so those change in place."""
@@ -75,6 +76,10 @@ class Modules:
         kernel = abi.Kernel.from_address(kernel_address)
         name = self._names[kernel_address]
         return RunError(f"cannot launch '{name}' on {device.name}: {_excess(kernel, launch)}")
+
+
+def _shown(name: str) -> str:
+    return name.removesuffix(VARIANT_SUFFIX)
 
 
 def _excess(kernel: abi.Kernel, launch: abi.Launch) -> str:

@@ -11,6 +11,11 @@ if TYPE_CHECKING:  # The runtime imports this package, and a cached run needs no
     from mlirun.ir.base import Attribute
     from mlirun.ir.core import Operation
 
+# Ends the name of a kernel's faster variant, which the user knows by the kernel's own name.
+VARIANT_SUFFIX = "__tuned"
+# On an `scf.for`, and then on the branch that closes it: how often a GPU should unroll it.
+UNROLL = "mlirun.unroll"
+
 # For each target attribute, the module with its `serialize`, and the device that runs the result.
 _TARGETS = {
     "mlirun.cpu": ("cpu.objects", "cpu"),

@@ -17,10 +17,12 @@ from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_llvm.nvvm import AttachNVVMTarget, GpuToNVVM
 from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM
 from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
+from mlirun.passes.tuning.variants import TuneKernels
 
 
 def steps(chip: str, format: str = "isa") -> list[Step]:
-    kernel_steps = [HoistTensorMaps(), NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)]
+    conversion = [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)]
+    kernel_steps = [HoistTensorMaps(), TuneKernels(), *conversion]
     return run_pipeline(kernel_steps, format, cuda_steps=[NVVMToLLVM(), SinkTensorMaps()])
 
 

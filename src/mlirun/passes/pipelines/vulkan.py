@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mlirun.passes.base import Nested, Pipeline, Step
 from mlirun.passes.inline import InlineThreadHelpers
+from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.pipeline_text import make_step
 from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.to_spirv.general import (
@@ -16,6 +17,7 @@ from mlirun.passes.to_spirv.general import (
 )
 from mlirun.passes.to_spirv.guards import GuardKernels
 from mlirun.passes.to_spirv.matrices import ExpandOtherMatrices
+from mlirun.passes.tuning.variants import TuneKernels
 from mlirun.targets.spirv.interface import Features
 
 _TYPICAL_CAPABILITIES = (
@@ -23,6 +25,7 @@ _TYPICAL_CAPABILITIES = (
     " StorageBuffer16BitAccess GroupNonUniformBallot GroupNonUniformShuffle"
     " GroupNonUniformArithmetic SignedZeroInfNanPreserve"
 )
+_LONG_OPS = frozenset(f"math.{name}" for name in FORMULAS if name not in ACCURATE_IN_F32)
 # A desktop GPU, for compiling without a device.
 TYPICAL = Features(capabilities=tuple(_TYPICAL_CAPABILITIES.split()))
 
@@ -62,7 +65,9 @@ def preparation(features: Features) -> list[Step]:
 
 
 def kernel_steps(features: Features) -> list[Step]:
-    return [KernelsToSpirv(target_for(features, is_kernel_flavour=False))]
+    # Where loops are cut short, their iterations have been counted and must stay as they are.
+    tuning = [] if features.loop_limit else [TuneKernels(long_ops=_LONG_OPS)]
+    return [*tuning, KernelsToSpirv(target_for(features, is_kernel_flavour=False))]
 
 
 def steps(features: Features = TYPICAL) -> list[Step]:

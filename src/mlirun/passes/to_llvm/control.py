@@ -17,6 +17,7 @@ from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.numbers import converted_constant
 from mlirun.syntax.functions import has_body
+from mlirun.targets import UNROLL
 
 PATTERNS = Patterns()
 EXPANSIONS = Patterns()
@@ -199,7 +200,9 @@ def _branch(rw: Converter, op: Operation) -> None:
     if isinstance(cases := props.get("case_values"), DenseAttr):
         type = t.VectorType((cases.count,), groups[0][0].type)
         props["case_values"] = converted_constant(cases, type)
-    rw.op("llvm" + op.name.removeprefix("cf"), *groups, successors=op.successors, **props)
+    name = "llvm" + op.name.removeprefix("cf")
+    hint = {key: value for key, value in op.attrs.items() if key == UNROLL}
+    rw.op(name, *groups, successors=op.successors, attrs=hint, **props)
 
 
 @EXPANSIONS("cf.assert")

@@ -27,12 +27,13 @@ from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.passes.to_nvvm import streaming
 from mlirun.passes.to_nvvm.faults import DETOURS
 from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
 from mlirun.targets.llvm.layout import size_of
 
 _LANES = 32
-_PATTERNS = Patterns(kernels.PATTERNS)
+_PATTERNS = Patterns(kernels.PATTERNS | {"memref.store": streaming.store})
 _EXPANSIONS = Patterns(kernels.EXPANSIONS | DETOURS)
 del _EXPANSIONS["gpu.lane_id"]
 
@@ -238,6 +239,6 @@ def _libdevice(rw: Converter, op: Operation) -> Value:
 
 @_PATTERNS("math.rsqrt")
 def _reciprocal_root(rw: Converter, op: Operation) -> Value:
-    if op.result.type is t.f32 and "afn" in op["fastmath"]:
+    if op.result.type is t.f32:  # The instruction is within the 2 ulp of a root and a division.
         return rw("llvm.call_intrinsic", op.operands, to=t.f32, intrin="llvm.nvvm.rsqrt.approx.f")
     return numbers.reciprocal_root(rw, op)

@@ -26,6 +26,7 @@ from mlirun.passes.expand.rare import expand_for_spirv
 from mlirun.passes.inline import InlineThreadHelpers
 from mlirun.passes.structurize import structurize
 from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, pocl, threads
+from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.division import divide_in_words
 from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
@@ -85,6 +86,8 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     matrices.give_cooperative_types(kernel, target)
     _check_types(kernel, target)
     _expand(rw)
+    if target.is_general_shader:
+        mark_workgroup_barriers(kernel)
     lower_memory(rw)
     if target.device and target.device.loop_limit and kernel.find("scf.for", "scf.while"):
         threads.mask_spare_lanes(rw)

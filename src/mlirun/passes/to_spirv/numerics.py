@@ -20,7 +20,7 @@ from mlirun.passes.maths.formula import (
     where,
 )
 from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
-from mlirun.passes.to_spirv import narrow
+from mlirun.passes.to_spirv import narrow, quick_maths
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 _ANY_WIDTH = Patterns(arith.DIVISIONS | arith.EXTREMES | arith.EXTENDED | math.MATH)
@@ -59,6 +59,10 @@ def _terms(rw: KernelRewriter, op: Operation) -> list[Term]:
 
 def _in_f64(rw: KernelRewriter, op: Operation, compute: Callable[..., Term]) -> Value:
     return compute(*(x.cast("extf", t.f64) for x in _terms(rw, op))).cast("truncf", t.f32).value
+
+
+def _is_for_gpu(rw: KernelRewriter) -> bool:
+    return rw.target.device is not None and not rw.target.device.is_lavapipe
 
 
 # Integers
@@ -165,7 +169,14 @@ def _correctly_rounded(rw: KernelRewriter, op: Operation) -> Replacement:
     may_approximate = op["fastmath"] & {"afn", "arcp"} or rw.target.is_kernel
     if may_approximate or op.result.type is t.f64 or not rw.target.has("Float64"):
         return KEEP
-    return _in_f64(rw, op, lambda first, *rest: first.apply(op.name, *rest))
+
+    def in_f64() -> Term:
+        return Term(rw, _in_f64(rw, op, lambda first, *rest: first.apply(op.name, *rest)))
+
+    if op.name == "arith.divf" and _is_for_gpu(rw):
+        a, b = _terms(rw, op)
+        return quick_maths.divide(a, b, in_f64).value
+    return in_f64().value
 
 
 @_WIDE("math.rsqrt")
@@ -207,6 +218,8 @@ def _library(rw: KernelRewriter, op: Operation) -> Value:
             return rw(f"spirv.CL.{native}", *op.operands)
     elif is_single and "afn" in op["fastmath"] and name in _APPROXIMATE:
         return rw(f"spirv.GL.{name.title()}", *op.operands)
+    elif is_single and name == "exp" and _is_for_gpu(rw):
+        return quick_maths.exp(*_terms(rw, op)).value
     if is_single and name not in ACCURATE_IN_F32 and rw.target.has("Float64"):
         return _in_f64(rw, op, FORMULAS[name])
     return FORMULAS[name](*_terms(rw, op)).value

@@ -14,6 +14,7 @@ from mlirun.passes import emit
 from mlirun.passes.emit import arith, resize
 from mlirun.passes.expand import gpu
 from mlirun.passes.to_spirv.allocations import spec_constant
+from mlirun.passes.to_spirv.barriers import WORKGROUP_ONLY
 from mlirun.passes.to_spirv.target import KernelRewriter
 from mlirun.targets.spirv.interface import BLOCK_SIZE_IDS, THREAD_COUNT_ID
 
@@ -124,6 +125,8 @@ def _query(rw: KernelRewriter, op: Operation) -> Value:
 @THREADS("gpu.barrier")
 def _barrier(rw: KernelRewriter, op: Operation) -> None:
     semantics = "AcquireRelease|UniformMemory|WorkgroupMemory"
+    if WORKGROUP_ONLY in op.attrs:
+        semantics = "AcquireRelease|WorkgroupMemory"
     if rw.target.is_kernel:
         semantics = "SequentiallyConsistent|WorkgroupMemory|CrossWorkgroupMemory"
     scope = "Workgroup"

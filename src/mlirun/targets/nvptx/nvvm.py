@@ -13,6 +13,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.symbols import name_of
 from mlirun.syntax.functions import has_body
+from mlirun.targets import UNROLL
 from mlirun.targets.llvm.function import FunctionWriter, Writers
 from mlirun.targets.llvm.instructions import WRITERS, call, words
 from mlirun.targets.llvm.layout import spelt
@@ -23,6 +24,7 @@ from mlirun.targets.nvptx.chips import ptx_name
 
 _WRITERS = Writers(WRITERS)
 _BOUNDS = ("nvvm.maxntid", "nvvm.reqntid", "nvvm.cluster_dim", "nvvm.minctasm", "nvvm.maxnreg")
+_UNROLLING = {2**at: f"!{1 + at}" for at in range(6)}  # The metadata for each count.
 
 
 class KernelWriter(ModuleWriter):
@@ -56,6 +58,9 @@ class KernelWriter(ModuleWriter):
             self.function(op, prefix="internal", suffix=suffix)
 
     def finish(self) -> None:
+        for count, node in _UNROLLING.items():
+            hint = f'count", i32 {count}' if count > 1 else 'disable"'
+            self.parts.append(f'{node} = distinct !{{{node}, !{{!"llvm.loop.unroll.{hint}}}}}')
         if self._flushes:
             self.parts += [
                 "!llvm.module.flags = !{!0}",
@@ -75,6 +80,12 @@ def _register(w: FunctionWriter, op: Operation) -> str:
     bounds = op.props.get("range")
     known = f"range(i32 {joined(bounds)})" if bounds and bounds[0] != bounds[1] else ""
     return words("call", known, spelt(op.result.type), f"@llvm.{name}()")
+
+
+@_WRITERS("llvm.br")
+def _branch(w: FunctionWriter, op: Operation) -> str:
+    node = _UNROLLING.get(getattr(op.attrs.get(UNROLL), "value", 0))
+    return f"{WRITERS[op.name](w, op)}{f', !llvm.loop {node}' if node else ''}"
 
 
 @_WRITERS("nvvm.exit", "nvvm.bar.warp.sync", "nvvm.nanosleep", "nvvm.rcp.approx.ftz.f")

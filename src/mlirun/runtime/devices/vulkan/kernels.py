@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from ctypes import addressof, byref, c_void_p
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -16,6 +17,7 @@ from mlirun.runtime.devices.vulkan.loader import array, create, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
 from mlirun.targets.spirv import interface
+from mlirun.targets.spirv.splitting import Splitter
 
 MOST_BLOCKS = 2**31 - 1
 MOST_IN_GRID = 2**44  # Keeps the commands for the parts of a split grid to some megabytes.
@@ -40,6 +42,15 @@ class Module:
     def shader(self, code: bytes) -> int:
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
         return self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self.code)
+
+    def shader_for(self, kernel: str) -> int:
+        """One that has only this kernel of the general layout."""
+        is_alone = len(self.interface.entry_points) == 1
+        return self._shader if is_alone else self.shader(self._splitter.module_of(kernel))
 
     def own(self, make: Any, destroy: Any, *arguments: Any) -> int:
         """Make an object that ends with the module."""
@@ -160,6 +171,7 @@ class GeneralKernel(Kernel):
         pipeline = self.module.pipeline(
             self.point.name,
             self.entry.layout,
+            self.module.shader_for(self.point.name),
             pNext=pin,
             flags=flags,
             pSpecializationInfo=constants,

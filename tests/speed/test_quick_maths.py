@@ -1,0 +1,42 @@
+"""The short formulas of Vulkan GPUs. Lavapipe runs them here, over its exact emulation of fma."""
+
+from unittest import mock
+
+import accuracy
+import numpy as np
+import pytest
+import support
+
+from mlirun.passes.to_spirv import numerics
+
+COUNT = 1 << 17
+
+
+def on_vulkan(op, a, b):
+    support.need_device("vulkan")
+    with mock.patch.object(numerics, "_is_for_gpu", lambda rw: True):
+        return accuracy.apply_rows([op + " {short}"], "f32", "vulkan", a[None], b[None])[0]
+
+
+def test_division_rounds_correctly():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 2**32, (2, COUNT), np.uint32)
+    # Divisors whose inverses are hard to round, and dividends next to powers of 2.
+    b[::4] |= rng.choice([0x7FFFFF, 0x7FFFFE, 0x7FFFF0], COUNT // 4).astype(np.uint32)
+    a[::8] &= rng.choice([0xFF800000, 0xFF800001], COUNT // 8).astype(np.uint32)
+    a, b = a.view(np.float32), b.view(np.float32)
+    special = np.array([0, -0.0, 1, 2**-60, 2**60, np.inf, -np.inf, np.nan], np.float32)
+    a[:64], b[:64] = np.repeat(special, 8), np.tile(special, 8)
+    with np.errstate(all="ignore"):
+        wanted = a / b
+    tiny = np.finfo(np.float32).smallest_normal
+    is_normal = ~np.any([(x != 0) & (abs(x) <= tiny) for x in (a, b, wanted)], axis=0)
+    np.testing.assert_array_equal(
+        on_vulkan("arith.divf %a, %b", a, b)[is_normal], wanted[is_normal]
+    )
+
+
+def test_the_exponential_at_the_ends_of_its_range():
+    x = np.array([0, 1, -87.3, 88.7, 88.8, 1e30, np.inf, -200, -1e30, -np.inf, np.nan], np.float32)
+    with np.errstate(over="ignore"):
+        assert on_vulkan("math.exp %a", x, x) == pytest.approx(np.exp(x), 1e-6, 0, nan_ok=True)

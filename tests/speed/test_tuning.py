@@ -1,0 +1,189 @@
+"""Tuned kernels at the edges of what their launches check."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import random_indices
+import support
+from tuning import compile_tuned
+
+from benchmarks import cases
+from mlirun.runtime import devices
+
+ROW, MATRIX = "memref<?xi32>", "memref<?x?xi32>"
+VIEW = "memref<?xi32, strided<[?], offset: ?>>"
+
+
+def guarded(body):
+    return f"""%i = gpu.global_id x
+    %inside = arith.cmpi ult, %i, %n : index
+    scf.if %inside {{ {body} }}"""
+
+
+def copy_plus_one(type, at="%i"):
+    return f"""%v = memref.load %in[{at}] : {type}
+    %one = arith.constant 1 : i32
+    %w = arith.addi %v, %one : i32
+    memref.store %w, %out[{at}] : {type}"""
+
+
+PROGRAM = "".join([
+    support.function(
+        f"%in: {ROW}, %out: {ROW}, %n: index, %blocks: index, %threads: index",
+        support.launch(guarded(copy_plus_one(ROW)), "%blocks", "%threads"),
+        name="each",
+    ),
+    support.function(
+        f"%in: {VIEW}, %out: {VIEW}, %from: index, %to: index, %step: index",
+        support.launch(f"scf.for %i = %from to %to step %step {{ {copy_plus_one(VIEW)} }}"),
+        name="in_order",
+    ),
+    support.function(
+        "%out: memref<?xindex>, %start: index, %step: index, %blocks: index",
+        support.launch(
+            """%i = gpu.global_id x
+            %far = arith.muli %i, %step : index
+            %sum = arith.addi %far, %start : index
+            %third = arith.divsi %sum, %c3 : index
+            %both = arith.addi %third, %gx : index
+            memref.store %both, %out[%i] : memref<?xindex>""", "%blocks", 4),
+        name="thirds",
+    ),
+    support.function(
+        f"%in: {ROW}, %out: {ROW}, %blocks: index",
+        support.launch(
+            f"""%i = gpu.global_id x
+            %at = arith.muli %i, %c2 : index
+            %v = vector.load %in[%at] : {ROW}, vector<2xi32>
+            vector.store %v, %out[%at] : {ROW}, vector<2xi32>""", "%blocks", 2),
+        name="pairs",
+    ),
+    support.function(
+        f"%m: {ROW}, %out: {ROW}, %blocks: index",
+        support.launch(
+            f"""%own = arith.index_cast %bx : index to i32
+            memref.store %own, %m[%bx] : {ROW}
+            %v = memref.load %m[%bx] : {ROW}
+            %old = memref.atomic_rmw addi %v, %out[%c0] : (i32, {ROW}) -> i32""", "%blocks"),
+        name="write_then_read",
+    ),
+])  # fmt: skip
+
+
+@pytest.fixture(params=["cpu", "cuda", "vulkan"])
+def device(request):
+    """The two that tune, and one that is always there."""
+    support.need_device(request.param)
+    return request.param
+
+
+@cache
+def _compiled(device):
+    return compile_tuned(PROGRAM, device)
+
+
+@pytest.fixture
+def call(device):
+    return _compiled(device)
+
+
+@pytest.mark.parametrize("name", cases.MAKERS)
+def test_the_benchmarks_kernels(name, device):
+    if device == "vulkan" and not any(each.is_gpu for each in devices.find(device)):
+        pytest.skip("no Vulkan device that is a GPU")
+    sizes = {"matmul": (19, 150, 21), "stencil": (21, 170), "nbody": (1300,)}.get(name)
+    sizes = sizes or {1: (9001,), 2: (35, 1400)}[len(cases.RAGGED[name])]
+    case = cases.MAKERS[name](*sizes)
+    output = case.output()
+    assert compile_tuned(case.path().read_text(), device)(name, *case.inputs, output) == 1
+    case.check(output)
+
+
+@pytest.mark.parametrize(("blocks", "threads"), [(0, 8), (3, 8), (4, 1), (5, 8), (6, 3), (7, 64)])
+def test_merged_blocks_do_each_blocks_work_and_no_more(call, blocks, threads):
+    values = np.arange(600, dtype=np.int32)
+    for n in (0, 1, blocks * threads - 1, blocks * threads, 600):
+        out, done = np.zeros_like(values), max(0, min(n, blocks * threads))
+        assert call("each", values, out, max(n, 0), blocks, threads) == (blocks >= 4)
+        assert out.tolist() == [*range(1, done + 1), *[0] * (600 - done)]
+
+
+def test_merged_blocks_may_work_in_place(call):
+    values = np.arange(50, dtype=np.int32)
+    assert call("each", values, values, 50, 7, 8) == 1
+    assert values.tolist() == list(range(1, 51))
+
+
+def test_a_load_follows_its_own_blocks_store(call):
+    total = np.zeros(1, np.int32)
+    assert call("write_then_read", np.zeros(9, np.int32), total, 9) == 1
+    assert total[0] == sum(range(9))
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_unrolled_loops_make_each_pass(call, step):
+    values = np.arange(40, dtype=np.int32)
+    for start, end in ((start, end) for start in (0, 2) for end in range(28)):
+        out, wanted = np.zeros((2, 40), np.int32)
+        wanted[start:end:step] = values[start:end:step] + 1
+        assert call("in_order", values, out, start, end, step) == 1
+        assert out.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "is_apart"),
+    [
+        (np.s_[:8], np.s_[8:16], True),
+        (np.s_[8:16], np.s_[:8], True),
+        (np.s_[:8], np.s_[7:15], False),
+        (np.s_[7:15], np.s_[:8], False),
+        (np.s_[:8], np.s_[1:9], False),
+        (np.s_[:8], np.s_[:8], False),
+        (np.s_[:16:2], np.s_[14:22], False),
+        (np.s_[:16:2], np.s_[15:23], True),
+        (np.s_[8:0:-1], np.s_[:8], False),
+    ],
+)
+def test_loads_pass_stores_only_if_the_buffers_are_apart(call, source, target, is_apart):
+    found, wanted = np.tile(np.arange(0, 240, 10, dtype=np.int32), (2, 1))
+    for at in range(8):
+        wanted[target][at] = wanted[source][at] + 1
+    assert call("in_order", found[source], found[target], 0, 8, 1) == is_apart
+    assert found.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "fits"),
+    [(5, 7, True), (2**28, 2**20, True), (2**31 - 9, 1, False), (2**31, 0, False),
+     (0, 2**27, False), (1, 2**62, False), (-9, 1, False), (9, -1, False)],
+)  # fmt: skip
+def test_indices_are_narrow_only_if_they_fit(call, start, step, fits):
+    out = np.zeros(20, np.int64)
+    assert call("thirds", out, start, step, 5) == fits
+    sums = np.arange(20) * step + start
+    assert out.tolist() == ((sums - np.fmod(sums, 3)) // 3 + 5).tolist()
+
+
+def test_an_extent_past_31_bits():
+    """Only the pages that are touched take memory."""
+    whole, out = np.zeros(2**31 + 1, np.int32), np.zeros(9, np.int32)
+    whole[:: 2**28] = range(9)
+    assert _compiled("cpu")("in_order", whole[:: 2**28], out, 0, 9, 1) == 0
+    assert out.tolist() == list(range(1, 10))
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 2, 4])
+def test_buffers_count_as_aligned_only_if_they_are(skipped):
+    values, out = (
+        cases.aligned(np.arange(40, dtype=np.int32)),
+        cases.aligned(np.zeros(20, np.int32)),
+    )
+    assert _compiled("cpu")("pairs", values[skipped:], out, 5) == (skipped % 4 == 0)
+    assert out.tolist() == list(range(skipped, skipped + 20))
+
+
+def test_random_kernels_agree(device):
+    faults, taken = random_indices.compare(range(184, 188), device)
+    assert not faults
+    assert taken > 20
