@@ -17,21 +17,21 @@ _COMMON = 0  # No id is 0.
 
 
 class Splitter:
+    """Each of the module's functions is an entry point, and calls no other."""
+
     def __init__(self, code: bytes) -> None:
         everything = words.unpack(code)
         self._header = everything[: words.HEADER_WORDS]
         self._listing = list(words.instructions(everything))
         self._places: dict[int, list[int]] = defaultdict(list)  # By function or shared variable.
-        self._interfaces: dict[str, list[int]] = {}
+        self._functions: dict[str, int] = {}
         owners, function = self._owners(), _COMMON
         for at, each in enumerate(self._listing):
             function = each.operands[1] if each.name == "Function" else function
             subject = each.operands[_SUBJECTS[each.name]] if each.name in _SUBJECTS else _COMMON
             self._places[function or owners.get(subject, _COMMON)].append(at)
             if each.name == "EntryPoint":
-                name = words.read_string(each.operands[2:])
-                variables = each.operands[2 + len(words.string(name)) :]
-                self._interfaces[name] = [subject, *variables]
+                self._functions[words.read_string(each.operands[2:])] = subject
 
     def _owners(self) -> dict[int, int]:
         owners, function = {}, _COMMON
@@ -46,7 +46,9 @@ class Splitter:
         return owners
 
     def module_of(self, kernel: str) -> bytes:
-        places = sorted(
-            at for id in (_COMMON, *self._interfaces[kernel]) for at in self._places[id]
-        )
+        function = self._functions[kernel]
+        body = (self._listing[at] for at in self._places[function])
+        # A shared variable is an array, which only an access chain can reach.
+        used = {each.operands[2] for each in body if each.name.endswith("AccessChain")}
+        places = sorted(at for id in (_COMMON, function, *used) for at in self._places.get(id, ()))
         return words.pack([*self._header, *words.encode(self._listing[at] for at in places)])
