@@ -119,6 +119,7 @@ def _library() -> jit.Library:
     return library
 
 
+@cache
 def library() -> jit.Library:
     with _starting:
         return _library()

@@ -90,6 +90,12 @@ def _without_display_probe() -> Iterator[None]:
             del os.environ["NODEVICE_SELECT"]
 
 
+def _skip_exit_handlers() -> None:
+    """In the child of a fork, those of NVIDIA's driver hang, and may spoil the parent's device."""
+    native.libc.on_exit(native.libc._exit, None)
+    native.libc["__cxa_atexit"](native.libc.fflush, None, None)  # The last one runs first.
+
+
 @cache
 def physical_devices() -> tuple[int, list[int]]:
     """The instance, and the devices that it sees."""
@@ -106,4 +112,5 @@ def physical_devices() -> tuple[int, list[int]]:
         raise Absent(f"{failure.message}; {_NO_DRIVER}") from None
     if not found:
         raise Absent(f"no Vulkan driver sees a device; {_NO_DRIVER}")
+    os.register_at_fork(after_in_child=_skip_exit_handlers)
     return instance, found
