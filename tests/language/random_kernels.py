@@ -124,9 +124,14 @@ class Kernel(Code):
                 body, "%blocks", "%threads", f"workgroup(%shared : {self.shared})"
             )
         cells = self.blocks_in_grid * self.threads
+        # A kernel is tuned only if its grid may be large.
+        blocks = self.rng.choice(["memref.load %cell[] : memref<index>", "index.add %fixed, %c0"])
         return support.function(
             f"%table: {TABLE}",
-            f"""%blocks = arith.constant {self.blocks_in_grid} : index
+            f"""%fixed = arith.constant {self.blocks_in_grid} : index
+            %cell = memref.alloca() : memref<index>
+            memref.store %fixed, %cell[] : memref<index>
+            %blocks = {blocks}
             %threads = arith.constant {self.threads} : index
             %zero = arith.constant 0 : i32
             %rows = memref.alloc() : {self.rows}
