@@ -26,8 +26,8 @@ HOSTS = ("cpu", "cuda")  # Host code for the other targets is as it is for cuda.
 SIZES = {
     "ops in a kernel": (200_000, CHIPS),
     "ops on the host": (200_000, HOSTS),
-    "blocks in a kernel": (20_000, CHIPS),
-    "blocks on the host": (20_000, HOSTS),
+    "blocks in a kernel": (10_000, CHIPS),
+    "blocks on the host": (10_000, HOSTS),
     "kernels": (1_000, CHIPS),
     "functions": (2_000, HOSTS),
     "constant bytes": (50_000_000, HOSTS),

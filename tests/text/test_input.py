@@ -81,6 +81,7 @@ STAGE = "// -----// IR Dump After CSE (cse) //----- //\n"
         (PROGRAM.encode("utf-16-le"), "UTF-16 without a byte-order mark", "save it as UTF-8"),
         (f"{STAGE}{PROGRAM}" * 3, "a dump of the IR at 3 stages", "keep one"),
         (f"{STAGE}module {{\n{PROGRAM}}}\n" * 2, "a dump of the IR at 2 stages", "keep one"),
+        ('vector.print str "a"', "outside any function", "never run"),
         (f"module {{\n{PROGRAM}}}\n" * 2, "2 modules", "keep one"),
     ],
 )

@@ -51,12 +51,15 @@ def from_bytes(data: bytes | bytearray) -> str:
 
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
+_LONGEST_READABLE = 1 << 16
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 
 
 def quoted(text: str | bytes) -> str:
     """A string literal that both MLIR and LLVM IR read back as the same bytes."""
     data = to_bytes(text) if isinstance(text, str) else text
+    if len(data) > _LONGEST_READABLE and not data.isascii():  # Escaping every byte is much faster.
+        return '"\\' + data.hex("\\").upper() + '"'
     return '"' + data.decode("latin-1").translate(_ESCAPES) + '"'
 
 

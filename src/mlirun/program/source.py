@@ -113,10 +113,16 @@ def parse(source: Source, allows_unknown: bool = False) -> Operation:
 
 def parse_program(source: Source) -> Operation:
     """Like `parse`, but the text must hold exactly one program."""
+    from mlirun.ir.symbols import symbol_name
+
     module = parse(source)
     members = module.body.ops()
     if not members or members[-1].name == "builtin.module" or "IR Dump" in source.text:
         from mlirun.program.not_mlir import check_one_program
 
         check_one_program(module)
+    for op in members:
+        is_symbol = symbol_name(op) or op.name.startswith("llvm.mlir.global_")
+        if not (is_symbol or op.has("symbol_table") or op.has("pure")):
+            raise op.error("stands outside any function, so it would never run")
     return module

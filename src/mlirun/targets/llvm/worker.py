@@ -62,7 +62,7 @@ def _hide_store_masks(text: str) -> str:
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-    module = llvm.parse_assembly(head + job["text"], context)
+    module = llvm.parse_assembly(head + job.pop("text"), context)
     for path in job["libraries"]:
         _link(llvm, module, path, context)
     module.verify()
