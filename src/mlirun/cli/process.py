@@ -49,7 +49,8 @@ def run_command(program: str, command: Callable[[Sequence[str]], int]) -> NoRetu
         signal.signal(number, signal.SIG_DFL)
         with suppress(OSError, KeyboardInterrupt):
             sys.stdout.flush()
-            print(f"{program}: interrupted", file=sys.stderr, flush=True)
+            notes = getattr(cause, "__notes__", ())
+            print(*notes, f"{program}: interrupted", sep="\n", file=sys.stderr, flush=True)
         signal.raise_signal(number)
         status = 128 + number  # The first process of a container survives the signal.
     gc.freeze()

@@ -113,7 +113,7 @@ def _wrap(rw: Instrumenter, function: Operation, inner: str) -> None:
     rw.move_before(function)
     rw.op("func.func", regions=[Region([body])], attrs=function.attrs, **function.props)
     function.attrs = {}
-    function.props.update(sym_name=inner, sym_visibility="private", arg_attrs=None, res_attrs=None)
+    function.props = {"sym_name": inner, "sym_visibility": "private", "function_type": type}
     rw.table.record(function)
     rw.block, rw.anchor = body, None
     rw.tell(Event.BEGIN, rw("llvm.mlir.addressof", to=ptr, global_name=_SITES))

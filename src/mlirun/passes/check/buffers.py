@@ -77,7 +77,8 @@ def _attributions(rw: _Buffers, op: Operation) -> Replacement:
             buffer.replace_uses(rw("memref.alloca", to=buffer.type))
     del op.body.args[len(op["function_type"].inputs) :]
     op.attrs[kernels.WORKGROUP_COUNT] = IntegerAttr(0)
-    op.props.update(workgroup_attrib_attrs=None, private_attrib_attrs=None)
+    for kind in ("workgroup", "private"):
+        op.props.pop(f"{kind}_attrib_attrs", None)
     return KEEP
 
 

@@ -85,7 +85,7 @@ def _queue(rw: Instrumenter, op: Operation) -> None:
 def _order_tasks(rw: Instrumenter, op: Operation) -> None:
     """Other tasks may run during some ops, so the code after one says who goes on."""
     if op.name == "async.execute":
-        task, own = rw.tell(Event.PAUSE, *op.operands), rw.tell(Event.PAUSE)
+        task, own = rw.tell(Event.FORK, *op.operands), rw.tell(Event.PAUSE)
         with rw.at(op.body, op.body.first):
             rw.tell(Event.RESUME, task)
         with rw.at(op.body, op.body.terminator):

@@ -23,7 +23,6 @@ from mlirun.targets.cpu.checking import Event, Site
 from mlirun.targets.llvm import GLOBAL_MEMORY, HOST_ARRAY
 
 _EVENT_NAMES = {event.value: event.name.lower() for event in Event}
-_LAST_TIME = 1 << 63 - records.TIME_SHIFT  # Half of what a stamp can hold.
 
 
 class Stop(RunError):
@@ -53,8 +52,6 @@ class Checker:
 
     def begin(self) -> None:
         state, arrays = self.state, self._arrays
-        if state.time > _LAST_TIME:
-            raise RunError("this program has run for too long to be checked; compile it again")
         native.function("select", 1)(addressof(state))
         for name in ("counts", "answers"):
             ctypes.memset(arrays[name], 0, ctypes.sizeof(arrays[name]))

@@ -64,23 +64,28 @@ class CheckedCPU(CPU):
                 yield
             except RunError as error:
                 failure = error
+            except KeyboardInterrupt as interrupt:  # A fault may be why the program did not end.
+                for each in self._conclude(source):
+                    interrupt.add_note(str(each))
+                raise
             finally:
-                errors = self._conclude(failure)
+                errors = self._conclude(source, failure)
         if errors:
             first, *others = [*errors, *filter(None, [failure])]
-            for each in (first, *others):
-                each.source = source
             first.epilogue = "\n".join(map(_text, others))
             raise first
         if failure:
             raise failure
 
-    def _conclude(self, failure: RunError | None) -> list[RunError]:
+    def _conclude(self, source: Source, failure: RunError | None = None) -> list[RunError]:
         checker, self._running = self._running, None
         if checker is None:
             return []
         # A thread whose assertion fails stops, and is then missed at barriers.
-        return checker.conclude("barrier" if isinstance(failure, KernelAssertionError) else "")
+        errors = checker.conclude("barrier" if isinstance(failure, KernelAssertionError) else "")
+        for each in errors:
+            each.source = source
+        return errors
 
     def _answer(self, call: int, *arguments: int) -> None:
         if call == Event.BEGIN:

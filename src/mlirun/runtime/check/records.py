@@ -10,6 +10,7 @@ from mlirun.runtime.abi import fields
 # A stamp says who made an access: its site, flags, the thread's number in its block, and the time.
 # The time advances at each queued op, block, barrier, subgroup op and release.
 THREAD_SHIFT, TIME_SHIFT = 21, 31
+LAST_TIME = 1 << 63 - TIME_SHIFT  # Half of what fits, since it is tested only between steps.
 # In a stamp of a write: others stored the same bits; the value had an origin; it was never written.
 REPEATED, HAD_ORIGIN, STILL_BLANK = 1 << 18, 1 << 19, 1 << 20
 

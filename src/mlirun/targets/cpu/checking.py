@@ -49,7 +49,8 @@ class Event(IntEnum):
     DONE = auto()  # Gives that op's token.
     JOIN = auto()  # Gives a token for these.
     WAIT = auto()  # For these tokens; without any, for all that is queued.
-    PAUSE = auto()  # Gives a ticket with which to go on once these futures are ready.
+    FORK = auto()  # Gives a ticket with which a new task begins once these futures are ready.
+    PAUSE = auto()  # The same, for the current task to go on.
     RESUME = auto()  # A ticket.
     FINISH = auto()  # The task that began with this ticket ends.
     PROMISE = auto()  # A ticket or 0, and the futures that its task makes ready.
