@@ -87,6 +87,7 @@ def measure(*parts: str) -> Iterator[Row]:
                 costs[target] = large, small
         steepest = max(costs, key=lambda each: costs[each][0].seconds / costs[each][1].seconds)
         largest = max(costs, key=lambda each: costs[each][0].mebibytes)
-        for target, field, unit in ((steepest, "seconds", "s"), (largest, "mebibytes", "MiB")):
-            large, small = (getattr(each, field) for each in costs[target])
-            yield Row(f"{size:,} {shape}, for {target}", large, small, "A tenth of them", unit)
+        times = (each.seconds for each in costs[steepest])
+        yield Row(f"Time for {size:,} {shape}", *times, f"A tenth of them ({steepest})")
+        memories = (each.mebibytes for each in costs[largest])
+        yield Row(f"Memory for {size:,} {shape}", *memories, f"A tenth of them ({largest})", "MiB")

@@ -7,6 +7,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 from mlirun.ir import spirv_grammar as grammar
@@ -161,6 +162,7 @@ class _Module:
         self.types: dict[int, tuple[str, Sequence[int]]] = {}
         self.function_types: dict[int, int] = {}
         self.references: dict[int, set[int]] = {}
+        self._size = cache(self._measure)  # Each struct may hold the one before it twice.
         self.has_loops = False
         inside: set[int] | None = None
         for each in instructions(words):
@@ -242,7 +244,7 @@ class _Module:
         is_local = _named("StorageClass", operands[0]) == "Workgroup"
         return Parameter("local" if is_local else "global", 8)
 
-    def _size(self, type: int) -> int:
+    def _measure(self, type: int) -> int:
         """Without padding in structs; an array whose length is specialised counts as empty."""
         kind, operands = self.types[type]
         if kind in ("Int", "Float"):
