@@ -28,6 +28,7 @@ SIZES = {
     "ops on the host": (200_000, HOSTS),
     "blocks in a kernel": (10_000, CHIPS),
     "blocks on the host": (10_000, HOSTS),
+    "`scf.if` blocks in a kernel": (10_000, ("cpu", "vulkan")),
     "kernels": (1_000, CHIPS),
     "functions": (2_000, HOSTS),
     "constant bytes": (50_000_000, HOSTS),
@@ -77,7 +78,7 @@ def cost(shape: str, size: int, target: str) -> Cost | str:
 def measure(*parts: str) -> Iterator[Row]:
     """For each shape: the target whose time grows most, and the one with the most memory."""
     for shape, (size, targets) in SIZES.items():
-        if parts and shape.split()[0] not in parts:
+        if parts and not any(part in shape for part in parts):
             continue
         costs = {}
         for target in targets:

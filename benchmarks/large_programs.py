@@ -125,7 +125,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "ops on the host": lambda count: on_host(ops(count)),
     "blocks in a kernel": lambda count: in_kernel(blocks(count)),
     "blocks on the host": lambda count: on_host(blocks(count)),
-    "conditions in a kernel": lambda count: in_kernel(conditions(count)),
+    "`scf.if` blocks in a kernel": lambda count: in_kernel(conditions(count)),
     "kernels": kernels,
     "functions": functions,
     "constant bytes": constant,

@@ -12,6 +12,7 @@ HOST_PROGRAM = """func.func @main() -> i32 {
   %whole = arith.addi %half, %half : i32
   return %whole : i32
 }"""
+CASES = ("cached", "new to the cache", "the first run ever, which compiles the runtime too")
 
 
 def printing(expected: str, *commands: list) -> Callable[[], float]:
@@ -29,9 +30,10 @@ def measure() -> Iterator[Row]:
     sums = "( 10, 12, 14, 16, 18, 20, 22, 24 )"
     with scratch_folder() as folder:
         (folder / "host.mlir").write_text(HOST_PROGRAM)
-        cached, uncached, peer = harness.interleaved(
+        *ours, peer = harness.interleaved(
             printing(sums, run),
             printing(sums, [*run, "--no-cache"]),
+            printing(sums, ["env", "MLIRUN_CACHE_DIR=/dev/null/none", *run]),
             printing(
                 "42",
                 [lower, folder / "host.mlir", "--convert-to-llvm"],
@@ -39,5 +41,5 @@ def measure() -> Iterator[Row]:
             ),
             rounds=15,
         )
-    for what, ours in (("cached", cached), ("with `--no-cache`", uncached)):
-        yield Row(f"`mlirun run` of saxpy, {what}", ours, peer, "mlir-opt and mlir-runner")
+    for what, seconds in zip(CASES, ours, strict=True):
+        yield Row(f"`mlirun run` of saxpy, {what}", seconds, peer, "mlir-opt and mlir-runner")

@@ -1,13 +1,13 @@
 """The builtin dialect."""
 
 from mlirun.syntax.declare import define
-from mlirun.syntax.properties import STRING, SYMBOL_NAME
+from mlirun.syntax.properties import SYMBOL_NAME, VISIBILITY
 
 define(
     "builtin.module",
     "",
     "[[ $sym_name ]] attributes $body",
-    props={"sym_name": SYMBOL_NAME.optional(), "sym_visibility": STRING.optional()},
+    props={"sym_name": SYMBOL_NAME.optional(), "sym_visibility": VISIBILITY},
     traits="isolated single_block no_terminator symbol_table",
     regions="body",
 )

@@ -11,7 +11,14 @@ from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
-from mlirun.syntax.properties import DICTIONARIES, STRING, SYMBOL_NAME, SYMBOL_REF, UNIT, Property
+from mlirun.syntax.properties import (
+    DICTIONARIES,
+    SYMBOL_NAME,
+    SYMBOL_REF,
+    UNIT,
+    VISIBILITY,
+    Property,
+)
 
 FUNCTION_TYPE = Property("a function type", FunctionType)
 _ARGUMENT_ATTRIBUTES = {"arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES}
@@ -88,7 +95,7 @@ define(
     props={
         "sym_name": SYMBOL_NAME,
         "function_type": FUNCTION_TYPE,
-        "sym_visibility": STRING.optional(),
+        "sym_visibility": VISIBILITY,
         "no_inline": UNIT,
         **_ARGUMENT_ATTRIBUTES,
     },

@@ -25,13 +25,15 @@ class KeepEntries(Pass):
     entries: tuple[str, ...] = ()
 
     def run(self, op: Operation, context: Context) -> None:
-        members = op.body.ops()
+        members, entries = op.body.ops(), set(self.entries)
         for member in members:
             if member.name == "func.func" and has_body(member):
                 member.props["sym_visibility"] = (
-                    None if member["sym_name"] in self.entries else "private"
+                    None if member["sym_name"] in entries else "private"
                 )
-        keep_only_reachable(op, [x for x in members if symbol_name(x) in (None, *self.entries)])
+        keep_only_reachable(
+            op, [x for x in members if symbol_name(x) in entries or not symbol_name(x)]
+        )
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from mlirun.targets.llvm.module import outside_symbols
 _FUNCTIONS = ("func.func", "llvm.func")
 
 
-def find_entry(module: Operation, name: str) -> Operation:
-    function = SymbolTable(module).get(name)
+def find_entry(module: Operation, name: str, table: SymbolTable | None = None) -> Operation:
+    function = (table or SymbolTable(module)).get(name)
     if function is None or function.name not in _FUNCTIONS or not has_body(function):
         defined = [name_of(x) for x in module.body.ops() if x.name in _FUNCTIONS and has_body(x)]
         listed = f"; choose one with -e: {', '.join(defined[:10])}" if defined else ""
@@ -49,7 +49,8 @@ def build(
     level: int = 3,
     dump: Dump | None = None,
 ) -> Compiled:
-    text = HostWriter(module, [find_entry(module, name) for name in entries]).text()
+    table = SymbolTable(module)
+    text = HostWriter(module, [find_entry(module, name, table) for name in entries]).text()
     for binary in module.find("gpu.binary"):
         chosen = selected_object(binary)
         if targets.device_for(chosen) != device.kind:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -13,12 +12,11 @@ from mlirun.runtime.device import Device
 from mlirun.targets import VARIANT_SUFFIX
 
 
-@dataclass
 class _Module:
-    code: bytes
-    level: int | None
-    copies: dict[Device, Any] = field(default_factory=dict)
-    kernels: dict[str, abi.Kernel] = field(default_factory=dict)
+    def __init__(self, code: bytes, level: int | None) -> None:
+        self.code, self.level = code, level
+        self.copies: dict[Device, Any] = {}
+        self.kernels: dict[str, abi.Kernel] = {}
 
     def on(self, device: Device) -> Any:
         if device not in self.copies:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import struct
 import threading
 from array import array
@@ -52,6 +51,8 @@ class KernelOutput:
         self.allocation = device.allocate_log(_BYTES)
         self.words = _BYTES // 4
         self._memory = native.memory(self.allocation.address, _BYTES)
+        import json  # Most programs print nothing from kernels.
+
         self._sites = [_Site(each) for each in json.loads(sites)]
         self._showing = threading.Lock()  # After Ctrl-C, the watchdog may show them too.
         # Only a record that finds no room goes unwritten, and it starts near the end.

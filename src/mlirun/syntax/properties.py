@@ -91,6 +91,14 @@ class _String(Property):
         return parser.string()
 
 
+class _Visibility(_String):
+    def decode(self, attribute: Attribute) -> Any:
+        word = super().decode(attribute)
+        return word if word in ("public", "private", "nested") else None
+
+    parse = Property.parse
+
+
 class _SymbolName(_String):
     def is_next(self, parser: AttributeParser) -> bool:
         return parser.at("@")
@@ -297,6 +305,7 @@ DICTIONARY = Property("a dictionary", a.DictAttr)
 DICTIONARIES = ListOf(DICTIONARY).optional()
 AFFINE_MAP = Property("an affine map", AffineMap)
 STRING = _String("a string")
+VISIBILITY = _Visibility('"public", "private" or "nested"').optional()
 SYMBOL_NAME = _SymbolName("a string")
 SYMBOL_REF = _SymbolRef("a symbol")
 SYMBOL_PATH = _Wrapped(

@@ -28,6 +28,7 @@ from mlirun.syntax.properties import (
     SYMBOL_REF,
     TYPE,
     UNIT,
+    VISIBILITY,
     Enum,
     ListOf,
     Property,
@@ -253,7 +254,7 @@ define(
     props={
         **_SYMBOL,
         "function_type": _FUNCTION_TYPE,
-        "sym_visibility": STRING.optional(),
+        "sym_visibility": VISIBILITY,
         "CConv": _CONVENTION,
         "arg_attrs": DICTIONARIES,
         "res_attrs": DICTIONARIES,

@@ -23,10 +23,10 @@ from mlirun.syntax.properties import (
     ALIGNMENT,
     ANY,
     BOOL,
-    STRING,
     SYMBOL_NAME,
     SYMBOL_REF,
     UNIT,
+    VISIBILITY,
     Enum,
     Property,
 )
@@ -215,7 +215,7 @@ define(
     "[[ $sym_visibility ]] ?constant $sym_name : $type initial_value($type,$initial_value) attrs",
     props={
         "sym_name": SYMBOL_NAME,
-        "sym_visibility": STRING.optional(),
+        "sym_visibility": VISIBILITY,
         "type": Property("a ranked memref type", t.MemRefType),
         "initial_value": ANY.optional(),
         "constant": UNIT,

@@ -6,7 +6,6 @@ import atexit
 import marshal
 import os
 import signal
-import subprocess
 import sys
 import threading
 from typing import IO, NamedTuple
@@ -38,6 +37,8 @@ def _scratch_file() -> IO[bytes]:
 
 class _Worker:
     def __init__(self) -> None:
+        import subprocess  # A cached run starts no worker.
+
         script = os.path.join(os.path.dirname(__file__), "worker.py")
         self.log = _scratch_file()
         self.process = subprocess.Popen(

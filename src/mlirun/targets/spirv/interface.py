@@ -185,6 +185,14 @@ class _Module:
         if inside is not None or not self.all["MemoryModel"]:
             raise ValueError("the module is incomplete")
         self.constants = {each[1]: each[2] for each in self.all["Constant"]}
+        self.variables = {each[1]: each for each in self.all["Variable"]}
+        self.local_sizes = {
+            each[0]: tuple(each[2:])
+            for each in self.all["ExecutionMode"]
+            if _named("ExecutionMode", each[1]) == "LocalSize"
+        }
+        names = (_LAYOUT_NAME.fullmatch(_string(each[1:])) for each in self.all["Name"])
+        self.layout_names = {match[1]: match for match in names if match}
         self.decorations = {
             (each[0], _named("Decoration", each[1])): each[2:] for each in self.all["Decorate"]
         }
@@ -192,16 +200,14 @@ class _Module:
     def entry_point(self, operands: Sequence[int]) -> EntryPoint:
         function, name = operands[1], read_string(operands[2:])
         used = self._reached(function)
-        variables = [each for each in self.all["Variable"] if each[1] in used]
+        variables = [self.variables[id] for id in used if id in self.variables]
         bindings = [self._binding(v) for v in variables if (v[1], "Binding") in self.decorations]
         shared = [v[0] for v in variables if _named("StorageClass", v[2]) == "Workgroup"]
         layout = self._layout(name)
-        modes = [each[1:] for each in self.all["ExecutionMode"] if each[0] == function]
-        sizes = [tuple(m[1:]) for m in modes if _named("ExecutionMode", m[0]) == "LocalSize"]
         return EntryPoint(
             name,
             _named("ExecutionModel", operands[0]),
-            sizes[0] if sizes and not layout else None,
+            None if layout else self.local_sizes.get(function),
             tuple(sorted(set(bindings))),
             layout,
             tuple(map(self._parameter, self.types[self.function_types[function]][1][1:])),
@@ -227,15 +233,13 @@ class _Module:
         )
 
     def _layout(self, kernel: str) -> Layout | None:
-        for each in self.all["Name"]:
-            match = _LAYOUT_NAME.fullmatch(read_string(each[1:]))
-            if match and match[1] == kernel:
-                texts = match[4].split(".")[1:]
-                fields = tuple(Field(*map(int, text.split("_"))) for text in texts)
-                if any(field.slot >= int(match[3]) for field in fields):
-                    raise ValueError("a field has no slot")
-                return Layout(int(match[3]), fields, match[2] == "buffered", int(match[5]))
-        return None
+        match = self.layout_names.get(kernel)
+        if match is None:
+            return None
+        fields = tuple(Field(*map(int, text.split("_"))) for text in match[4].split(".")[1:])
+        if any(field.slot >= int(match[3]) for field in fields):
+            raise ValueError("a field has no slot")
+        return Layout(int(match[3]), fields, match[2] == "buffered", int(match[5]))
 
     def _parameter(self, type: int) -> Parameter:
         kind, operands = self.types[type]
