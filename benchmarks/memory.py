@@ -51,9 +51,13 @@ def compiles(numbers: range) -> None:
         assert seen[0] == number
 
 
-def measure() -> Iterator[Row]:
+def measure(*parts: str) -> Iterator[Row]:
+    """`parts` may name kinds of device, and `compiles`."""
     for kind in dict.fromkeys(name.partition(":")[0] for name in mlirun.devices()):
-        yield from on_device(kind)
+        if not parts or kind in parts:
+            yield from on_device(kind)
+    if parts and "compiles" not in parts:
+        return
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, MLIRUN_CACHE_DIR=folder),

@@ -1,0 +1,36 @@
+"""What tuned variants cost: the time from parsed text to a GPU's code, with them and without."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks import cases, harness
+from benchmarks.harness import Row
+from mlirun.ir.location import Source
+from mlirun.passes.base import Context, Step, run_steps
+from mlirun.passes.pipelines import cuda, vulkan
+from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.syntax.parser import parse_module
+from mlirun.targets.nvptx import toolkit
+
+
+def seconds_each(steps: list[Step]) -> float:
+    paths = sorted(cases.FOLDER.glob("*.mlir"))
+    modules = [parse_module(Source(path.name, path.read_text())) for path in paths]
+    start = time.perf_counter()
+    for module in modules:
+        run_steps(steps, module, Context())
+    return (time.perf_counter() - start) / len(modules)
+
+
+def compared(code: str, steps: list[Step]) -> Row:
+    plain = [step for step in steps if not isinstance(step, TuneKernels)]
+    times = harness.interleaved(*(partial(seconds_each, x) for x in (steps, plain)), rounds=5)
+    return Row(f"Compiling one of the nine to {code}", *times, "Without its variant")
+
+
+def measure() -> Iterator[Row]:
+    yield compared("SPIR-V", vulkan.steps())
+    if not toolkit.find("nvvm/libdevice/libdevice.10.bc"):
+        raise harness.Unavailable("NVIDIA's libdevice is not installed")
+    yield compared("PTX", cuda.steps("sm_90a"))
