@@ -1,5 +1,6 @@
 """The short formulas of Vulkan GPUs. Lavapipe runs them here, over its exact emulation of fma."""
 
+import math
 from unittest import mock
 
 import accuracy
@@ -36,7 +37,20 @@ def test_division_rounds_correctly():
     )
 
 
-def test_the_exponential_at_the_ends_of_its_range():
-    x = np.array([0, 1, -87.3, 88.7, 88.8, 1e30, np.inf, -200, -1e30, -np.inf, np.nan], np.float32)
-    with np.errstate(over="ignore"):
-        assert on_vulkan("math.exp %a", x, x) == pytest.approx(np.exp(x), 1e-6, 0, nan_ok=True)
+def test_the_root_rounds_correctly():
+    x = np.random.default_rng(0).integers(0x00800000, 0x7F800000, COUNT, np.int32)
+    x[:512] = 0x3F800000 + np.arange(-256, 256)  # Their roots are nearly halfway.
+    x = x.view(np.float32)
+    np.testing.assert_array_equal(on_vulkan("math.sqrt %a", x, x), np.sqrt(x))
+
+
+@pytest.mark.parametrize("name", ["exp", "erf", "sin", "cos", "sqrt"])
+def test_functions_at_the_ends_of_their_ranges(name):
+    sizes = [0, 1e-30, 0.999, 1, 3.9, 4.1, 11 * np.pi, 87.3, 88.7, 200, 65535, 65537, 1e30, np.inf]
+    x = np.array([*sizes, *(-float(size) for size in sizes), np.nan], np.float32)
+    with np.errstate(all="ignore"):
+        function = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+        wanted = function(x.astype(float)).astype(np.float32)
+    found = on_vulkan(f"math.{name} %a", x, x)
+    assert found == pytest.approx(wanted, 4 * 2**-23, 2**-126, nan_ok=True)
+    assert (np.signbit(found) == np.signbit(wanted))[x == 0].all()

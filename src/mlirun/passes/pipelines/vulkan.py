@@ -25,7 +25,7 @@ _TYPICAL_CAPABILITIES = (
     " StorageBuffer16BitAccess GroupNonUniformBallot GroupNonUniformShuffle"
     " GroupNonUniformArithmetic SignedZeroInfNanPreserve"
 )
-_LONG_OPS = frozenset(f"math.{name}" for name in FORMULAS if name not in ACCURATE_IN_F32)
+_LONG_OPS = frozenset(f"math.{name}" for name in FORMULAS if name not in (*ACCURATE_IN_F32, "erf"))
 # A desktop GPU, for compiling without a device.
 TYPICAL = Features(capabilities=tuple(_TYPICAL_CAPABILITIES.split()))
 

@@ -20,7 +20,8 @@ from mlirun.passes.maths.formula import (
     where,
 )
 from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
-from mlirun.passes.to_spirv import narrow, quick_maths
+from mlirun.passes.to_spirv import narrow
+from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
 from mlirun.passes.to_spirv.target import KernelRewriter
 
 _ANY_WIDTH = Patterns(arith.DIVISIONS | arith.EXTREMES | arith.EXTENDED | math.MATH)
@@ -62,7 +63,14 @@ def _in_f64(rw: KernelRewriter, op: Operation, compute: Callable[..., Term]) -> 
 
 
 def _is_for_gpu(rw: KernelRewriter) -> bool:
-    return rw.target.device is not None and not rw.target.device.is_lavapipe
+    device = rw.target.device
+    return device is not None and not device.is_lavapipe and not rw.target.is_kernel
+
+
+def _quickly(rw: KernelRewriter, op: Operation, in_general: Callable[[], Value]) -> Value:
+    if op.name not in QUICK_FORMULAS or op.result.type is not t.f32 or not _is_for_gpu(rw):
+        return in_general()
+    return QUICK_FORMULAS[op.name](lambda: Term(rw, in_general()), *_terms(rw, op)).value
 
 
 # Integers
@@ -169,14 +177,7 @@ def _correctly_rounded(rw: KernelRewriter, op: Operation) -> Replacement:
     may_approximate = op["fastmath"] & {"afn", "arcp"} or rw.target.is_kernel
     if may_approximate or op.result.type is t.f64 or not rw.target.has("Float64"):
         return KEEP
-
-    def in_f64() -> Term:
-        return Term(rw, _in_f64(rw, op, lambda first, *rest: first.apply(op.name, *rest)))
-
-    if op.name == "arith.divf" and _is_for_gpu(rw):
-        a, b = _terms(rw, op)
-        return quick_maths.divide(a, b, in_f64).value
-    return in_f64().value
+    return _quickly(rw, op, lambda: _in_f64(rw, op, lambda x, *rest: x.apply(op.name, *rest)))
 
 
 @_WIDE("math.rsqrt")
@@ -218,8 +219,10 @@ def _library(rw: KernelRewriter, op: Operation) -> Value:
             return rw(f"spirv.CL.{native}", *op.operands)
     elif is_single and "afn" in op["fastmath"] and name in _APPROXIMATE:
         return rw(f"spirv.GL.{name.title()}", *op.operands)
-    elif is_single and name == "exp" and _is_for_gpu(rw):
-        return quick_maths.exp(*_terms(rw, op)).value
-    if is_single and name not in ACCURATE_IN_F32 and rw.target.has("Float64"):
-        return _in_f64(rw, op, FORMULAS[name])
-    return FORMULAS[name](*_terms(rw, op)).value
+
+    def in_general() -> Value:
+        if is_single and name not in ACCURATE_IN_F32 and rw.target.has("Float64"):
+            return _in_f64(rw, op, FORMULAS[name])
+        return FORMULAS[name](*_terms(rw, op)).value
+
+    return _quickly(rw, op, in_general)

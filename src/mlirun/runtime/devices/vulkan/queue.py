@@ -22,7 +22,7 @@ MOST_ARGUMENT_BYTES = 65536  # What one command can write into a buffer.
 _BATCHES = 4
 _BATCH_COMMANDS = 128
 _BATCH_NANOSECONDS = 500_000
-_SPIN_NANOSECONDS = 500_000
+_SPIN_NANOSECONDS = 20_000_000  # Waking from a sleep has taken 0.4 ms.
 _STAGE_BYTES = 4 << 20
 _OWN_BUFFER = 2 << 20  # Large enough that the heap gives it a buffer to itself.
 
