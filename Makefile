@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: $(VENV)/has-run
 	$(BIN)/mlirun devices
@@ -12,8 +12,8 @@ demo: $(VENV)/has-run
 test: $(VENV)/has-test
 	$(BIN)/pytest -n auto
 
-test-install: $(VENV)/has-test
-	$(BIN)/pytest tests/install/check_install.py
+test-slow: $(VENV)/has-test
+	$(BIN)/pytest -n auto -m slow
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import mlirun
 from mlirun.cli.help import EXAMPLES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", EXAMPLES)
 def test_help_and_version(command):
     text = support.call(*command.split(), "--help").stdout
@@ -26,6 +27,7 @@ def test_every_command_has_examples_and_help_as_a_word():
     assert support.call("mlirun", "help", "cache").stdout.startswith("usage: mlirun cache")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [line for lines in EXAMPLES.values() for line in lines])
 def test_the_examples_run(line, tmp_path):
     shutil.copy(support.ROOT / "examples/saxpy.mlir", tmp_path)

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
 import support
 
-WAYS = ("run", "runner", "python")
+WAYS = ["run", *(pytest.param(way, marks=pytest.mark.slow) for way in ("runner", "python"))]
 
 _CALL = """
 import sys, pathlib, mlirun

@@ -107,6 +107,7 @@ def test_a_lost_device(losing, way, tmp_path):
     assert DRIVERS[kind].words in done.stderr
 
 
+@pytest.mark.slow
 def test_python_outlives_a_lost_device(losing):
     kind, env = losing
     script = f"""
@@ -138,16 +139,20 @@ def broken(request, tmp_path_factory):
     return words, environment(folder)
 
 
-def test_a_broken_install_is_named_and_the_cpu_still_works(broken, tmp_path):
+def test_a_broken_install_is_named_and_the_cpu_still_works(broken):
     words, env = broken
     *others, cpu = finished([installed("mlirun"), "devices"], env=env).stdout.splitlines()
     for line, driver in zip(others, DRIVERS.values(), strict=True):
         assert driver.file in line and words in line
     assert "default" in cpu
-    for way in WAYS:
-        done = finished(command_for(way, TWO_STEPS, "cuda", tmp_path), env=env)
-        assert done.returncode == 1
-        assert "no cuda device: libcuda.so.1" in done.stderr and words in done.stderr
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_broken_install_that_is_asked_for(broken, way, tmp_path):
+    words, env = broken
+    done = finished(command_for(way, TWO_STEPS, "cuda", tmp_path), env=env)
+    assert done.returncode == 1
+    assert "no cuda device: libcuda.so.1" in done.stderr and words in done.stderr
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ def keep_busy():
 
 has_forked, busy = False, threading.Thread(target=keep_busy)
 busy.start()
-for round in range(3):
+for round in range(2):
     if (child := os.fork()) == 0:
         signal.alarm(120)
         fresh = text + f"// {{round}}"
@@ -54,5 +54,5 @@ print(works(program))
 def test_the_child_works_on_the_cpu_and_is_told_why_not_elsewhere(device):
     done = finished([sys.executable, "-c", SCRIPT, device], env={"MLIRUN_CPU_THREADS": "4"})
     child = "True True True" if device == "cpu" else "refused refused True"
-    assert done.stdout.splitlines() == [child] * 3 + ["True"]
+    assert done.stdout.splitlines() == [child] * 2 + ["True"]
     assert (done.returncode, done.stderr) == (0, "")

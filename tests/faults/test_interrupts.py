@@ -77,6 +77,7 @@ def test_a_command_that_is_terminated_keeps_its_output_too(tmp_path):
     assert process.returncode == -signal.SIGTERM
 
 
+@pytest.mark.slow
 def test_an_interactive_session_is_asked_before_it_is_ended(tmp_path):
     text = "func.func private @printFlops(f64)\nfunc.func private @getchar() -> i32\n" + function(
         "",

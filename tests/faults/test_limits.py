@@ -18,6 +18,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("way", ["run", "runner"])
 def test_the_commands_say_so_and_keep_earlier_output(device, fault, way, tmp_path):

@@ -1,4 +1,4 @@
-"""Installing as a user would. This needs a package index, so only `make test-install` runs it."""
+"""Installing as a user would. This needs a package index."""
 
 import os
 import re
@@ -9,6 +9,8 @@ import zipfile
 
 import pytest
 from support import ROOT, need_tool
+
+pytestmark = pytest.mark.slow
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 COMMANDS = list(PROJECT["project"]["scripts"])
