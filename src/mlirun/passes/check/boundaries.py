@@ -23,11 +23,11 @@ _SEES_ONLY_SHAPE = re.compile(r"(_mlir_ciface_)?printMemrefShape")
 _SITES = PREFIX + "sites"
 
 
-def instrument(module: Operation, sites: Sites, own_ops: Sequence[Operation]) -> None:
-    """`own_ops` are those that the program had before it gained the checker's casts."""
+def instrument(module: Operation, sites: Sites) -> None:
+    """This comes first, while all casts are the program's own."""
     rw = Instrumenter(module, sites)
-    for op in own_ops:
-        if op.block is None or not memrefs(op.operands + op.results):
+    for op in rw.ops():
+        if not memrefs(op.operands + op.results):
             continue
         rw.move_before(op)
         if op.name == "memref.extract_aligned_pointer_as_index":

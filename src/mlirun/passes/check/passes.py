@@ -56,21 +56,22 @@ class CheckOps(Pass):
         sites = Sites()
         releases = any(each.result.users for each in op.find(*accesses.ATOMICS))
         Rewriter(op).run(_EXPANSIONS, for_created={})
-
-        def check_memory(module: Operation, own_ops: list[Operation]) -> None:
-            buffers.instrument(module, sites)
-            boundaries.instrument(module, sites, own_ops)
-            conditions.instrument(module, sites)
-            accesses.instrument(module, sites, releases)
-
-        for kernels in op.find("gpu.module"):
-            own_ops = kernels.walk()
-            conditions.instrument_matrices(kernels, sites)
-            fences = threads.expand_meetings(kernels, sites, self.subgroup_size)
-            check_memory(kernels, own_ops)
-            threads.instrument(kernels, sites, fences)
-        check_memory(op, op.walk("gpu.module"))
+        for module in (*op.find("gpu.module"), op):
+            boundaries.instrument(module, sites)
+            if module is op:
+                _check_memory(module, sites, releases)
+            else:
+                conditions.instrument_matrices(module, sites)
+                strict = threads.expand_meetings(module, sites, self.subgroup_size)
+                _check_memory(module, sites, releases)
+                threads.instrument(module, sites, strict)
         boundaries.wrap_entries(op, sites)
+
+
+def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
+    buffers.instrument(module, sites)
+    conditions.instrument(module, sites)
+    accesses.instrument(module, sites, releases)
 
 
 @dataclass(frozen=True)

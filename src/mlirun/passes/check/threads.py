@@ -5,7 +5,8 @@ from __future__ import annotations
 from mlirun.dialects.gpu import matrices
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import types as t
-from mlirun.ir.core import Operation, Value
+from mlirun.ir.cfg import predecessors, reverse_postorder
+from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.location import Location
 from mlirun.passes import emit
 from mlirun.passes.check.instrumenter import Instrumenter, Sites
@@ -13,48 +14,77 @@ from mlirun.passes.expand import gpu
 from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.targets.cpu import checking
 
+_STRICT = (matrices.LOAD, matrices.STORE, "gpu.all_reduce")
+
 
 def expand_meetings(module: Operation, sites: Sites, lanes: int) -> set[Location]:
-    """Leave only barriers and reads of a lane. Gives the places of those that order memory."""
+    """Leave only barriers and reads of a lane. Gives the places of the *strict* ones.
+
+    Such a barrier needs every thread of the block, and such a read of a lane orders stores too.
+    """
     rw = Instrumenter(module, sites)
     for op in module.find("gpu.shuffle", "gpu.rotate"):
         rw.move_after(op)
         width = op["width"] if op.name == "gpu.rotate" else op.operand("width")
         message = "the shuffle is by or from a lane outside its width of {}, so it is not valid"
         rw.define_if(op.results[0], op.results[1], "barrier", message, width)
-    fences = {op.loc for op in module.find(matrices.LOAD, matrices.STORE)}
+    strict = {op.loc for op in module.find(*_STRICT)}
     expand_matrices(module, lanes)
     gpu.SubgroupRewriter(module, lanes).run(gpu.SHUFFLES | gpu.REDUCTIONS)
-    return fences
+    return strict
 
 
-def instrument(module: Operation, sites: Sites, fences: set[Location]) -> None:
+def instrument(module: Operation, sites: Sites, strict: set[Location]) -> None:
     rw = Instrumenter(module, sites)
     for op in rw.ops():
         rw.move_before(op)
         if op.name == "gpu.func" and is_kernel(op):
+            _barriers(rw, op.regions[0], strict)
             first = op.body.first or op.body.terminator
             rw.move_before(first)
             rw.call_checker("start", rw.word(gpu.thread_number(rw, first)))
-        elif op.name == "gpu.barrier":
-            _barrier(rw, op)
         elif op.name == "mlirun.read_lane":
-            _read_lane(rw, op, op.loc in fences)
+            _read_lane(rw, op, op.loc in strict)
         elif op.name == "gpu.printf":
             for value in op.operands:
                 rw.use(value, "the output")
 
 
-def _barrier(rw: Instrumenter, op: Operation) -> None:
+def _barriers(rw: Instrumenter, region: Region, strict: set[Location]) -> int:
+    """Instrument each, and the first work after it. Gives the site of the last, or else 0."""
+    blocks = reverse_postorder(region.blocks[:1])
+    before, last = predecessors(blocks), dict[Block, int]()
+    repeats = region.op is not None and region.op.has("loop")
+    for block in blocks:
+        last[block] = skipped = max((last.get(each, 0) for each in before[block]), default=0)
+        for op in block.ops():
+            rw.move_before(op)
+            is_work = repeats if op.has("terminator") else not op.has("pure")
+            if skipped and is_work and not _is_bookkeeping(op):
+                rw.call_checker("reach", skipped)
+                skipped = 0
+            if op.name == "gpu.barrier":
+                last[block] = _barrier(rw, op, needs_all=op.loc in strict)
+            elif inner := max((_barriers(rw, each, strict) for each in op.regions), default=0):
+                last[block] = skipped = inner
+    return max(last.values(), default=0)
+
+
+def _is_bookkeeping(op: Operation) -> bool:
+    return op.props.get("callee") == checking.PREFIX + "pop"
+
+
+def _barrier(rw: Instrumenter, op: Operation, needs_all: bool) -> int:
     site = rw.site("barrier")
 
     def wait() -> Value:
         rw.call_checker("arrive", site)
         rw.insert(op)
-        return rw.call_checker("must_wait", site, to=t.i1)
+        return rw.call_checker("must_wait", site, rw.constant(needs_all, t.i1), to=t.i1)
 
     rw.move_after(op)
     emit.while_(rw, [], wait, lambda: None)
+    return site
 
 
 def _read_lane(rw: Instrumenter, op: Operation, is_fence: bool) -> None:

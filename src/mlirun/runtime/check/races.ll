@@ -12,6 +12,13 @@ define internal i64 @stamp(ptr %s, i64 %access) alwaysinline {
   ret i64 %stamp
 }
 
+; The bit that marks an atomic among reads means `REPEATED` in a write.
+define internal i64 @without_atomic(i64 %stamp) alwaysinline {
+  %others = xor i64 $ATOMIC, -1
+  %plain = and i64 %stamp, %others
+  ret i64 %plain
+}
+
 ; For a time before the current step. Python's last few answers are kept.
 define internal i1 @follows(ptr %s, i64 %time) noinline {
 entry:
@@ -163,6 +170,33 @@ define internal i64 @rival_of_other_kind(
   ret i64 %rival
 }
 
+; A load and an atomic, one after the other, conflict with all that a store does. So the earlier
+; takes the place of the last store as it loses its own, unless a subgroup op has come between.
+define internal void @promote(ptr %s, ptr %cell, i64 %earlier, i64 %stamp) alwaysinline {
+entry:
+  %difference = xor i64 %earlier, %stamp
+  %differ = call i1 @has(i64 %difference, i64 $ATOMIC)
+  %exists = icmp ne i64 %earlier, 0
+  %is.pair = and i1 %differ, %exists
+  br i1 %is.pair, label %pair, label %done
+pair:
+  %write = load i64, ptr %cell
+  %marks = or i64 $HAD_ORIGIN, $STILL_BLANK
+  %is.marked = call i1 @has(i64 %write, i64 %marks)
+  %time = lshr i64 %earlier, $TIME_SHIFT
+  %meetings = call ptr @Checker.met(ptr %s)
+  %thread = call i64 @Checker.thread(ptr %s)
+  %met = call i64 @word(ptr %meetings, i64 %thread)
+  %has.met = icmp ugt i64 %met, %time
+  %stays = or i1 %is.marked, %has.met
+  %plain = call i64 @without_atomic(i64 %earlier)
+  %kept = select i1 %stays, i64 %write, i64 %plain
+  store i64 %kept, ptr %cell
+  br label %done
+done:
+  ret void
+}
+
 ; Keeps the two reads that are farthest apart, since nothing short of a full join follows both.
 ; `last` is the index of the cell's last stamp. Gives a stamp that `access` races with, or `found`.
 define internal i64 @add_read(
@@ -182,6 +216,9 @@ define internal i64 @add_read(
   call void @set_word(ptr %cell, i64 %last, i64 %final.second)
   %final.first = select i1 %is.first.free, i64 %stamp, i64 %first
   call void @set_word(ptr %cell, i64 1, i64 %final.first)
+  %second.if.free = select i1 %is.second.free, i64 %second, i64 0
+  %followed = select i1 %is.first.free, i64 %first, i64 %second.if.free
+  call void @promote(ptr %s, ptr %cell, i64 %followed, i64 %stamp)
   ret i64 %rival
 }
 
@@ -215,8 +252,7 @@ repeat:
   store i64 %repeated, ptr %cell
   br i1 %races, label %demote, label %done
 demote:
-  %not.atomic = xor i64 $ATOMIC, -1
-  %as.read = and i64 %write, %not.atomic
+  %as.read = call i64 @without_atomic(i64 %write)
   %rival.atomic = call i64 @add_read(
       ptr %s, ptr %cell, i64 %last, i64 %as.read, i64 %access, i64 %found)
   ret i64 %rival.atomic

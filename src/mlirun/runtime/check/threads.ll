@@ -1,6 +1,7 @@
 ; Which thread runs, and what its meetings order. Blocks run one after another on the calling thread.
 
 @mlirun_check_waiting = global [$MOST_THREADS x i64] zeroinitializer  ; The site of each one's barrier.
+@furthest = internal global [$MOST_THREADS x i64] zeroinitializer  ; The last that each has come to.
 @released = internal global i64 0
 
 ; For each thread: the subgroup op that it waits at, the origin that it offers, and that origin as it
@@ -28,6 +29,7 @@ define void @__mlirun_check_start(i64 %thread) {
 entry:
   call void @__mlirun_check_resume(i64 %thread)
   call void @set_word(ptr @mlirun_check_waiting, i64 %thread, i64 0)
+  call void @set_word(ptr @furthest, i64 %thread, i64 0)
   call void @set_word(ptr @pending, i64 %thread, i64 0)
   %is.first = icmp eq i64 %thread, 0
   br i1 %is.first, label %block, label %done
@@ -46,9 +48,20 @@ done:
   ret void
 }
 
-; Barriers.
+; Barriers. Their sites rise in the order of the code.
+
+; The thread is at this barrier, or at work beyond it.
+define void @__mlirun_check_reach(i64 %site) {
+  %s = call ptr @state()
+  %thread = call i64 @Checker.thread(ptr %s)
+  %before = call i64 @word(ptr @furthest, i64 %thread)
+  %furthest = call i64 @llvm.umax(i64 %before, i64 %site)
+  call void @set_word(ptr @furthest, i64 %thread, i64 %furthest)
+  ret void
+}
 
 define void @__mlirun_check_arrive(i64 %site) {
+  call void @__mlirun_check_reach(i64 %site)
   %s = call ptr @state()
   %thread = call i64 @Checker.thread(ptr %s)
   call void @set_word(ptr @mlirun_check_waiting, i64 %thread, i64 %site)
@@ -56,8 +69,9 @@ define void @__mlirun_check_arrive(i64 %site) {
 }
 
 ; If threads wait at different barriers, only those at the earliest go on. The others wait again,
-; as their author will have meant, so one mistake does not bring a train of reports.
-define i1 @__mlirun_check_must_wait(i64 %site) {
+; as their author will have meant, so one mistake does not bring a train of reports. A thread that
+; has ended short of the barrier is not missed, unless the barrier `needs.all`.
+define i1 @__mlirun_check_must_wait(i64 %site, i1 %needs.all) {
 entry:
   %s = call ptr @state()
   %thread = call i64 @Checker.thread(ptr %s)
@@ -73,7 +87,13 @@ look:
   %less.one = sub i64 %other, 1  ; So that a thread which has ended comes last.
   %least.now = call i64 @llvm.umin(i64 %least, i64 %less.one)
   %is.same = icmp eq i64 %other, %site
-  %agree.now = and i1 %agree, %is.same
+  %has.ended = icmp eq i64 %other, 0
+  %furthest = call i64 @word(ptr @furthest, i64 %i)
+  %is.short = icmp ult i64 %furthest, %site
+  %has.left = and i1 %has.ended, %is.short
+  %is.excused = select i1 %needs.all, i1 false, i1 %has.left
+  %is.well = or i1 %is.same, %is.excused
+  %agree.now = and i1 %agree, %is.well
   %i.next = add nuw i64 %i, 1
   %more = icmp ult i64 %i.next, %count
   br i1 %more, label %look, label %judge
