@@ -191,7 +191,7 @@ class _Module:
             for each in self.all["ExecutionMode"]
             if _named("ExecutionMode", each[1]) == "LocalSize"
         }
-        names = (_LAYOUT_NAME.fullmatch(_string(each[1:])) for each in self.all["Name"])
+        names = (_LAYOUT_NAME.fullmatch(read_string(each[1:])) for each in self.all["Name"])
         self.layout_names = {match[1]: match for match in names if match}
         self.decorations = {
             (each[0], _named("Decoration", each[1])): each[2:] for each in self.all["Decorate"]
