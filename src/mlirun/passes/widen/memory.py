@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir import types as t
@@ -13,6 +14,8 @@ from mlirun.passes.widen import ramps
 from mlirun.passes.widen.gang import Gang, Lanes, Ramp
 
 _WIDEST_INTERLEAVING = 4
+
+_Code = Callable[[], list[Value]]
 
 
 class Place:
@@ -53,14 +56,15 @@ class Place:
     def load(self) -> Lanes:
         g, ramp = self.g, self.ramp
 
-        def gather() -> Value:
-            offsets = g.vector(self.offset)
-            return g("mlirun.load_lanes", self.memref, offsets, g.mask, to=g.wide(self.element))
+        def gather() -> list[Value]:
+            offsets, type = g.vector(self.offset), g.wide(self.element)
+            return g.op("mlirun.load_lanes", self.memref, offsets, g.mask, to=type).results
 
         if ramp is None:
-            return Lanes.of(gather())
+            return Lanes.of(gather()[0])
         if ramp.stride:
-            return Lanes.of(self._either(lambda: [self._load_run(ramp)], lambda: [gather()])[0])
+            [run] = self._either(ramp.holds, lambda: [self._load_run(ramp)], gather)
+            return Lanes.of(run)
         if ramp.holds is None:
             return Lanes.exact(g("memref.load", self.memref, self._indices_of(0)))
 
@@ -68,7 +72,8 @@ class Place:
             scalar = g("memref.load", self.memref, self._indices_of(0))
             return [g.splat(scalar), scalar]
 
-        vector, base = self._either(once, lambda: [gather(), emit.constant(g, 0, self.element)])
+        zero = emit.constant(g, 0, self.element)
+        vector, base = self._either(ramp.holds, once, lambda: [*gather(), zero])
         return Lanes.of(vector, None if t.is_float_like(self.element) else ramp._replace(base=base))
 
     def store(self, value: Lanes) -> None:
@@ -88,19 +93,16 @@ class Place:
                 g.op("memref.store", g.extract(vector, lane), self.memref, self._indices_of(lane))
             return []
 
-        ramps = [index.ramp for index in self.indices if index.ramp]
-        if ramp is None and g.mask is None and len(ramps) == len(self.indices):
-            holds = g.all_of(*(each.holds for each in ramps))
-            emit.if_(g, holds, down_a_column, scatter) if holds else down_a_column()
-        elif ramp is None:
-            scatter()
+        known = [index.ramp for index in self.indices if index.ramp]
+        if ramp:
+            along = partial(self._store_run, ramp, value) if ramp.stride else once
+            self._either(ramp.holds, along, scatter)
+        elif g.mask is None and len(known) == len(self.indices):  # Faster than a scatter.
+            self._either(g.all_of(*(each.holds for each in known)), down_a_column, scatter)
         else:
-            self._either(lambda: self._store_run(ramp, value) if ramp.stride else once(), scatter)
+            scatter()
 
-    def _either(
-        self, along_ramp: Callable[[], list[Value]], apart: Callable[[], list[Value]]
-    ) -> list[Value]:
-        holds = self.ramp and self.ramp.holds
+    def _either(self, holds: Value | None, along_ramp: _Code, apart: _Code) -> list[Value]:
         return emit.if_(self.g, holds, along_ramp, apart) if holds else along_ramp()
 
     def _run(self, ramp: Ramp) -> tuple[Value, Value | None, list[int]]:

@@ -72,7 +72,7 @@ class _Splitter:
         plain = {op for op in allocas if op.name == "memref.alloca" and is_plain_buffer(op)}
         self._split(self.kernel.body, ())
         for op in allocas if len(self.phases) > 1 else ():
-            self._interleave(op) if op in plain else self._set_apart(op)
+            (self._interleave if op in plain else self._set_apart)(op)
         self.originals = {x.op: x.op.operands for x in self.costs if x.op}
         for phase, guards in self.phases.items():
             self._connect(phase, guards)
@@ -102,35 +102,33 @@ class _Splitter:
     # Control
 
     def _split(self, block: Block, guards: Sequence[_Guard]) -> None:
-        run: list[Operation] = []
+        done: Operation | None = None  # The last op that is the block's own.
         for op in block.ops()[:-1]:
-            if op.name != "gpu.barrier" and op not in self.spanning:
-                run.append(op)
-                continue
-            last = op.previous
-            if op.name != "gpu.barrier":
-                self._pass_through_memory(op)
-            marks = self._note_sides(op) if op.name == "scf.if" and self._diverges(op) else []
-            added = op.previous
-            tail: list[Operation] = []
-            while added is not last and added is not None:
-                tail.append(added)
-                added = added.previous
-            self._enclose(run + tail[::-1], op, guards)
-            run = []
-            if marks:
-                self._split_sides(op, marks, guards)
-            elif op.name != "gpu.barrier":
-                self._steer(op, guards)
-            else:
+            following = op.next
+            if op.name == "gpu.barrier":
+                self._enclose(done, op, guards)
                 op.erase()
-        self._enclose(run, block.terminator, guards)
+            elif op in self.spanning:
+                self._pass_through_memory(op)
+                marks = self._note_sides(op) if self._diverges(op) else []
+                self._enclose(done, op, guards)
+                if marks:
+                    self._split_sides(op, marks, guards)
+                else:
+                    self._steer(op, guards)
+            else:
+                continue
+            done = following and following.previous
+        self._enclose(done, block.terminator, guards)
 
-    def _enclose(self, ops: list[Operation], before: Operation, guards: Sequence[_Guard]) -> None:
-        if ops:
-            body = Block()
-            for op in ops:
-                body.insert(op)
+    def _enclose(
+        self, after: Operation | None, before: Operation, guards: Sequence[_Guard]
+    ) -> None:
+        """Make a phase of the ops between two."""
+        body = Block()
+        while before.previous and before.previous is not after:
+            body.insert(before.previous, body.first)
+        if body.first:
             Builder(before.loc, body).op("scf.yield")
             phase = Builder.before(before).op("scf.execute_region", to=(), regions=[Region([body])])
             self.phases[phase] = guards
