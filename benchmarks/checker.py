@@ -6,8 +6,9 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,18 @@ OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--build-options", "-
 ELEMENTS = 2**22
 
 
+def _seconds(case: cases.Case, call: Callable[..., object]) -> float:
+    output, start = case.output(), time.perf_counter()
+    call(*case.inputs, output)
+    seconds = time.perf_counter() - start
+    case.check(output)
+    return seconds
+
+
 def _run_twin(name: str) -> None:
     """This runs under Oclgrind, which takes the place of the whole process's OpenCL."""
     case = cases.MAKERS[name](*SIZES[name])
-    run, output = twins.in_opencl_c(case), case.output()
-    run(0, *case.inputs, output)
-    case.check(output)
-    print(run(1, *case.inputs, output))
+    print(_seconds(case, partial(twins.in_opencl_c(case), 0)))
 
 
 def _peer_seconds(name: str) -> float:
@@ -50,16 +56,8 @@ def _peer_seconds(name: str) -> float:
 
 def kernel(name: str, peer_name: str) -> Row:
     case = cases.MAKERS[name](*SIZES[name])
-    function = mlirun.compile(case.path(), check=True)[name]
-
-    def ours() -> float:
-        output, start = case.output(), time.perf_counter()
-        function(*case.inputs, output)
-        seconds = time.perf_counter() - start
-        case.check(output)
-        return seconds
-
-    times = harness.interleaved(ours, lambda: _peer_seconds(name), rounds=ROUNDS)
+    ours = partial(_seconds, case, mlirun.compile(case.path(), check=True)[name])
+    times = harness.interleaved(ours, partial(_peer_seconds, name), rounds=ROUNDS)
     return Row(f"`{name}`", *times, peer_name)
 
 
