@@ -54,7 +54,8 @@ define i1 @__mlirun_check_holds(ptr %given, i64 %address, i64 %size) {
 
 ; Reports an access that is not plainly right, and says whether it can be made all the same. The
 ; store of an atomic says nothing that its load has said.
-define internal i1 @judge(ptr %s, i64 %access, ptr %buffer, i1 %in.shape, i1 %in.buffer) noinline cold {
+define internal i1 @judge(
+    ptr %s, i64 %access, ptr %buffer, i1 %in.shape, i1 %in.buffer) noinline cold {
 entry:
   %flags = call i64 @Buffer.flags(ptr %buffer)
   %is.freed = call i1 @has(i64 %flags, i64 $FREED)
@@ -82,7 +83,8 @@ done:
   ret i1 %is.possible
 }
 
-define internal i1 @admits(ptr %s, i64 %access, ptr %buffer, i64 %address, i64 %refused) alwaysinline {
+define internal i1 @admits(
+    ptr %s, i64 %access, ptr %buffer, i64 %address, i64 %refused) alwaysinline {
 entry:
   %rank = call i64 @rank_of(i64 %access)
   %in.shape = call i1 @is_in_shape(i64 %rank)
@@ -214,7 +216,8 @@ look:
   %write = select i1 %is.unwritten, i64 %if.unwritten, i64 %stored
   %is.marked = call i1 @has(i64 %write, i64 %marks)
   %marked.now = select i1 %is.marked, i64 %write, i64 %marked
-  %rival = call i64 @read_cell(ptr %s, ptr %cell, i64 %last.stamp, i64 %stamp, i64 %access, i64 %found)
+  %rival = call i64 @read_cell(
+      ptr %s, ptr %cell, i64 %last.stamp, i64 %stamp, i64 %access, i64 %found)
   %cell.next = getelementptr i64, ptr %cell, i64 %stride
   %more = icmp ult ptr %cell, %last
   br i1 %more, label %look, label %finish

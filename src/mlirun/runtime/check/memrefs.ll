@@ -1,5 +1,5 @@
-; Ops on whole memrefs of any rank, a scalar at a time. An element has `parts` scalars of the size in
-; `access`, and is `step` bytes from the next.
+; Ops on whole memrefs of any rank, a scalar at a time. An element has `parts` scalars of the size
+; in `access`, and is `step` bytes from the next.
 
 ; The buffer, the aligned pointer, the offset, and then the sizes and the strides.
 %Descriptor = type {ptr, i64, i64, [0 x i64]}

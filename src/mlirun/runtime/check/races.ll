@@ -154,7 +154,8 @@ done:
 }
 
 ; `stamp` if it races with the present access; else `found`.
-define internal i64 @rival(ptr %s, i64 %stamp, i64 %distance, i64 %access, i64 %found) alwaysinline {
+define internal i64 @rival(
+    ptr %s, i64 %stamp, i64 %distance, i64 %access, i64 %found) alwaysinline {
   %races = call i1 @races(ptr %s, i64 %stamp, i64 %distance, i64 %access)
   %rival = select i1 %races, i64 %stamp, i64 %found
   ret i64 %rival

@@ -1,11 +1,13 @@
-; Which thread runs, and what its meetings order. Blocks run one after another on the calling thread.
+; Which thread runs, and what its meetings order. Blocks run one after another on the calling
+; thread.
 
-@mlirun_check_waiting = global [$MOST_THREADS x i64] zeroinitializer  ; The site of each one's barrier.
+; The site of each one's barrier.
+@mlirun_check_waiting = global [$MOST_THREADS x i64] zeroinitializer
 @furthest = internal global [$MOST_THREADS x i64] zeroinitializer  ; The last that each has come to.
 @released = internal global i64 0
 
-; For each thread: the subgroup op that it waits at, the origin that it offers, and that origin as it
-; was when they met.
+; For each thread: the subgroup op that it waits at, the origin that it offers, and that origin as
+; it was when they met.
 @pending = internal global [$MOST_THREADS x i64] zeroinitializer
 @offered = internal global [$MOST_THREADS x i64] zeroinitializer
 @taken = internal global [$MOST_THREADS x i64] zeroinitializer
