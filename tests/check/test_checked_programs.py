@@ -3,12 +3,14 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import support
 
 import mlirun
+from mlirun.runtime.devices.cuda import driver
 
 GRID = "memref<?x?xi32>"
 ROW = "memref<?xi32>"
@@ -224,3 +226,8 @@ def test_a_crash_suggests_the_checker():
         memref.store %x, %m[%tx] : {ROW}"""
     source = support.function(f"%m: {ROW}", support.launch(wild, grid=2))
     assert "--check" in support.run_error(source, "cpu", "--input", "1xi32=0")
+
+
+def test_an_illegal_address_on_cuda_suggests_the_checker(monkeypatch):
+    monkeypatch.setattr(driver, "library", Mock)
+    assert "--check" in str(driver.error(700, "a wait"))
