@@ -228,3 +228,11 @@ given, found = np.arange(2**24 + 5, dtype=np.int32), np.zeros(2**24 + 6, np.int3
 mlirun.compile({text!r}, 'cuda').f(given, found[:-1])
 print((found[:-1] == given).all(), found[-1])"""
     assert finished([sys.executable, "-c", script], env=env or {}).stdout == "True 0\n"
+
+
+@pytest.mark.parametrize("losing", ["vulkan"], indirect=True)
+def test_what_kernels_printed_before_the_device_was_lost_is_shown(losing, tmp_path):
+    prints = launch('gpu.printf "kept\\n"')
+    text = function("", "%m = gpu.alloc() : memref<index>", prints, STEP, name="main")
+    done = finished(command_for("run", text, "vulkan", tmp_path), env=losing[1])
+    assert (done.returncode, done.stdout) == (1, "kept\n")

@@ -96,7 +96,7 @@ def test_a_full_buffer_of_kernel_output_shows_what_fitted(device, capsys, monkey
 ARRAYS = "--input", 2, "--input", "4096xf32=1", "--input", "4096xf32=1"
 WRITERS = {
     "opt": ("mlirun-opt", SAXPY, "-o"),
-    "compile": ("mlirun", "compile", SAXPY, "--target", "vulkan", "-o"),
+    "compile": ("mlirun", "compile", SAXPY, "--target", "cpu", "-o"),
     "output": ("mlirun", "run", SAXPY, "--device", "cpu", "-e", "saxpy", *ARRAYS, "--output"),
     "trace": ("mlirun", "run", SAXPY, "--device", "cpu", "--trace"),
 }
@@ -107,9 +107,10 @@ def test_a_file_that_does_not_fit_leaves_the_old_one(writer, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 
+    env = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep the part of a file that fits.
     command, *words = WRITERS[writer]
     (path := tmp_path / "old.npy").write_text("old")
-    done = finished([installed(command), *map(str, words), path], preexec_fn=limit)
+    done = finished([installed(command), *map(str, words), path], env=env, preexec_fn=limit)
     assert done.returncode == 1
     assert f"cannot write '{path}': File too large" in done.stderr
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

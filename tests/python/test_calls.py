@@ -1,7 +1,9 @@
+import contextlib
 import gc
 import io
 import pickle
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -245,3 +247,20 @@ def test_what_a_newcomer_tries_first():
             pickle.dumps(each)
     with pytest.raises(mlirun.CompileError, match="an open file"):
         mlirun.compile(io.StringIO())
+
+
+def test_a_program_that_is_dropped_during_a_call_is_freed_after_it(device):
+    others = [mlirun.compile(SAXPY, device)]
+    executable = weakref.ref(others[0]._loaded.executable)
+
+    class Dropping(io.StringIO):
+        def write(self, text):
+            others.clear()
+
+    text = support.function("", 'vector.print str "' + "more than a buffer holds" * 400 + '"')
+    with contextlib.redirect_stdout(Dropping()):
+        mlirun.compile(text, device).f()
+    deadline = time.monotonic() + 60
+    while executable() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not others and executable() is None

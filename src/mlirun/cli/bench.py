@@ -8,8 +8,8 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 
-from mlirun.cli import options as shared
-from mlirun.cli import reports
+from mlirun.cli import flags, reports
+from mlirun.cli.entry import Entry
 from mlirun.cli.parser import Parser
 from mlirun.program import source
 from mlirun.runtime.profiler import Profiler
@@ -18,8 +18,8 @@ _SECONDS, _FEWEST_CALLS, _MOST_CALLS = 1.0, 3, 10_000
 
 
 def describe(parser: Parser) -> None:
-    shared.add_program(parser)
-    shared.add_device(parser)
+    flags.add_program(parser)
+    flags.add_device(parser)
     add = parser.add_argument
     add("--repeat", type=int, metavar="N", help="the number of calls; by default a second's worth")
     add("--json", action="store_true", help="give the timings as JSON")
@@ -30,10 +30,10 @@ def command(options: Namespace, parser: Parser) -> int:
     if options.repeat is not None and options.repeat < 1:
         parser.error("--repeat needs at least 1")
     parser.protect(options.file, options.trace)
-    device = shared.device_name(options, parser)
+    device = flags.device_name(options, parser)
     text = source.read(options.file)
     with reports.progress("compiling"):
-        entry = shared.Entry(options, text, device, receive=lambda _: None)
+        entry = Entry(options, text, device, receive=lambda _: None)
     call = entry.function.bind(*entry.arguments)
     with reports.progress("timing whole calls"):
         call()

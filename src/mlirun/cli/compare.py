@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any, NamedTuple
 
-from mlirun.cli import agreement, reports, values
-from mlirun.cli import options as shared
+from mlirun.cli import agreement, flags, reports, values
+from mlirun.cli.entry import Entry
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report
 from mlirun.ir.diagnostics import Error
@@ -21,8 +21,8 @@ class _Outcome(NamedTuple):
 
 
 def describe(parser: Parser) -> None:
-    shared.add_program(parser)
-    shared.add_tolerances(parser)
+    flags.add_program(parser)
+    flags.add_tolerances(parser)
 
 
 def command(options: Namespace, parser: Parser) -> int:
@@ -51,7 +51,7 @@ def _run(options: Namespace, text: Source, device: str) -> _Outcome:
     """Raises if the program cannot start there."""
     printed: list[str] = []
     with reports.progress(f"running on {device}"):
-        entry = shared.Entry(options, text, device, printed.append)
+        entry = Entry(options, text, device, printed.append)
         try:
             outputs = entry.call()
         except Error as error:

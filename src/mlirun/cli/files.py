@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 import sys
@@ -56,7 +55,7 @@ def _write_standard_output(data: bytes) -> None:
             rest = rest[sys.stdout.buffer.write(rest) or 0 :]
         sys.stdout.buffer.flush()
     except OSError:
-        sys.stdout = io.TextIOWrapper(io.BytesIO())  # Or Python would try again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python will try again as it exits.
         raise
 
 

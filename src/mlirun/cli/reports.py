@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from mlirun.cli.files import write_output
-from mlirun.program.program import Loaded
+from mlirun.program.loading import Loaded
 from mlirun.runtime.profiler import Profiler
 
 

@@ -6,7 +6,8 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from mlirun.cli import options as shared
+from mlirun.cli import flags
+from mlirun.cli.entry import Entry
 from mlirun.cli.files import write_outputs
 from mlirun.cli.parser import Parser
 from mlirun.ir.diagnostics import Error, count
@@ -16,13 +17,13 @@ from mlirun.targets.cpu import SUBGROUP_SIZES
 
 
 def describe(parser: Parser) -> None:
-    shared.add_program(parser)
-    shared.add_device(parser)
+    flags.add_program(parser)
+    flags.add_device(parser)
     add = parser.add_argument
     outputs = "the next output: each returned value, then each argument that is written"
     add("--output", action="append", default=[], metavar="FILE.npy", help=f"save {outputs}")
     add("--expect", action="append", default=[], metavar="X", help=f"check {outputs}")
-    shared.add_tolerances(parser)
+    flags.add_tolerances(parser)
     add(
         "--check",
         action="store_true",
@@ -50,7 +51,7 @@ def command(options: Namespace, parser: Parser) -> int:
             options.device = options.device or "cpu"
             if options.device.partition(":")[0] != "cpu":
                 parser.error(f"{flag} needs the cpu device, not {options.device}")
-    entry = shared.Entry(options, source.read(options.file), shared.device_name(options, parser))
+    entry = Entry(options, source.read(options.file), flags.device_name(options, parser))
     entry.loaded.returns_data = bool(options.input)
     expected = _read_expectations(entry, options)
     outputs = _profile(entry, options) if options.profile or options.trace else entry.call()
@@ -60,7 +61,7 @@ def command(options: Namespace, parser: Parser) -> int:
     return 0
 
 
-def _read_expectations(entry: shared.Entry, options: Namespace) -> list[Any]:
+def _read_expectations(entry: Entry, options: Namespace) -> list[Any]:
     name, _, parameters, results, _ = entry.signature
     pairs = zip(parameters, entry.arguments, strict=True)
     outputs: list[Parameter] = [*results]
@@ -81,7 +82,7 @@ def _read_expectations(entry: shared.Entry, options: Namespace) -> list[Any]:
     return [read_array(text, each) for text, each in wanted]
 
 
-def _profile(entry: shared.Entry, options: Namespace) -> list[tuple[str, str, Any]]:
+def _profile(entry: Entry, options: Namespace) -> list[tuple[str, str, Any]]:
     from mlirun.cli import reports
     from mlirun.runtime.profiler import Profiler
 
@@ -97,7 +98,7 @@ def _profile(entry: shared.Entry, options: Namespace) -> list[tuple[str, str, An
 
 
 def _deliver(
-    entry: shared.Entry,
+    entry: Entry,
     outputs: list[tuple[str, str, Any]],
     expected: list[Any],
     options: Namespace,

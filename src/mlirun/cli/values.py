@@ -12,7 +12,7 @@ import numpy as np
 
 from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.compiled import Parameter
-from mlirun.program.elements import ELEMENTS, element_of, numpy_dtype
+from mlirun.program.elements import ELEMENTS, element_of, integer_range, numpy_dtype
 
 _TYPE = re.compile(r"((?:\d{1,18}x)*)(.*)", re.DOTALL)
 _TRUTHS = {"true": 1, "false": 0}
@@ -89,15 +89,10 @@ def _number(word: str, element: str) -> Any:
         number = _TRUTHS[word] if word in _TRUTHS else int(word, 16 if "0x" in word else 10)
     except ValueError:
         raise ValueError(f"'{word}' is no value of type {element}") from None
-    width = 1 if element == "i1" else 8 * ELEMENTS[element].size
-    is_unsigned = element.startswith("u") or width == 1
-    if (
-        not (0 if is_unsigned else -(1 << width - 1))
-        <= number
-        < 1 << width - element.startswith("s")
-    ):
+    allowed = integer_range(element)
+    if number not in allowed:
         raise ValueError(f"{number} is beyond the range of {element}")
-    return number - (1 << width) if number >> width - 1 == 1 and not is_unsigned else number
+    return number - allowed.stop if 0 < -allowed.start <= number else number
 
 
 def as_array(value: Any, element: str) -> np.ndarray[Any, Any]:

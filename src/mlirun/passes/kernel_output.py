@@ -25,7 +25,6 @@ from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
 
 USED, FAILED_SITE, FIRST_RECORD = 0, 1, 2
-RECORD_HEADER = 5
 PRINTS = "mlirun.prints"  # Marks a kernel.
 
 _BUFFER = t.MemRefType((None,), t.i32)

@@ -13,7 +13,7 @@ from mlirun.ir.diagnostics import Error
 from mlirun.program import dlpack
 from mlirun.program.arrays import HOST, READERS, Frame, Layout, reader_for
 from mlirun.program.compiled import Parameter
-from mlirun.program.elements import ELEMENTS
+from mlirun.program.elements import ELEMENTS, integer_range
 from mlirun.runtime.device import Device
 from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY
 
@@ -44,9 +44,8 @@ def _kind_of(value: object) -> str:
 
 
 def _integer_packer(element: str) -> Packer:
-    width = 1 if element == "i1" else 8 * ELEMENTS[element].size
-    lowest = 0 if element.startswith("u") or width == 1 else -(1 << width - 1)
-    highest = (1 << width - element.startswith("s")) - 1
+    allowed = integer_range(element)
+    lowest, highest = allowed.start, allowed.stop - 1
 
     def pack(value: Any, frame: Frame) -> tuple[int]:
         try:

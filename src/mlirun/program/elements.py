@@ -37,6 +37,13 @@ ELEMENTS = {
 }
 
 
+def integer_range(element: str) -> range:
+    """The numbers that fit. A signless type takes those of both signednesses."""
+    width = 1 if element == "i1" else 8 * ELEMENTS[element].size
+    lowest = 0 if element.startswith("u") or width == 1 else -(1 << width - 1)
+    return range(lowest, 1 << width - element.startswith("s"))
+
+
 def numpy_dtype(element: str) -> np.dtype[Any]:
     import numpy as np
 

@@ -13,6 +13,7 @@ from mlirun.ir.location import Position
 from mlirun.program.arguments import ArgumentError, Unsuitable, packer
 from mlirun.program.arrays import Frame
 from mlirun.program.compiled import Signature
+from mlirun.program.loading import Loaded
 from mlirun.program.results import Results
 from mlirun.program.shortcut import Shortcut
 from mlirun.runtime import native
@@ -21,7 +22,6 @@ from mlirun.runtime.session import Session
 
 if TYPE_CHECKING:
     from mlirun.program.loans import Loans
-    from mlirun.program.program import Loaded
 
 _ABANDONED = 1
 _MOST_STREAMS = 16

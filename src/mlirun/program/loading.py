@@ -1,13 +1,19 @@
-"""From compiled code to an executable."""
+"""Loading a compiled program on its device, and freeing it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import _thread
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NoReturn
 
-from mlirun.ir.diagnostics import CompileError, suggestion
+from mlirun.ir.diagnostics import CompileError, Error, suggestion
 from mlirun.ir.location import Position
 from mlirun.program.compiled import Compiled
-from mlirun.runtime import native
+from mlirun.program.request import NeedsDevice, Request, Stages, obtain
+from mlirun.runtime import devices, native
+from mlirun.runtime.capture import Capture
 from mlirun.runtime.device import Device
 from mlirun.runtime.executable import Executable
 from mlirun.runtime.libraries import PRINTERS, Libraries
@@ -31,3 +37,46 @@ def load(
             raise CompileError(f"no library defines '{name}'{hint}", Position.parse(at))
         imports[name] = address
     return Executable(compiled.code, entries, imports, device, stdout)
+
+
+class Loaded:
+    """What a program's functions share. It is freed when the last of them is dropped."""
+
+    def __init__(self, request: Request, receive: Callable[[str], object] | None = None) -> None:
+        """The program's output goes to `receive`, or else straight to the process's."""
+        self.source = request.source
+        self.stages = Stages()
+        self.returns_data = True  # False spares a command the last copies to the host.
+        try:
+            try:
+                compiled = obtain(request, self.stages)
+            except NeedsDevice as needed:
+                if request.is_device_chosen or needed.kind is None:
+                    raise
+                request = request._replace(device=devices.open_device(needed.kind))
+                compiled = obtain(request, self.stages)
+            self.compiled = compiled
+            capture = Capture(receive) if receive else None
+            stream = capture.stream if capture else None
+            names = [each.name for each in compiled.functions]
+            with self.stages.timing("link and load"):
+                self.executable = load(compiled, names, request.device, request.libraries, stream)
+        except Error as error:
+            error.source = request.source
+            raise
+        # At exit the drivers may be gone already, and the system frees everything anyway.
+        weakref.finalize(self, _close, self.executable, capture).atexit = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a program cannot be pickled or copied; compile its source again")
+
+
+def _close(executable: Executable, capture: Capture | None) -> None:
+    if native.is_in_program():  # The garbage collector has broken into a call, and its device.
+        _thread.start_new_thread(_close, (executable, capture))
+        return
+    with suppress(Error):
+        executable.finish()
+    executable.close()
+    if capture:
+        capture.close()

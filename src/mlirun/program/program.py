@@ -1,66 +1,21 @@
-"""A compiled program, loaded on its device."""
+"""What `mlirun.compile` gives: a program's functions and kernels, by name."""
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.arguments import ArgumentError
 from mlirun.program.function import Function
-from mlirun.program.loading import load
-from mlirun.program.request import NeedsDevice, Request, Stages, obtain
-from mlirun.runtime import devices
-from mlirun.runtime.capture import Capture
-from mlirun.runtime.executable import Executable
+from mlirun.program.loading import Loaded
+from mlirun.program.request import Request
 
 _LAUNCH_SLOTS = 7
 
 
 class UnknownName(Error, AttributeError, KeyError):
     """A function or kernel that the program does not have."""
-
-
-class Loaded:
-    """What a program's functions share. It is freed when the last of them is dropped."""
-
-    def __init__(self, request: Request, receive: Callable[[str], object] | None = None) -> None:
-        """The program's output goes to `receive`, or else straight to the process's."""
-        self.source = request.source
-        self.stages = Stages()
-        self.returns_data = True  # False spares a command the last copies to the host.
-        try:
-            try:
-                compiled = obtain(request, self.stages)
-            except NeedsDevice as needed:
-                if request.is_device_chosen or needed.kind is None:
-                    raise
-                request = request._replace(device=devices.open_device(needed.kind))
-                compiled = obtain(request, self.stages)
-            self.compiled = compiled
-            capture = Capture(receive) if receive else None
-            stream = capture.stream if capture else None
-            names = [each.name for each in compiled.functions]
-            with self.stages.timing("link and load"):
-                self.executable = load(compiled, names, request.device, request.libraries, stream)
-        except Error as error:
-            error.source = request.source
-            raise
-        # At exit the drivers may be gone already, and the system frees everything anyway.
-        weakref.finalize(self, _close, self.executable, capture).atexit = False
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a program cannot be pickled or copied; compile its source again")
-
-
-def _close(executable: Executable, capture: Capture | None) -> None:
-    with suppress(Error):
-        executable.finish()
-    executable.close()
-    if capture:
-        capture.close()
 
 
 class Program:

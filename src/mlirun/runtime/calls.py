@@ -172,5 +172,4 @@ def _device_failed(session: Session, status: int) -> None:
     if status == RAISED:
         raise session.failure()
     session.device.check_process()
-    session.salvage_output()
     raise session.device.explain(status)

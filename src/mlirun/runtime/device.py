@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mlirun.passes.base import Step
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
+OUTSIDE_BUFFER = RAISED + 1  # That of a copy or fill that reaches beyond its memory.
 FORK_REMEDY = "start processes with multiprocessing's method 'spawn', or use the cpu device"
 CHECK_HINT = "to find the line, use 'mlirun run --check', or 'check=True' in Python"
 
@@ -38,6 +39,10 @@ def out_of_memory(device: str, size: int, most_at_once: int | None = None) -> Ru
     is_beyond = most_at_once is not None and size > most_at_once
     limit = f"; its driver gives at most {most_at_once} at once" if is_beyond else ""
     return RunError(f"out of memory on {device}: cannot allocate {size} bytes{limit}")
+
+
+def outside_buffer(device: str) -> RunError:
+    return RunError(f"this reaches beyond the memory that is allocated on {device}")
 
 
 class Listing(NamedTuple):

@@ -9,6 +9,7 @@ call stays in one, the watchdog shows what was printed and ends the process.
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -102,7 +103,8 @@ class _Watchdog:
         native.libc.sem_init(self._semaphore, 0, 0)
         native.watch.semaphore = ctypes.addressof(self._semaphore)
         self._code: list[Any] = []  # A handler may still be reading an earlier table.
-        threading.Thread(target=self._run, name="mlirun-watchdog", daemon=True).start()
+        with suppress(RuntimeError):  # Python is exiting, or may have no more threads.
+            threading.Thread(target=self._run, name="mlirun-watchdog", daemon=True).start()
 
     def _run(self) -> None:
         while True:
@@ -113,7 +115,11 @@ class _Watchdog:
                     _salvage(Guard.active.session)
                 native.watch.has_crashed = 0
             elif native.watch.signals:
+                collects = gc.isenabled()
+                gc.disable()  # Freeing a program here would wait for the device.
                 self._see_out(Guard.active)
+                if collects:
+                    gc.enable()
 
     def _see_out(self, guard: Guard | None) -> None:
         if guard is None or self._prod_until_left(guard):
@@ -140,10 +146,8 @@ class _Watchdog:
         offset = COUNTER_OFFSETS.get(os.uname().machine)
         words = [word for each in jit.program_code() for word in each] if offset else []
         self._code.append((ctypes.c_int64 * (len(words) + 1))(*words))
-        native.watch.code, native.watch.counter_offset = (
-            ctypes.addressof(self._code[-1]),
-            offset or 0,
-        )
+        native.watch.code = ctypes.addressof(self._code[-1])
+        native.watch.counter_offset = offset or 0
         flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
         action, replaced = Action(handler=native.library()["mlirunOnProd"], flags=flags), Action()
         _sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))

@@ -92,7 +92,7 @@ class Session:
     def recover(self, *steps: Callable[[], object]) -> None:
         """Clean up, as far as a failed device still allows. What kernels printed is shown."""
         failures = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
-        for step in (self.wait, *steps):
+        for step in (self.wait, self.salvage_output, *steps):
             with suppress(*failures):
                 self.within(step)
         with suppress(*failures):
@@ -116,7 +116,7 @@ class Session:
         return error or RunError(f"cannot write the program's output: {os.strerror(number)}")
 
     def salvage_output(self) -> None:
-        """Show what kernels have printed, though they may never end."""
+        """Show what kernels have printed, though they may never end, or their device has failed."""
         if self.output:
             with suppress(RunError):
                 self.output.show(self)

@@ -5,9 +5,22 @@ from __future__ import annotations
 import ctypes
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from mlirun.runtime import native
 from mlirun.runtime.device import Absent
+
+# The letters in which the tables of a driver's interface give types.
+C_TYPES: dict[str, Any] = {
+    "-": None,
+    "c": ctypes.c_char,
+    "B": ctypes.c_uint8,
+    "f": ctypes.c_float,
+    "i": ctypes.c_int32,
+    "I": ctypes.c_uint32,
+    "Q": ctypes.c_uint64,
+    "P": ctypes.c_void_p,
+}
 
 
 def open_library(paths: list[str], remedy: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:

@@ -31,11 +31,19 @@ class _Current(threading.local):
     @property
     def session(self) -> Any:
         """The one whose program this thread is running."""
-        return sessions[ctypes.CFUNCTYPE(ctypes.c_void_p)(library()["mlirunState"])()]
+        return sessions[_state()]
 
 
 current = _Current()
 sessions: WeakValueDictionary[int, Any] = WeakValueDictionary()  # By their state's address.
+
+
+def _state() -> int:
+    return ctypes.CFUNCTYPE(ctypes.c_void_p)(library()["mlirunState"])() or 0
+
+
+def is_in_program() -> bool:
+    return bool(_state())
 
 
 class _Export(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -111,6 +111,17 @@ class Interface:
     @property
     def is_kernel_flavour(self) -> bool:
         return "Kernel" in self.capabilities
+
+    def check(self, kind: str, device: str, missing: Set[str], newest: grammar.Version) -> None:
+        """Refuse a device of the wrong kind, with `missing` capabilities, or that is too old."""
+        own = "opencl" if self.is_kernel_flavour else "vulkan"
+        if own != kind:
+            raise RunError(f"this SPIR-V is for the {own} device, not for {device}")
+        if missing:
+            raise RunError(f"{device} lacks what this SPIR-V needs: {', '.join(sorted(missing))}")
+        if self.version > newest:
+            have, most = (".".join(map(str, x)) for x in (self.version, newest))
+            raise RunError(f"this is SPIR-V {have}, but {device} takes at most {most}")
 
 
 def specialisation(block: Sequence[int], shared_bytes: int) -> tuple[int, ...]:

@@ -74,13 +74,6 @@ FUNCTIONS = {
     "clSVMFree": "-PP",
     "clFinish": "iP",
 }
-_TYPES: dict[str, Any] = {
-    "-": None,
-    "i": ctypes.c_int32,
-    "I": ctypes.c_uint32,
-    "Q": ctypes.c_uint64,
-    "P": ctypes.c_void_p,
-}
 
 
 @cache
@@ -94,7 +87,7 @@ def library() -> ctypes.CDLL:
 
 @cache
 def function(name: str) -> Any:
-    return ctypes.CFUNCTYPE(*(_TYPES[code] for code in FUNCTIONS[name]))((name, library()))
+    return ctypes.CFUNCTYPE(*(drivers.C_TYPES[code] for code in FUNCTIONS[name]))((name, library()))
 
 
 def error(status: int, during: str) -> RunError:

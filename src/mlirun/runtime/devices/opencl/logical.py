@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Allocation, Device, out_of_memory
+from mlirun.runtime.device import OUTSIDE_BUFFER, Allocation, Device, out_of_memory, outside_buffer
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
@@ -30,7 +30,7 @@ _ALIGNMENT = 256
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 _MOST_IN_GRID = 2**32 - 1  # OpenCL names no limit, but PoCL counts the blocks in 32 bits.
 _SPIRV_VERSION = (1, 2)  # Later ones add nothing that kernels use.
-_NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": 1 - 2**31, "MOST_QUEUED": 1024}
+_NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": OUTSIDE_BUFFER, "MOST_QUEUED": 1024}
 
 
 class Queue(ctypes.Structure):
@@ -108,13 +108,8 @@ class OpenCLDevice(Device):
 
     def load(self, code: bytes, level: int | None) -> _Module:
         physical, found = self._physical, interface.reflect(code)
-        if not found.is_kernel_flavour:
-            raise RunError(f"this SPIR-V is for the vulkan device, not for {self.name}")
-        if missing := sorted((found.capabilities & set(EXTENSIONS)) - physical.capabilities):
-            raise RunError(f"{self.name} lacks what this SPIR-V needs: {', '.join(missing)}")
-        if found.version > physical.spirv_version:
-            have, most = (".".join(map(str, x)) for x in (found.version, physical.spirv_version))
-            raise RunError(f"this is SPIR-V {have}, but {self.name} takes at most {most}")
+        missing = (found.capabilities & set(EXTENSIONS)) - physical.capabilities
+        found.check(self.kind, self.name, missing, physical.spirv_version)
         program = create("clCreateProgramWithIL", self._context, code, len(code))
         is_exact = physical.has("CL_DEVICE_SINGLE_FP_CONFIG", "CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT")
         options = b"-cl-fp32-correctly-rounded-divide-sqrt" * is_exact
@@ -195,8 +190,8 @@ class OpenCLDevice(Device):
         function("clSVMFree")(self._context, region.start)
 
     def explain(self, status: int) -> RunError:
-        if status == _NATIVE["OUTSIDE_BUFFER"]:
-            return RunError(f"this reaches beyond the memory that is allocated on {self.name}")
+        if status == OUTSIDE_BUFFER:
+            return outside_buffer(self.name)
         error = loader.error(status, f"work on {self.name}")
         if loader.ERRORS.get(status) in ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"):
             error.note("drivers also say this once they have lost the device, as by a bad address")

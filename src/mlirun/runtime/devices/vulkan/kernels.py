@@ -28,13 +28,9 @@ class Module:
     def __init__(self, physical: Physical, device: int, name: str, code: bytes) -> None:
         self.physical, self.device, self.device_name = physical, device, name
         self.interface = found = interface.reflect(code)
-        if found.is_kernel_flavour:
-            raise RunError(f"this SPIR-V is for the opencl device, not for {name}")
-        if missing := sorted(found.capabilities - physical.capabilities):
-            raise RunError(f"{name} lacks what this SPIR-V needs: {', '.join(missing)}")
-        if found.version > physical.spirv_version:
-            have, most = (".".join(map(str, x)) for x in (found.version, physical.spirv_version))
-            raise RunError(f"this is SPIR-V {have}, but {name} takes at most {most}")
+        found.check(
+            "vulkan", name, found.capabilities - physical.capabilities, physical.spirv_version
+        )
         self._owned: list[tuple[Any, int]] = []
         self.kernels: dict[str, Kernel] = {}
         self.code, self._shader = code, self.shader(code)

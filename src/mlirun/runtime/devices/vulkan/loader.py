@@ -13,17 +13,6 @@ from mlirun.runtime import jit
 from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.devices import drivers
 
-_TYPES: dict[str, Any] = {
-    "-": None,
-    "c": ctypes.c_char,
-    "B": ctypes.c_uint8,
-    "f": ctypes.c_float,
-    "i": ctypes.c_int32,
-    "I": ctypes.c_uint32,
-    "Q": ctypes.c_uint64,
-    "P": ctypes.c_void_p,
-}
-
 
 @cache
 def library() -> ctypes.CDLL:
@@ -60,7 +49,7 @@ class Struct(ctypes.Structure):
 
 def _type(code: str) -> Any:
     name, _, length = code.partition("*")
-    element = _TYPES[name] if name in _TYPES else getattr(vk, name)
+    element = drivers.C_TYPES[name] if name in drivers.C_TYPES else getattr(vk, name)
     return element * int(length) if length else element
 
 

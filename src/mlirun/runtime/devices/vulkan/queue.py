@@ -10,6 +10,7 @@ from typing import Any
 
 from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
+from mlirun.runtime.device import OUTSIDE_BUFFER, outside_buffer
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
@@ -38,7 +39,7 @@ def _library() -> jit.Library:
         "VK_NOT_READY": vk.VK_NOT_READY,
         "BATCH_COMMANDS": _BATCH_COMMANDS,
         "BATCH_NANOSECONDS": _BATCH_NANOSECONDS,
-        "OUTSIDE_BUFFER": records.OUTSIDE_BUFFER,
+        "OUTSIDE_BUFFER": OUTSIDE_BUFFER,
         "BASE_BLOCK_OFFSET": interface.BASE_BLOCK_OFFSET,
         "GRID_SIZE_OFFSET": interface.GRID_SIZE_OFFSET,
     }
@@ -119,8 +120,8 @@ class Queue:
         return submissions
 
     def explain(self, status: int) -> RunError:
-        if status == records.OUTSIDE_BUFFER:
-            return RunError(f"this reaches beyond the memory that is allocated on {self._name}")
+        if status == OUTSIDE_BUFFER:
+            return outside_buffer(self._name)
         return Failure(status, f"work on {self._name}")
 
     def _call(self, function: Any, *arguments: Any) -> None:

@@ -6,8 +6,6 @@ from ctypes import Structure
 
 from mlirun.runtime.abi import Launch, fields
 
-OUTSIDE_BUFFER = 1 - 2**31  # The status of a copy or fill that reaches beyond its memory.
-
 
 class Batch(Structure):
     """A command buffer, in a ring. It has the staging memory from the offset `stage` on.
