@@ -246,6 +246,7 @@ def test_a_lost_device(vulkan):
             submit = ctypes.CFUNCTYPE(ctypes.c_int32)(lambda: {vk.VK_ERROR_DEVICE_LOST})
             def __getitem__(self, name):
                 return self.submit if name == "vkQueueSubmit" else loader.library()[name]
+            __getattr__ = __getitem__
 
         queue.library = Losing
         program = mlirun.compile(COUNT, "vulkan")
