@@ -35,6 +35,7 @@ COUNTER_OFFSETS = {"x86_64": 168, "aarch64": 440}  # Of the program counter in `
 
 _PROD = signal.SIGURG  # Ignored by default, so a late one does no harm.
 _PROD_SECONDS = 0.001
+_FEWEST_PRODS = 100  # However busy the machine is.
 _SALVAGE_SECONDS = 10
 
 
@@ -151,9 +152,9 @@ class _Watchdog:
         flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
         action, replaced = Action(handler=native.library()["mlirunOnProd"], flags=flags), Action()
         _sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
-        for _ in range(int(patience_seconds / _PROD_SECONDS)):  # A busy machine gets more time.
-            if Guard.active is not guard:
-                break
+        deadline, prods = time.monotonic() + patience_seconds, 0
+        while Guard.active is guard and (prods < _FEWEST_PRODS or time.monotonic() < deadline):
+            prods += 1
             signal.pthread_kill(threading.main_thread().ident or 0, _PROD)
             self._prod_helpers(_PROD)
             time.sleep(_PROD_SECONDS)
