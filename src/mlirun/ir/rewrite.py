@@ -98,8 +98,7 @@ class Rewriter(Builder):
         Patterns that split blocks should run `backwards`, which keeps each moved tail short.
         """
         followers = patterns if for_created is None else for_created
-        ops = self.root.walk(skip)[1:]
-        pending = [(op, patterns[op.name]) for op in ops if op.name in patterns]
+        pending = [(x, patterns[x.name]) for x in self.root.walk(skip)[1:] if x.name in patterns]
         if only:
             pending = [entry for entry in pending if only(entry[0])]
         if not backwards:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.passes.binary import ModuleToBinary
@@ -12,6 +14,8 @@ from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump
 from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, NeedsDevice, Request, Stages
 from mlirun.syntax.functions import has_body
+
+_LARGE_TEXT = 1 << 21
 
 
 def compile_request(request: Request, stages: Stages) -> Compiled:
@@ -34,6 +38,8 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             steps = request.device.steps()
             last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
             lowering.lower(module, steps[:last], dump)
+            if len(request.source.text) > _LARGE_TEXT:
+                gc.collect()  # Replaced ops hold cycles, and the writers need their room.
         with stages.timing("kernel code"):
             lowering.lower(module, steps[len(steps[:last]) :], dump)
         with stages.timing("host code"):

@@ -91,6 +91,11 @@ def _verify_dma(op: Operation) -> None:
         raise op.error("needs equal element types at both ends")
 
 
+def _verify_distinct(op: Operation) -> None:
+    if not op.operands:
+        raise op.error("needs at least one memref")
+
+
 define(
     "memref.prefetch",
     "memref: memref, indices*: index",
@@ -103,6 +108,7 @@ define(
     "memrefs*: memref -> results*: memref",
     "$memrefs attrs : type($memrefs)",
     traits="pure",
+    verify=_verify_distinct,
     infer=lambda operands, _: types_of(operands),
 )
 define(

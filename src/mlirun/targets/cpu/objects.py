@@ -37,6 +37,7 @@ define void {entry}(ptr noalias %parameters, ptr noalias %launch, i64 %first, i6
 i64 {shared}, i32 {schedule}, {block})
   ret void
 }}"""
+_MOST_INLINED_OPS = 40_000
 _SCHEDULES: dict[object, int] = {None: 0, StringAttr("blocks"): 1, StringAttr("subgroups"): 2}
 _ONCE = 3
 
@@ -54,7 +55,7 @@ def serialize(module: Operation, target: Target, options: Options) -> Object:
 class _Writer(ModuleWriter):
     def member(self, op: Operation) -> None:
         if is_kernel(op) and op.name == "llvm.func":
-            self.function(op, prefix="internal", suffix="alwaysinline" * (MEETS_IN not in op.attrs))
+            self.function(op, prefix="internal", suffix=_inlining(op))
             self.parts.append(_entry(op))
         elif op.name == "llvm.func" and has_body(op):
             self.function(op, prefix="internal")
@@ -69,6 +70,13 @@ class _Writer(ModuleWriter):
         for name, result, inputs in (("aligned_alloc", "ptr", "i64, i64"), ("free", "void", "ptr")):
             if self.is_free(name):
                 self.parts.append(f"declare {result} @{name}({inputs})")
+
+
+def _inlining(kernel: Operation) -> str:
+    """A huge kernel gains nothing inside the loops over threads, and LLVM is slow on it there."""
+    if MEETS_IN in kernel.attrs:
+        return ""
+    return "noinline" if len(kernel.walk()) > _MOST_INLINED_OPS else "alwaysinline"
 
 
 def _entry(kernel: Operation) -> str:

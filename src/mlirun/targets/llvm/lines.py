@@ -12,6 +12,7 @@ from mlirun.ir.location import UNKNOWN_ORIGIN
 from mlirun.ir.symbols import name_of
 
 _FIRST_NODE = 16  # Lower numbers are left to the target.
+_MOST_OPS = 100_000  # For a larger function, lines would take too much memory.
 
 
 class Scope(NamedTuple):
@@ -36,7 +37,7 @@ class LineTables:
         return node
 
     def scope(self, function: Operation) -> Scope | None:
-        if function.loc.origin is UNKNOWN_ORIGIN:
+        if function.loc.origin is UNKNOWN_ORIGIN or len(function.walk()) > _MOST_OPS:
             return None
         path, line = function.loc.position.file, function.loc.position.line % 2**31
         # ptxas cannot read the escapes for these.

@@ -81,10 +81,12 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     stores = (each.name for each in module.functions if each.name.startswith("llvm.masked.store"))
     if machine.triple.startswith("x86") and any("i" in name for name in stores):
         module = llvm.parse_assembly(_hide_store_masks(str(module)), llvm.create_context())
+    # Emitting changes the module.
+    spare = module.clone if len(job["outputs"]) > 1 else lambda: module
     emitters: dict[str, Callable[[], bytes]] = {
         "llvm": lambda: str(module).encode(),
-        "assembly": lambda: machine.emit_assembly(module.clone()).encode(),
-        "object": lambda: machine.emit_object(module.clone()),
+        "assembly": lambda: machine.emit_assembly(spare()).encode(),
+        "object": lambda: machine.emit_object(spare()),
     }
     return {kind: emitters[kind]() for kind in job["outputs"]}
 
