@@ -12,11 +12,10 @@ from typing import NoReturn
 
 from mlirun.cli.files import write_output
 from mlirun.ir.diagnostics import Error
+from mlirun.program.room import room_for_ir
 
 FAILURE = 1
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-_DEEPEST_RECURSION = 20_000
 
 
 def report(error: Error, program: str) -> None:
@@ -36,10 +35,10 @@ def run_command(program: str, command: Callable[[Sequence[str]], int]) -> NoRetu
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
     _fill_closed_streams()
-    sys.setrecursionlimit(_DEEPEST_RECURSION)
-    gc.set_threshold(100_000, 50, 100)  # The IR lives until the end, so looking at it is wasted.
     try:
-        status = _status_of(program, command)
+        with room_for_ir():
+            status = _status_of(program, command)
+            gc.freeze()  # Looking for garbage now would only delay the exit.
         for number in INTERRUPTS:
             if signal.getsignal(number) is interrupt:
                 signal.signal(number, signal.SIG_DFL)
@@ -53,7 +52,6 @@ def run_command(program: str, command: Callable[[Sequence[str]], int]) -> NoRetu
             print(*notes, f"{program}: interrupted", sep="\n", file=sys.stderr, flush=True)
         signal.raise_signal(number)
         status = 128 + number  # The first process of a container survives the signal.
-    gc.freeze()
     sys.exit(status)
 
 

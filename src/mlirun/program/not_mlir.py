@@ -124,10 +124,15 @@ def check_one_program(module: Operation) -> None:
         if source.name == STDIN and not source.text:
             advice = "see whether the command before this one failed"
         raise CompileError(f"the program is empty; {advice}", module.loc)
-    if error := _several_dumps(source):
+    modules = [each for each in members if each.name == "builtin.module"]
+    if modules and (error := _several_dumps(source)):
         raise error
-    if len(members) > 1 and all(each.name == "builtin.module" for each in members):
+    if len(members) == len(modules) > 1:
         is_split = re.search(_SEPARATOR, source.text)
         parts = "parts between '// -----' lines" if is_split else "modules"
         message = f"this file has {len(members)} {parts}, not one program; keep one of them"
         raise CompileError(message, members[1].loc)
+    for op in members:
+        is_symbol = "sym_name" in op.props | op.attrs or op.name.startswith("llvm.mlir.global_")
+        if not (is_symbol or op.has("symbol_table") or op.has("pure")):
+            raise op.error("stands outside any function, so it would never run")

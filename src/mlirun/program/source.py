@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import codecs
-import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
 from mlirun.ir.base import from_bytes
@@ -23,8 +20,6 @@ _MARKED_ENCODINGS = (
     ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),  # First, as it starts like the next.
     ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
 )
-_DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
-_OBJECTS_PER_COLLECTION = 100_000
 
 
 def read(path: str) -> Source:
@@ -82,19 +77,6 @@ def _refuse_binary(name: str, data: bytes | bytearray) -> None:
         raise binary_refusal(name, head)
 
 
-@contextmanager
-def room_for_ir() -> Iterator[None]:
-    """A deep stack, and a collector that seldom runs: nearly all the IR lives until the end."""
-    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
-    sys.setrecursionlimit(max(limit, _DEEPEST_RECURSION))
-    gc.set_threshold(thresholds[0] and _OBJECTS_PER_COLLECTION, *thresholds[1:])
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        gc.set_threshold(*thresholds)
-
-
 def parse(source: Source, allows_unknown: bool = False) -> Operation:
     # A cached run reads its source, but needs none of these.
     import mlirun.dialects  # noqa: F401
@@ -113,16 +95,8 @@ def parse(source: Source, allows_unknown: bool = False) -> Operation:
 
 def parse_program(source: Source) -> Operation:
     """Like `parse`, but the text must hold exactly one program."""
-    from mlirun.ir.symbols import symbol_name
+    from mlirun.program.not_mlir import check_one_program
 
     module = parse(source)
-    members = module.body.ops()
-    if not members or members[-1].name == "builtin.module" or "IR Dump" in source.text:
-        from mlirun.program.not_mlir import check_one_program
-
-        check_one_program(module)
-    for op in members:
-        is_symbol = symbol_name(op) or op.name.startswith("llvm.mlir.global_")
-        if not (is_symbol or op.has("symbol_table") or op.has("pure")):
-            raise op.error("stands outside any function, so it would never run")
+    check_one_program(module)
     return module

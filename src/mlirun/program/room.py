@@ -1,0 +1,31 @@
+"""Setting the interpreter up for work on IR."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_DEEPEST_RECURSION = 20_000  # Enough for the nesting that the parser allows.
+_THRESHOLDS = 100_000, 50, 100  # Nearly all the IR lives until the end.
+
+_lock = threading.Lock()
+_earlier: list[tuple[int, tuple[int, ...]]] = []  # The settings that each user in turn found.
+
+
+@contextmanager
+def room_for_ir() -> Iterator[None]:
+    """A deep stack and a collector that seldom runs, until the last thread has left."""
+    with _lock:
+        _earlier.append((sys.getrecursionlimit(), gc.get_threshold()))
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_RECURSION))
+        gc.set_threshold(*_THRESHOLDS)
+    try:
+        yield
+    finally:
+        with _lock:
+            limit, thresholds = _earlier.pop()
+            sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
