@@ -105,6 +105,7 @@ def test_a_lost_device(losing, way, tmp_path):
     assert (done.returncode, done.stdout) == (1, "kept")
     assert re.search(r"\.mlir:\d+:\d+: error: ", done.stderr)
     assert DRIVERS[kind].words in done.stderr
+    assert ("--check" in done.stderr) == (kind != "cuda")  # No program causes an ECC error.
 
 
 @pytest.mark.slow

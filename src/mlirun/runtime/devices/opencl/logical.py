@@ -15,7 +15,14 @@ from typing import TYPE_CHECKING, Any
 from mlirun.ir.base import to_bytes
 from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import OUTSIDE_BUFFER, Allocation, Device, out_of_memory, outside_buffer
+from mlirun.runtime.device import (
+    CHECK_HINT,
+    OUTSIDE_BUFFER,
+    Allocation,
+    Device,
+    out_of_memory,
+    outside_buffer,
+)
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
@@ -195,6 +202,7 @@ class OpenCLDevice(Device):
         error = loader.error(status, f"work on {self.name}")
         if loader.ERRORS.get(status) in ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE"):
             error.note("drivers also say this once they have lost the device, as by a bad address")
+            error.note(CHECK_HINT)
         return error
 
     def resources(self, kernel: int) -> dict[str, int]:
