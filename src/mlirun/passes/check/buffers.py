@@ -14,7 +14,7 @@ from mlirun.ir.rewrite import KEEP, Patterns, Replacement
 from mlirun.passes.check.instrumenter import Instrumenter, Sites, Word
 from mlirun.passes.expand.memref import COMPOUND
 from mlirun.passes.to_llvm import descriptor
-from mlirun.passes.to_llvm.memref import allocated, allocation, may_outlive_iteration
+from mlirun.passes.to_llvm.allocations import allocated, allocation, may_outlive_iteration
 from mlirun.targets.cpu import checking
 from mlirun.targets.llvm import GLOBAL_MEMORY
 

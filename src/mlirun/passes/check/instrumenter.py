@@ -14,8 +14,8 @@ from mlirun.ir.location import Location
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.to_llvm import descriptor
+from mlirun.passes.to_llvm.allocations import pointer_of
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.passes.to_llvm.memref import pointer_of
 from mlirun.targets.cpu import checking
 from mlirun.targets.cpu.checking import Event, Site
 from mlirun.targets.llvm.layout import size_of

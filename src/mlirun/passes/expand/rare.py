@@ -50,10 +50,10 @@ _STAGES = (
     _Stage(("affine.",), "expand.affine"),
     _Stage(("scf.parallel", "scf.forall"), "loops.nests", "SEQUENTIAL"),
     _Stage(("complex.",), "expand.complex"),
-    _Stage(("arith.truncf",), "expand.oddments", "ROUNDING", _has_direction),
-    _Stage(("memref.dma", "memref.prefetch", "memref.distinct"), "expand.oddments", "MEMREF"),
-    _Stage(("gpu.warp_execute",), "expand.oddments", "WARPS"),
-    _Stage(("vector.print",), "expand.oddments", "KERNEL_PRINTS", _is_in_kernel),
+    _Stage(("arith.truncf",), "expand.rounding", "PATTERNS", _has_direction),
+    _Stage(("memref.dma", "memref.prefetch", "memref.distinct"), "expand.transfers"),
+    _Stage(("gpu.warp_execute",), "expand.warps"),
+    _Stage(("vector.print",), "expand.prints", "PATTERNS", _is_in_kernel),
 )
 
 

@@ -12,7 +12,7 @@ from mlirun.passes.expand import memref as memref_expansions
 from mlirun.passes.expand import vector as vector_expansions
 from mlirun.passes.expand.rare import expand_rare_ops, flatten_shaped_vectors
 from mlirun.passes.scf_to_cf import lower_scf
-from mlirun.passes.to_llvm import control, memref, numbers, vector
+from mlirun.passes.to_llvm import allocations, control, memref, numbers, vector
 from mlirun.passes.to_llvm.converter import Converter
 
 EXPANSIONS: Mapping[str, Pattern] = {
@@ -26,12 +26,14 @@ EXPANSIONS: Mapping[str, Pattern] = {
     **vector_expansions.TRANSFERS,
     **vector_expansions.PRINT,
     **vector_expansions.VECTOR,
+    **allocations.EXPANSIONS,
     **memref.EXPANSIONS,
     **control.EXPANSIONS,
 }
 PATTERNS: Mapping[str, Pattern] = {
     **numbers.PATTERNS,
     **control.PATTERNS,
+    **allocations.PATTERNS,
     **memref.PATTERNS,
     **vector.PATTERNS,
 }

@@ -17,9 +17,9 @@ from mlirun.passes.base import Context, Pass
 from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
 from mlirun.passes.tasks.run import may_have_tasks
 from mlirun.passes.to_llvm import descriptor, driver
+from mlirun.passes.to_llvm.allocations import allocated, allocation
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
-from mlirun.passes.to_llvm.memref import allocated, allocation
 
 PATTERNS = Patterns(driver.PATTERNS)
 

@@ -1,19 +1,19 @@
-"""Patterns for memref."""
+"""Patterns for memref's accesses, globals and views."""
 
 from __future__ import annotations
 
 from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
-from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, from_pattern
 from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes.expand.memref import combined, copy_body, update_atomically
+from mlirun.passes.expand.memref import combined, update_atomically
 from mlirun.passes.to_llvm import descriptor
+from mlirun.passes.to_llvm.allocations import may_outlive_iteration, pointer_of
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
-from mlirun.passes.to_llvm.descriptor import Descriptor, Size
+from mlirun.passes.to_llvm.descriptor import Descriptor
 from mlirun.passes.to_llvm.numbers import converted_constant
 from mlirun.syntax.directives import mixed
 from mlirun.targets.llvm import GLOBAL_MEMORY
@@ -21,109 +21,11 @@ from mlirun.targets.llvm import GLOBAL_MEMORY
 PATTERNS = Patterns()
 EXPANSIONS = Patterns()
 
-_MALLOC_ALIGNMENT = 16
 _ATOMIC_INSTRUCTIONS = {
     "addf": "fadd", "addi": "add", "andi": "_and", "assign": "xchg", "maximumf": "fmaximum",
     "maxnumf": "fmax", "maxs": "max", "maxu": "umax", "minimumf": "fminimum", "minnumf": "fmin",
     "mins": "min", "minu": "umin", "ori": "_or", "xori": "_xor",
 }  # fmt: skip
-
-
-def allocation(rw: Converter, op: Operation) -> tuple[t.MemRefType, list[Size], Size]:
-    """The type and sizes of what an op allocates, and how many elements its layout spans."""
-    type = t.as_memref(op.result.type)
-    sizes = descriptor.shape(rw, type, op.group("dynamicSizes"))
-    if type.layout is None:
-        return type, sizes, descriptor.dense_strides(rw, sizes)[1]
-    offset, *strides = _static_layout(op, type)
-    span: Size = offset + 1
-    for size, stride in zip(sizes, strides, strict=True):
-        span = rw.add(span, rw.multiply(rw.add(size, -1), stride))
-    return type, sizes, 0 if type.count == 0 else span
-
-
-def _static_layout(op: Operation, type: t.MemRefType) -> list[int]:
-    layout = type.strided
-    extents = [layout.offset, *layout.strides] if layout else [None]
-    known = [extent for extent in extents if extent is not None and extent >= 0]
-    if len(known) < len(extents):
-        raise op.error(f"of {type} is not supported: a layout needs static, positive strides")
-    return known
-
-
-def allocated(
-    rw: Converter, op: Operation, start: Value, aligned: Value, sizes: list[Size]
-) -> Value:
-    type = t.as_memref(op.result.type)
-    pointers = [rw.to_space(each, rw.pointer_into(type)) for each in (start, aligned)]
-    if type.layout is None:
-        return descriptor.dense(rw, type, pointers[0], pointers[1], sizes)
-    offset, *strides = _static_layout(op, type)
-    return descriptor.pack(rw, type, [*pointers, offset, *sizes, *strides])
-
-
-@PATTERNS("memref.alloc")
-def allocate(rw: Converter, op: Operation, allocator: str = "malloc") -> Value:
-    type, sizes, count = allocation(rw, op)
-    element_size = rw.size_of(rw.convert(type.element))
-    alignment = max(op["alignment"] or 1, element_size if isinstance(element_size, int) else 1)
-    slack = alignment if alignment > _MALLOC_ALIGNMENT else 0
-    size = rw.constant(rw.add(rw.multiply(count, element_size), slack))
-    start = aligned = rw.call(allocator, rw.resize(size, t.i64), to=ptr)
-    if slack:
-        negated = rw("llvm.sub", rw.constant(0), rw("llvm.ptrtoint", start, to=rw.index))
-        aligned = rw.step(start, t.i8, rw("llvm.and", negated, rw.constant(alignment - 1)))
-    return allocated(rw, op, start, aligned, sizes)
-
-
-def may_outlive_iteration(memref: Value) -> bool:
-    pending = [memref]
-    while pending:
-        value = pending.pop()
-        for user in value.users:
-            if user.name in VIEWS:
-                pending.append(user.result)
-            elif user.has("terminator") or user.regions or _passes_on(user, value):
-                return True
-    return False
-
-
-def _passes_on(user: Operation, memref: Value) -> bool:
-    is_stored = user.name == "memref.store" and user.operands[0] is memref
-    return is_stored or any(not t.is_number(t.scalar_of(each.type)) for each in user.results)
-
-
-@PATTERNS("memref.alloca")
-def allocate_on_stack(rw: Converter, op: Operation) -> Value:
-    type, sizes, count = allocation(rw, op)
-    element = rw.convert(type.element)
-    if isinstance(count, int) and not may_outlive_iteration(op.result):
-        start = rw.slot(element, count, **op.props)  # A loop then does not eat the stack.
-    else:
-        start = rw("llvm.alloca", rw.constant(count), to=ptr, elem_type=element, **op.props)
-    return allocated(rw, op, start, start, sizes)
-
-
-@EXPANSIONS("memref.alloca_scope")
-def _alloca_scope(rw: Rewriter, op: Operation) -> list[Value]:
-    allocas = op.find("memref.alloca", "llvm.alloca")
-    grows = any(each.operands or may_outlive_iteration(each.result) for each in allocas)
-    saved = [rw("llvm.intr.stacksave", to=ptr)] if grows else []
-    results = copy_body(rw, op.body)
-    for top in saved:
-        rw.op("llvm.intr.stackrestore", top)
-    return results
-
-
-def pointer_of(rw: Converter, memref: Value, field: int) -> Value:
-    if isinstance(memref.type, t.MemRefType):
-        return rw.member(rw.converted(memref), field)
-    return descriptor.unranked_part(rw, memref, field)
-
-
-@PATTERNS("memref.dealloc")
-def _dealloc(rw: Converter, op: Operation) -> None:
-    rw.call("free", rw.to_space(pointer_of(rw, op.operands[0], descriptor.ALLOCATED)))
 
 
 def element_address(rw: Converter, op: Operation) -> Value:

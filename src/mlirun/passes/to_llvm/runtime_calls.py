@@ -9,7 +9,7 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.base import Context, Pass
-from mlirun.passes.to_llvm import descriptor, driver, host, memref
+from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
 
 # A view's flags.
@@ -32,7 +32,7 @@ class HostToLLVM(Pass):
 
 @_PATTERNS("memref.alloc")
 def _checked_alloc(rw: Converter, op: Operation) -> Value:
-    return memref.allocate(rw, op, "mlirunAllocate")
+    return allocations.allocate(rw, op, "mlirunAllocate")
 
 
 @_PATTERNS("memref.alloca")
@@ -43,12 +43,12 @@ def _checked_alloca(rw: Converter, op: Operation) -> Value:
     if not op.operands:
         is_small = not isinstance(size, int) or (type.count or 0) * size < _SMALL_ON_STACK
         if is_small or not _may_grow_the_stack(op):
-            return memref.allocate_on_stack(rw, op)
-    _, sizes, count = memref.allocation(rw, op)
+            return allocations.allocate_on_stack(rw, op)
+    _, sizes, count = allocations.allocation(rw, op)
     # Taking the count from the call keeps LLVM from setting the memory aside before it.
     checked = rw.call("mlirunCheckStack", rw.constant(count), rw.constant(size), to=t.i64)
     start = rw("llvm.alloca", checked, to=ptr, elem_type=element, **op.props)
-    return memref.allocated(rw, op, start, start, sizes)
+    return allocations.allocated(rw, op, start, start, sizes)
 
 
 def _may_grow_the_stack(op: Operation) -> bool:
@@ -109,7 +109,7 @@ def _release(rw: Converter, op: Operation) -> None:
     elif op["on_stack"]:
         rw.call("mlirunReleaseView", _views(rw, op.operands, [0])[0])
     else:
-        start = memref.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
+        start = allocations.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
         rw.call("mlirunReleaseHeap", rw.to_space(start))
 
 
