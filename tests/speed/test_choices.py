@@ -72,6 +72,12 @@ def test_a_launch_that_is_known_to_be_small_gets_no_variant():
     assert loads_in_variant(program(loop(copy("%k, %tx", "%k, %tx")), grid=2)) is None
 
 
+def test_a_kernel_on_pointers_gets_no_variant():
+    assert (
+        loads_in_variant(program(copy("%bx, %tx", "%bx, %tx")).replace("f32", "!llvm.ptr")) is None
+    )
+
+
 def variant_in_ptx(name):
     files = {}
     text = (cases.FOLDER / f"{name}.mlir").read_text()
@@ -125,4 +131,5 @@ def test_a_vulkan_kernel_is_split_off_with_only_its_own_workgroup_memory():
         assert reflect(own).entry_points == {name: point}
         spirv_text = subprocess.check_output([support.need_tool("spirv-dis")], input=own).decode()
         assert len(re.findall(r"OpVariable \S+ Workgroup", spirv_text)) == 2
+        assert len(re.findall(r"OpVariable \S+ PushConstant", spirv_text)) == 1
         subprocess.run([support.need_tool("spirv-val"), "-"], input=own, check=True)

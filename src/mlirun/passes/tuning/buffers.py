@@ -28,7 +28,7 @@ class Buffers:
         self._accesses: dict[int, list[Operation]] = {at: [] for at in self.values}
         places = {value: at for at, value in self.values.items()}
         for op in kernel.walk():
-            is_access = "indices" in op.definition.positions and "memref" in op.definition.positions
+            is_access = "indices" in op.definition.positions
             if is_access and (root := behind_views(op.operand("memref"))) in places:
                 self._accesses[places[root]].append(op)
         # Only across the passes of a loop is there much to gain from knowing them apart.

@@ -6,10 +6,11 @@ from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation
+from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import constant_of
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes import emit
+from mlirun.passes.aliases import memrefs
 from mlirun.passes.expand import arith, gpu, memref
 from mlirun.passes.inline import inline_call
 from mlirun.passes.structurize import structurize
@@ -27,7 +28,7 @@ _SIMPLER["gpu.global_id"] = gpu.IDS["gpu.global_id"]
 def plain_copy(original: Operation, table: SymbolTable, weigh: Weigher) -> Operation | None:
     """One with no calls, branches or shorthand. None for a huge one, or one tuned by hand."""
     name, room = name_of(original) + VARIANT_SUFFIX, _MOST_WEIGHT - weigh(original.walk())
-    if room < 0 or table.get(name):
+    if room < 0 or table.get(name) or not all(map(_holds_numbers, memrefs(original.body.args))):
         return None
     kernel = Builder.after(original).insert(original.clone({}))
     kernel.attrs["sym_name"] = StringAttr(name)
@@ -43,6 +44,12 @@ def plain_copy(original: Operation, table: SymbolTable, weigh: Weigher) -> Opera
     structurize(kernel)
     gpu.SubgroupRewriter(kernel, lanes=0).run(_SIMPLER)
     return kernel
+
+
+def _holds_numbers(buffer: Value) -> bool:
+    type = t.as_memref(buffer.type)
+    is_numeric = t.is_number(t.scalar_of(type.element)) or isinstance(type.element, t.ComplexType)
+    return is_numeric and type.strided is not None
 
 
 def _may_inline(function: Operation) -> bool:

@@ -25,16 +25,13 @@ def narrow_indices(kernel: Operation, bounds: Bounds) -> None:
 
 def _leave_offset_to_accesses(op: Operation) -> None:
     """A constant that is added in 64 bits becomes part of the instruction."""
-    rest, offset = split_constant(op.result)
+    b, (rest, offset) = Builder.before(op), split_constant(op.result)
     if offset:
-        wide = emit.constant(Builder.before(op), emit.add(Builder.before(op), rest, offset))
-        op.result.replace_uses(
-            wide,
-            lambda user: (
-                "indices" in user.definition.positions
-                and not is_workgroup(user.operand("memref").type)
-            ),
-        )
+        op.result.replace_uses(emit.constant(b, emit.add(b, rest, offset)), _has_wide_address)
+
+
+def _has_wide_address(op: Operation) -> bool:
+    return "indices" in op.definition.positions and not is_workgroup(op.operand("memref").type)
 
 
 def _fits(op: Operation, bounds: Bounds) -> bool:

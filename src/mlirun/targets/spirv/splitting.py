@@ -23,7 +23,7 @@ class Splitter:
         everything = words.unpack(code)
         self._header = everything[: words.HEADER_WORDS]
         self._listing = list(words.instructions(everything))
-        self._places: dict[int, list[int]] = defaultdict(list)  # By function or shared variable.
+        self._places: dict[int, list[int]] = defaultdict(list)  # By function or variable.
         self._functions: dict[str, int] = {}
         owners, function = self._owners(), _COMMON
         for at, each in enumerate(self._listing):
@@ -35,20 +35,20 @@ class Splitter:
 
     def _owners(self) -> dict[int, int]:
         owners, function = {}, _COMMON
-        workgroup = grammar.entry("StorageClass", "Workgroup").number
+        built_in = grammar.entry("StorageClass", "Input").number
         for each in self._listing:
             function = each.operands[1] if each.name == "Function" else function
             kinds = grammar.entry("Op", each.name).operands if each.name else ()
             if function and "IdResult" in kinds:
                 owners[each.operands[kinds.index("IdResult")]] = function
-            elif each.name == "Variable" and each.operands[2] == workgroup:
+            elif each.name == "Variable" and each.operands[2] != built_in:
                 owners[each.operands[1]] = each.operands[1]
         return owners
 
     def module_of(self, kernel: str) -> bytes:
         function = self._functions[kernel]
         body = (self._listing[at] for at in self._places[function])
-        # A shared variable is an array, which only an access chain can reach.
+        # Shared memory and push constants are composites, which only an access chain reaches.
         used = {each.operands[2] for each in body if each.name.endswith("AccessChain")}
         places = sorted(at for id in (_COMMON, function, *used) for at in self._places.get(id, ()))
         return words.pack([*self._header, *words.encode(self._listing[at] for at in places)])
