@@ -5,6 +5,7 @@ Each benchmark has a section with its name and one table. A run replaces the row
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks import harness
@@ -23,8 +24,9 @@ def shown(value: float, unit: str) -> str:
 
 
 def hardware(kind: str) -> str:
-    if kind != "cpu":
-        return re.sub(r"^NVIDIA | \d+GB.*| \(.*", "", harness.need_device(kind).partition(",")[0])
+    with suppress(harness.Unavailable):  # Else the device runs on this processor.
+        card = harness.need_device(kind, real=True).partition(",")[0]
+        return re.sub(r"^NVIDIA | \d+GB.*| \(.*", "", card)
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     name = re.sub(r"\((R|TM)\)", "", model[1]) if model else os.uname().machine
     return f"{name}, {len(os.sched_getaffinity(0))} cores"
