@@ -87,3 +87,31 @@ def test_a_missing_library_is_named():
 )
 def test_wrong_usage_exits_with_2(arguments, words):
     assert words in support.call(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('"func.func"() <{sym_visibility = "own"}> ({}) : () -> ()', '"private" or "nested"'),
+        ("func.func private @f(memref<f32, -1>)", "an address space must be from 0"),
+        (support.function("", "memref.alloca() {alignment = 4294967296} : memref<f32>"), "2^30"),
+        (support.function("", '"memref.distinct_objects"() : () -> ()'), "at least one memref"),
+        (
+            support.function("%m: memref<f32>", "memref.assume_alignment %m, -8 : memref<f32>"),
+            "power of two",
+        ),
+        (
+            """gpu.module @m { "gpu.func"() <{function_type = () -> ()}> ({ gpu.return })
+            {sym_name = "k", workgroup_attributions = -1} : () -> () }""",
+            "a wrong number in 'workgroup_attributions'",
+        ),
+        (
+            "llvm.func @f(%x: !llvm.array<99999999 x i8>) { llvm.return }",
+            "a value of more than 32,768 parts",
+        ),
+    ],
+)
+def test_a_value_that_nothing_could_honour_is_refused(text, words):
+    with pytest.raises(mlirun.CompileError) as caught:
+        mlirun.compile(text, "cpu")
+    assert words in caught.value.message

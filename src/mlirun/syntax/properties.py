@@ -119,19 +119,33 @@ class _SymbolRef(_SymbolName):
         return a.SymbolRefAttr((value,))
 
 
+def _fits(value: int, type: Type) -> bool:
+    half = 1 << t.bit_width(type) - 1
+    return -half <= value < 2 * half
+
+
+def _integer(parser: AttributeParser, type: Type) -> int:
+    start, value = parser.start, parser.int64()
+    if not _fits(value, type):
+        raise parser.error(f"{value} does not fit type {type}", start)
+    return value
+
+
 class Integer(Property):
     def __init__(self, type: Type) -> None:
         super().__init__(f"an integer of type {type}")
         self.type = type
 
     def decode(self, attribute: Attribute) -> Any:
-        return attribute.value if isinstance(attribute, a.IntegerAttr) else None
+        if isinstance(attribute, a.IntegerAttr) and _fits(attribute.value, self.type):
+            return attribute.value
+        return None
 
     def encode(self, value: int) -> Attribute:
         return a.IntegerAttr(int(value), self.type)
 
     def parse(self, parser: AttributeParser) -> int:
-        return parser.int64()
+        return _integer(parser, self.type)
 
     def text(self, value: int) -> str:
         return str(value)
@@ -171,7 +185,7 @@ class Integers(Property):
         return a.DenseArrayAttr(self.type, tuple(entries))
 
     def parse(self, parser: AttributeParser) -> tuple[int, ...]:
-        return tuple(parser.bracketed("[]", parser.int64))
+        return tuple(parser.bracketed("[]", lambda: _integer(parser, self.type)))
 
     def text(self, value: Iterable[int]) -> str:
         return f"[{joined(value)}]"

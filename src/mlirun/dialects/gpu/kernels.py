@@ -77,6 +77,8 @@ def write_attributions(printer: Printer, op: Operation, start: int) -> None:
 
 
 def verify_attributions(op: Operation, groups: Sequence[Sequence[Value]]) -> None:
+    if getattr(op.attrs.get(WORKGROUP_COUNT), "value", 0) != len(groups[0]):
+        raise op.error(f"has a wrong number in '{WORKGROUP_COUNT}'")
     for property, buffers in zip(_MEMORY_ATTRIBUTES, groups, strict=True):
         if len(op.props.get(property, buffers)) != len(buffers):
             raise op.error(f"needs {len(buffers)} entries in '{property}'")
