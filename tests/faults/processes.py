@@ -12,7 +12,8 @@ import support
 WAYS = ["run", *(pytest.param(way, marks=pytest.mark.slow) for way in ("runner", "python"))]
 
 _CALL = """
-import sys, pathlib, mlirun
+import sys, pathlib, signal, mlirun
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 try:
     mlirun.compile(pathlib.Path(sys.argv[1]), sys.argv[2]).main()
 except (mlirun.Error, OSError) as error:
