@@ -41,6 +41,12 @@ def test_commands_print_what_is_shown(text, tmp_path):
         assert done.returncode == int("error:" in shown)
 
 
+@pytest.mark.parametrize("text", blocks("sh"))
+def test_ci_runs_the_commands_that_set_things_up(text):
+    commands = {line.partition("#")[0].strip() for line in text.splitlines()}
+    assert commands <= set((support.ROOT / ".ci/run").read_text().splitlines())
+
+
 @pytest.mark.parametrize("text", blocks("mlir"))
 def test_programs_are_taken_from_the_examples(text):
     assert any(text in path.read_text() for path in (support.ROOT / "examples").glob("*.mlir"))

@@ -46,7 +46,15 @@ class TrackHostAccesses(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        _Tracker(op).run()
+        if not any(map(_shows_tracking, op.walk("gpu.module"))):
+            _Tracker(op).run()
+
+
+def _shows_tracking(op: Operation) -> bool:
+    """Whether the program is what this pass, and perhaps those after it, have made."""
+    if op.name == "llvm.call":
+        return op["callee"] in ("mlirunToDevice", "mlirunOutputBuffer")
+    return op.name in ("mlirun.to_device", "mlirun.output_buffer")
 
 
 class _Tracker:
