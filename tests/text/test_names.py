@@ -14,7 +14,7 @@ ODD = r"a\22b\0A; .entry */ \5C %s$0{}`x`/../é"
 def program(kernel, helper, entry):
     """The entry leaves 2 * exp(x) in its buffer."""
     return f"""module attributes {{gpu.container_module}} {{
-      gpu.module @"{kernel}s" {{
+      gpu.module @"{kernel}" {{
         func.func @"{helper}"(%x: f32) -> f32 attributes {{no_inline}} {{
           %y = arith.addf %x, %x : f32
           return %y : f32
@@ -31,7 +31,7 @@ def program(kernel, helper, entry):
       }}
       func.func @"{entry}"(%m: memref<f32>) {{
         %c1 = arith.constant 1 : index
-        gpu.launch_func @"{kernel}s"::@"{kernel}" blocks in (%c1, %c1, %c1)
+        gpu.launch_func @"{kernel}"::@"{kernel}" blocks in (%c1, %c1, %c1)
           threads in (%c1, %c1, %c1) args(%m : memref<f32>)
         return
       }}
@@ -40,7 +40,7 @@ def program(kernel, helper, entry):
 
 def test_odd_names_run_and_stay_out_of_paths(device, tmp_path):
     flags = "--input", "0", "--expect", "2", "--dump-dir", "dump", "--trace", "trace.json"
-    output = support.run(program(ODD, f"0{ODD}", ODD), device, *flags, cwd=tmp_path)
+    output = support.run(program(ODD, f"0{ODD}", f"f{ODD}"), device, *flags, cwd=tmp_path)
     assert output == '";\n$0{}%\\\n'
     assert {path.name for path in tmp_path.iterdir()} == {"dump", "trace.json"}
     assert all(path.is_file() for path in (tmp_path / "dump").iterdir())
@@ -50,13 +50,18 @@ def test_odd_names_run_and_stay_out_of_paths(device, tmp_path):
 
 def test_odd_names_assemble_as_ptx():
     support.need_tool("ptxas")
-    text = program(ODD, "0", ODD).replace("math.exp", "math.absf")
+    text = program(ODD, "0", "f").replace("math.exp", "math.absf")
     command = "mlirun", "compile", "-", "--target", "sm_90", "--emit", "binary"
     assert support.call(*command, stdin=text).stdout.startswith("\x7fELF")
 
 
 @pytest.mark.parametrize(
-    "names", [("free", "expf", "mlirunAt"), ("mlirun_cpu_run", "aligned_alloc", "memcpy")]
+    "names",
+    [
+        ("free", "expf", "mlirunAt"),
+        ("mlirun_cpu_run", "aligned_alloc", "memcpy"),
+        ("mgpuLaunchKernel", "h", "f"),
+    ],
 )
 def test_a_function_does_not_stand_in_for_a_librarys(names):
     cell = np.zeros((), np.float32)

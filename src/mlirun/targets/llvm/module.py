@@ -69,7 +69,8 @@ class ModuleWriter:
 
     def is_free(self, name: str) -> bool:
         """Whether the writer may declare a function of this name."""
-        return self.symbols.table(self.module).get(name) is None or name in self._renamed
+        holder = self.symbols.table(self.module).get(name)
+        return holder is None or holder.name == "gpu.binary" or name in self._renamed
 
     def member(self, op: Operation) -> None:
         if op.name == "llvm.func":
