@@ -1,6 +1,6 @@
 """What the first release's `mlirun compile` made of two examples must run in every later one.
 
-Never make these files again. The CPU's are for any x86-64, Vulkan's for lavapipe, OpenCL's for PoCL.
+Never make these files again. They are for any x86-64, for lavapipe and for PoCL.
 """
 
 import gzip
