@@ -13,6 +13,7 @@ from mlirun.runtime.devices.vulkan import instance
 def _own_environment(tmp_path_factory):
     os.environ["MLIRUN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("MLIRUN_DEVICE", None)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Tests start the commands a thousand times.
     with suppress(Absent):
         if instance.has_validation_layer():
             os.environ.setdefault("MLIRUN_VULKAN_VALIDATE", "1")

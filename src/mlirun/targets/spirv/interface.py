@@ -106,7 +106,7 @@ class Interface:
     capabilities: frozenset[str]
     extensions: frozenset[str]
     entry_points: dict[str, EntryPoint]
-    has_loops: bool
+    has_loops: bool  # Only a shader has to declare them, so False for an OpenCL kernel.
 
     @property
     def is_kernel_flavour(self) -> bool:
@@ -141,12 +141,13 @@ def reflect(data: bytes) -> Interface:
     words = unpack(data)
     try:
         module = _Module(words)
+        capabilities = frozenset(_named("Capability", each[0]) for each in module.all["Capability"])
         return Interface(
             (words[1] >> 16 & 255, words[1] >> 8 & 255),
-            frozenset(_named("Capability", each[0]) for each in module.all["Capability"]),
+            capabilities,
             frozenset(read_string(each) for each in module.all["Extension"]),
             {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
-            module.has_loops,
+            module.has_loops and "Kernel" not in capabilities,
         )
     except (LookupError, ValueError, RecursionError):
         raise RunError(
