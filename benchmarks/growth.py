@@ -6,7 +6,7 @@ Each compile has a process of its own. Its CPU time and its peak memory count LL
 import os
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -75,20 +75,36 @@ def cost(shape: str, size: int, target: str) -> Cost | str:
         return fresh.submit(_cost_here, shape, size, target).result()
 
 
-def measure(*parts: str) -> Iterator[Row]:
-    """For each shape: the target whose time grows most, and the one with the most memory."""
-    for shape, (size, targets) in SIZES.items():
-        if parts and not any(part in shape for part in parts):
-            continue
-        costs = {}
-        for target in targets:
-            large, small = cost(shape, size, target), cost(shape, size // 10, target)
-            print(f"{shape}, {target}: {large} against {small}", file=sys.stderr)
-            if isinstance(large, Cost) and isinstance(small, Cost):
-                costs[target] = large, small
+def _rows(what: str, costs: dict[str, tuple[Cost, Cost]]) -> Iterator[Row]:
+    """The target whose time grows most, and the one with the most memory."""
+    if costs:
         steepest = max(costs, key=lambda each: costs[each][0].seconds / costs[each][1].seconds)
         largest = max(costs, key=lambda each: costs[each][0].mebibytes)
         times = (each.seconds for each in costs[steepest])
-        yield Row(f"Time for {size:,} {shape}", *times, f"A tenth of them ({steepest})")
+        yield Row(f"Time for {what}", *times, f"A tenth of them ({steepest})")
         memories = (each.mebibytes for each in costs[largest])
-        yield Row(f"Memory for {size:,} {shape}", *memories, f"A tenth of them ({largest})", "MiB")
+        yield Row(f"Memory for {what}", *memories, f"A tenth of them ({largest})", "MiB")
+
+
+def measure(*parts: str) -> Iterator[Row]:
+    """`parts` may name targets. ROCm, which needs tools of its own, has rows of its own."""
+    jobs = [
+        (x, to) for x, (_, targets) in SIZES.items() for to in targets if to in (parts or CHIPS)
+    ]
+
+    def both(job: tuple[str, str]) -> tuple[Cost | str, Cost | str]:
+        shape, target = job
+        large, small = (cost(shape, SIZES[shape][0] // each, target) for each in (1, 10))
+        print(f"{shape}, {target}: {large} against {small}", file=sys.stderr)
+        return large, small
+
+    with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
+        found = dict(zip(jobs, pool.map(both, jobs), strict=True))
+    for is_rocm in (False, True):
+        for shape, (size, _) in SIZES.items():
+            costs = {
+                target: pair
+                for (own, target), pair in found.items()
+                if own == shape and (target == "rocm") == is_rocm and isinstance(pair[0], Cost)
+            }
+            yield from _rows(f"{size:,} {shape}{' for ROCm' * is_rocm}", costs)

@@ -207,6 +207,22 @@ def test_one_lane_stores_a_truncated_value(element):
     assert a.tolist() == [-1, 0, -3] + [0] * 5
 
 
+def test_a_huge_output_at_any_alignment():
+    count = 2**23
+    fill = on_cpu(
+        f"%a: {WORDS}",
+        f"""%i = gpu.global_id x
+        %x = arith.index_cast %i : index to i32
+        memref.store %x, %a[%i] : {WORDS}""",
+        count // 256,
+        256,
+    )
+    for shift in range(4):
+        a = np.zeros(count + 8, np.int32)
+        fill(a[shift : shift + count])
+        assert np.array_equal(np.roll(a, -shift), np.pad(np.arange(count), (0, 8)))
+
+
 def test_vectors_and_buffers_of_a_thread_outlast_a_barrier():
     own = "memref<4xi32>"
     rotate = on_cpu(

@@ -11,6 +11,7 @@ from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
 
+STREAM_ALIGNMENT = 16
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})
 
@@ -85,6 +86,7 @@ define(family("mlirun", "is_first_block is_last_block"), "-> result: i1", "attrs
 # The elements that lie `offset` elements behind the first of a memref: a run from a scalar offset,
 # and one for each of a vector. Those outside the mask are not touched, and load as zero.
 # A load that `streams` also fetches what lies a little further on into the cache.
+# A store that does passes the cache by. It has no mask, and is aligned to `STREAM_ALIGNMENT`.
 define(
     "mlirun.load_lanes",
     "memref: memref, offset: int, mask?: bool -> result: vector",
@@ -95,7 +97,8 @@ define(
 define(
     "mlirun.store_lanes",
     "value: vector, memref: memref, offset: int, mask?: bool",
-    "operands attrs : type(operands)",
+    "?streams operands attrs : type(operands)",
+    props={"streams": UNIT},
 )
 # A load that stays one, even where the optimiser knows what was stored.
 define(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.dialects.mlirun import STREAM_ALIGNMENT
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
@@ -62,6 +63,8 @@ def _store(rw: Converter, op: Operation) -> None:
     if access.mask:
         name = "llvm.intr.masked." + ("scatter" if access.is_scattered else "store")
         rw.op(name, value, access.address, access.mask, alignment=access.size)
+    elif op["streams"]:
+        rw.op("llvm.store", value, access.address, alignment=STREAM_ALIGNMENT, nontemporal=True)
     else:
         rw.op("llvm.store", value, access.address, alignment=access.size)
 

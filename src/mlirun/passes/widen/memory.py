@@ -6,14 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.kernels import is_kernel, known_size
+from mlirun.dialects.mlirun import STREAM_ALIGNMENT
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.passes import emit
-from mlirun.passes.expand.memref import metadata
+from mlirun.passes.expand.memref import metadata, product, sizes_of
 from mlirun.passes.widen import ramps
 from mlirun.passes.widen.gang import Gang, Lanes, Ramp
 
 _WIDEST_INTERLEAVING = 4
+_LINE, _MORE_THAN_CACHES = 64, 32 << 20  # In bytes.
+_LONG_ROW = 128
 
 _Code = Callable[[], list[Value]]
 
@@ -127,4 +131,25 @@ class Place:
     def _store_run(self, ramp: Ramp, value: Lanes) -> list[Value]:
         g, (start, mask, owners) = self.g, self._run(ramp)
         run = g.vector(value) if ramp.stride == 1 else g.permuted(g.vector(value), owners)
-        return g.op("mlirun.store_lanes", run, self.memref, start, mask).results
+
+        def store(**props: bool) -> list[Value]:
+            return g.op("mlirun.store_lanes", run, self.memref, start, mask, **props).results
+
+        bypasses = None if mask or not self.streams else self._may_bypass_cache(start)
+        return emit.if_(g, bypasses, partial(store, streams=True), store) if bypasses else store()
+
+    def _may_bypass_cache(self, start: Value) -> Value | None:
+        """Whether a run fills whole lines of a huge output, which then need not be read first."""
+        g, type, size = self.g, t.as_memref(self.memref.type), t.byte_size(self.element)
+        kernel = self.memref.block and self.memref.block.parent
+        is_read = any(x.has("reads") or "atomic" in x.name for x in self.memref.users)
+        if not kernel or not is_kernel(kernel) or is_read or type.layout or size * g.width < _LINE:
+            return None
+        # In a long row of threads, the next gang fills the rest of a line.
+        is_row = (known_size(kernel, "block") or (0,))[0] >= _LONG_ROW
+        base = g("memref.extract_aligned_pointer_as_index", self.memref)
+        address = emit.arith(g, "addi", base, emit.arith(g, "muli", start, size))
+        rest = emit.arith(g, "remui", address, STREAM_ALIGNMENT if is_row else _LINE)
+        count = product(g, sizes_of(g, self.memref))
+        is_huge = emit.compare(g, "uge", count, _MORE_THAN_CACHES // size)
+        return g.all_of(is_huge, emit.compare(g, "eq", rest, 0))
