@@ -132,8 +132,10 @@ class Place:
         g, (start, mask, owners) = self.g, self._run(ramp)
         run = g.vector(value) if ramp.stride == 1 else g.permuted(g.vector(value), owners)
 
-        def store(**props: bool) -> list[Value]:
-            return g.op("mlirun.store_lanes", run, self.memref, start, mask, **props).results
+        def store(streams: bool = False) -> list[Value]:
+            return g.op(
+                "mlirun.store_lanes", run, self.memref, start, mask, streams=streams
+            ).results
 
         bypasses = None if mask or not self.streams else self._may_bypass_cache(start)
         return emit.if_(g, bypasses, partial(store, streams=True), store) if bypasses else store()
