@@ -23,7 +23,7 @@ def on_cpu(parameters, body, *sizes, **options):
 
 
 def test_random_kernels_agree_with_their_twins():
-    assert random_gangs.differing(range(8)) == []
+    assert random_gangs.differing([*range(7), 20189]) == []
 
 
 def test_a_barrier_costs_no_coroutine_unless_the_kernel_prints():

@@ -38,13 +38,13 @@ def _skip_if(has_left: Value, first: Operation, leaving: set[Operation]) -> Valu
     block.insert(end)
     made = [value for value in dict.fromkeys(end.operands) if value.home is rest]
     Builder(end.loc, rest).op("scf.yield", made)
-    _append(rest.terminator, _has_left(rest, leaving))
     b = Builder(end.loc, skipped)
     b.op("scf.yield", [*(b("ub.poison", to=x.type) for x in made), emit.constant(b, 1, t.i1)])
     regions, types = [Region([skipped]), Region([rest])], [*types_of(made), t.i1]
     *results, flag = Builder.before(end).op("scf.if", has_left, to=types, regions=regions).results
     renamed = dict(zip(made, results, strict=True))
     end.set_operands([renamed.get(value, value) for value in end.operands])
+    _append(rest.terminator, _has_left(rest, leaving))  # Last, since it may replace those made.
     return flag
 
 
