@@ -13,6 +13,10 @@ from mlirun.runtime import devices
 
 ROW, MATRIX = "memref<?xi32>", "memref<?x?xi32>"
 VIEW = "memref<?xi32, strided<[?], offset: ?>>"
+VECTOR_WRITES = {
+    "masked": f"vector.maskedstore %out[%at], %on, %v : {ROW}, vector<2xi1>, vector<2xi32>",
+    "transfer": f"vector.transfer_write %v, %out[%at], %on : vector<2xi32>, {ROW}",
+}
 
 
 def guarded(body):
@@ -107,6 +111,19 @@ def test_merged_blocks_do_each_blocks_work_and_no_more(call, blocks, threads):
         out, done = np.zeros_like(values), max(0, min(n, blocks * threads))
         assert call("each", values, out, max(n, 0), blocks, threads) == (blocks >= 4)
         assert out.tolist() == [*range(1, done + 1), *[0] * (600 - done)]
+
+
+@pytest.mark.parametrize("write", VECTOR_WRITES)
+def test_merged_blocks_write_vectors(write, device):
+    body = f"""%i = gpu.global_id x
+    %at = arith.muli %i, %c2 : index
+    %on = vector.constant_mask [1] : vector<2xi1>
+    %v = vector.load %in[%at] : {ROW}, vector<2xi32>
+    {VECTOR_WRITES[write]}"""
+    text = support.function(f"%in: {ROW}, %out: {ROW}", support.launch(body, 7, 5))
+    given, output = np.arange(1, 71, dtype=np.int32), np.zeros(70, np.int32)
+    assert compile_tuned(text, device)("f", given, output) == 1
+    assert output.tolist() == (given * (given % 2)).tolist()
 
 
 def test_merged_blocks_may_work_in_place(call):

@@ -32,7 +32,9 @@ def merging_factor(kernel: Operation, weigh: Weigher) -> int:
     is_lone = all((is_quiet(op) or op.name in WRITES) and "cluster" not in op.name for op in ops)
     if has_buffers or not is_lone or _scatters(ops):
         return 1
-    widest = max((t.byte_size(op.operands[0].type) for op in ops if op.name in WRITES), default=1)
+    widest = max(
+        (t.byte_size(op.operand("value").type) for op in ops if op.name in WRITES), default=1
+    )
     loads = weigh(loads_from(ops, kernel.body.args))
     factor = _MOST_MERGED
     while factor > 1 and (
