@@ -25,6 +25,20 @@ def test_kernel_output_is_formatted_and_in_order_with_the_host_s(device):
     assert support.run(text, device).splitlines() == ["before", *lines, "after"]
 
 
+def test_integers_with_a_sign_print_their_values(device, capsys):
+    values = {"si8": -3, "ui8": 200, "ui16": 60000, "si32": -3, "ui32": 4 * 10**9, "si64": -(2**40)}
+    body = "\n".join(
+        f"""%{x} = memref.load %m{x}[] : memref<{x}>
+        vector.print %{x} : {x}
+        gpu.printf "%lld\\n", %{x} : {x}"""
+        for x in values
+    )
+    text = function(", ".join(f"%m{x}: memref<{x}>" for x in values), launch(body))
+    arrays = (np.array(x, f"{type[0].strip('s')}int{type[2:]}") for type, x in values.items())
+    mlirun.compile(text, device).f(*arrays)
+    assert support.numbers(capsys.readouterr().out) == [x for x in values.values() for _ in "ab"]
+
+
 ASSERTING = function(
     "%limit: index",
     launch(

@@ -41,6 +41,8 @@ def fitted_format(op: Operation) -> tuple[str, list[Argument]]:
         else:
             length, type = "ll", t.i64
         parts += [text[end : match.start()], f"%{flags}{length}{letter}"]
-        arguments.append(Argument(type, letter in "di" and value.type is not t.i1))
+        sign = getattr(value.type, "signedness", "")
+        is_signed = sign == "s" if sign else letter in "di" and value.type is not t.i1
+        arguments.append(Argument(type, is_signed))
         end = match.end()
     return "".join(parts) + text[end:], arguments
