@@ -172,3 +172,15 @@ def test_utilities_print_what_upstream_s_do():
     ours, theirs = runner(lowered, *flags), support.call(str(upstream), *flags, stdin=lowered)
     assert re.sub(r"0x\w+", "", ours.stdout) == re.sub(r"0x\w+", "", theirs.stdout)
     assert ours.stderr == theirs.stderr
+
+
+def test_an_entry_and_its_callee_may_have_a_calling_convention():
+    text = """llvm.func coldcc @three() -> i32 {
+      %three = llvm.mlir.constant(3 : i32) : i32
+      llvm.return %three : i32
+    }
+    llvm.func fastcc @main() -> i32 {
+      %result = llvm.call coldcc @three() : () -> i32
+      llvm.return %result : i32
+    }"""
+    assert support.call("mlirun-runner", "--entry-point-result=i32", stdin=text).stdout == "3\n"

@@ -88,11 +88,14 @@ def test_an_unknown_chip_is_refused():
     assert "'sm_91'" in support.call("mlirun-opt", flag, stdin=SAXPY, status=1).stderr
 
 
-def test_a_failure_inside_llvm_is_an_error():
-    body = 'llvm.call_intrinsic "llvm.x86.sse2.pause"() : () -> ()'
-    text = support.function("", support.launch(body))
-    command = "mlirun", "compile", "-", "--target", "sm_90a"
-    assert "LLVM cannot compile" in support.call(*command, stdin=text, status=1).stderr
+def test_an_aligned_load_under_a_known_mask_reads_only_its_lanes():
+    body = """%on = vector.constant_mask [3] : vector<4xi1>
+      %rest = arith.constant dense<7> : vector<4xi32>
+      %v = vector.maskedload %m[%c0], %on, %rest {alignment = 16}
+          : memref<?xi32>, vector<4xi1>, vector<4xi32> into vector<4xi32>
+      vector.store %v, %m[%c4] : memref<?xi32>, vector<4xi32>"""
+    ptx = compiled(support.function("%m: memref<?xi32>", support.launch(body)), "--emit", "asm")
+    assert sum(int(x or 1) for x in re.findall(r"ld\.global\.(?:v(\d)\.)?b32", ptx)) == 3
 
 
 def test_constants_agree_with_the_header():

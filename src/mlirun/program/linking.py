@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlirun import targets
-from mlirun.dialects.gpu.attributes import target_name
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.core import Operation
 from mlirun.ir.diagnostics import CompileError, suggestion
@@ -18,6 +17,7 @@ from mlirun.runtime.executable import Executable
 from mlirun.runtime.libraries import Libraries
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.host import HostWriter
 from mlirun.targets.llvm.module import outside_symbols
 
@@ -50,16 +50,18 @@ def build(
     dump: Dump | None = None,
 ) -> Compiled:
     table = SymbolTable(module)
-    text = HostWriter(module, [find_entry(module, name, table) for name in entries]).text()
+    writer = HostWriter(module, [find_entry(module, name, table) for name in entries])
+    text, machine = writer.text(), backend.this_machine()
     for binary in module.find("gpu.binary"):
         chosen = selected_object(binary)
         if targets.device_for(chosen) != device.kind:
             raise binary.error(
-                f"is for #{target_name(chosen.target)}, which {device.name} cannot run"
+                f"is for #{targets.target_name(chosen.target)}, which {device.name} cannot run"
             )
     if dump:
         dump.file("host.ll", text.encode())
-    code = backend.compile_ir(text, backend.this_machine(), level=level, loc=module.loc)["object"]
+    with finding_culprit(writer, machine):
+        code = backend.compile_ir(text, machine, level=level, loc=module.loc)["object"]
     return Compiled(
         code, {name: str(x.loc.shown_at) for name, x in outside_symbols(module).items()}
     )

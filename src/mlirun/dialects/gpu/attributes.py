@@ -89,10 +89,6 @@ class SelectObject(Attribute):
         return "#gpu.select_object" + ("" if self.choice is None else f"<{self.choice}>")
 
 
-def target_name(target: Attribute) -> str:
-    return str(getattr(target, "name", target))
-
-
 def _parse_object(parser: AttributeParser) -> Object:
     parser.expect("<")
     target = parser.attribute()

@@ -36,7 +36,7 @@ def known_size(function: Operation, of: str) -> tuple[int, ...] | None:
     name = f"known_{of}_size"
     attribute = function.attrs.get(f"gpu.{name}")
     size = function.props.get(name) or (I32S.decode(attribute) if attribute else None)
-    return size if size and len(size) == 3 else None
+    return size if size and len(size) == 3 and min(size) >= 0 else None
 
 
 def attributions(op: Operation, start: int) -> tuple[list[Value], list[Value]]:

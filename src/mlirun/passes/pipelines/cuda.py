@@ -15,7 +15,7 @@ from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.scf_to_cf import ScfToCf
 from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_llvm.nvvm import AttachNVVMTarget, GpuToNVVM
-from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM
+from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM, RefuseCudaOpsOnTheHost
 from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
 from mlirun.passes.tuning.variants import TuneKernels
 
@@ -23,7 +23,8 @@ from mlirun.passes.tuning.variants import TuneKernels
 def steps(chip: str, format: str = "isa") -> list[Step]:
     conversion = [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)]
     kernel_steps = [HoistTensorMaps(), TuneKernels(), *conversion]
-    return run_pipeline(kernel_steps, format, cuda_steps=[NVVMToLLVM(), SinkTensorMaps()])
+    cuda_steps = [RefuseCudaOpsOnTheHost(), NVVMToLLVM(), SinkTensorMaps()]
+    return run_pipeline(kernel_steps, format, cuda_steps=cuda_steps)
 
 
 @dataclass(frozen=True)

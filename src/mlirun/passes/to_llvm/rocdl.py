@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 
 from mlirun.dialects import rocdl
-from mlirun.dialects.gpu.attributes import Target, target_name
+from mlirun.dialects.gpu.attributes import Target
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import PointerType, ptr
@@ -24,6 +24,7 @@ from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.targets import target_name
 from mlirun.targets.amdgpu import chips
 
 _BARRIERS = Patterns()

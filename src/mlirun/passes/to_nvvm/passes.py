@@ -54,3 +54,14 @@ class RefuseCudaOps(Pass):
     def run(self, op: Operation, context: Context) -> None:
         for each in _ops_of(op, "nvgpu", "nvvm"):
             raise each.error("needs an NVIDIA card: only the device 'cuda' can run it")
+
+
+@dataclass(frozen=True)
+class RefuseCudaOpsOnTheHost(Pass):
+    name = "mlirun-refuse-cuda-ops-on-the-host"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for each in op.walk("gpu.module"):
+            if each.name.startswith("nvvm."):
+                raise each.error("must stand inside a kernel")

@@ -16,6 +16,7 @@ from mlirun.targets import Options
 from mlirun.targets.amdgpu import chips, metadata, toolkit
 from mlirun.targets.amdgpu.rocdl import KernelWriter
 from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.module import outside_symbols
 
 _NO_COUNT = 2**32 - 1  # As upstream writes it for registers that a chip lacks.
@@ -42,13 +43,14 @@ def serialize(module: Operation, target: Target, options: Options) -> Object:
             f" give 'convert-gpu-to-rocdl' the option chipset={chip}"
         )
     flags = dict(target.get("flags", a.DictAttr()).items)
-    text = KernelWriter(module, flush_denormals="daz" in flags).text()
-    text += _settings(chip, int(abi), lanes, flags)
+    writer = KernelWriter(module, flush_denormals="daz" in flags)
+    text = writer.text() + _settings(chip, int(abi), lanes, flags)
     linked = [getattr(each, "value", "") for each in target.get("link", a.ArrayAttr(())).items]
     libraries = _libraries(module, (*linked, *options.link), options)
     product = "assembly" if options.format == "assembly" else "object"
-    wanted_outputs = {product, *(("llvm", "assembly") if options.keep else ())}
-    outputs = backend.compile_ir(text, machine, tuple(wanted_outputs), level, libraries, module.loc)
+    wanted_outputs = tuple({product, *(("llvm", "assembly") if options.keep else ())})
+    with finding_culprit(writer, machine):
+        outputs = backend.compile_ir(text, machine, wanted_outputs, level, libraries, module.loc)
     if options.keep:
         options.keep(f"{name_of(module)}.ll", outputs["llvm"])
         options.keep(f"{name_of(module)}.s", outputs["assembly"])

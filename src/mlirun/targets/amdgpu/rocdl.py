@@ -13,7 +13,7 @@ from mlirun.ir.core import Operation
 from mlirun.syntax.declare import family
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm.function import FunctionWriter, Writers
-from mlirun.targets.llvm.instructions import WRITERS, call, words
+from mlirun.targets.llvm.instructions import WRITERS, call, convention, words
 from mlirun.targets.llvm.module import ModuleWriter
 from mlirun.targets.llvm.storage import Room
 
@@ -28,7 +28,7 @@ def is_entry(function: Operation) -> bool:
 
 class KernelWriter(ModuleWriter):
     writers = _WRITERS
-    room = Room(stack=256 << 10, shared=320 << 10)
+    room = Room(stack=256 << 10, shared=320 << 10, spaces=range(10))
     constant_space = 4
 
     def __init__(self, module: Operation, flush_denormals: bool) -> None:
@@ -46,7 +46,7 @@ class KernelWriter(ModuleWriter):
         if is_entry(op):
             self.function(op, prefix="protected amdgpu_kernel", suffix=words(common, _limits(op)))
         else:
-            self.function(op, prefix="internal", suffix=common)
+            self.function(op, prefix=words("internal", convention(op)), suffix=common)
 
 
 def _limits(kernel: Operation) -> str:

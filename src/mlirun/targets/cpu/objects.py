@@ -21,7 +21,9 @@ from mlirun.targets.cpu import (
     WHOLE_BLOCK,
 )
 from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.constants import symbol
+from mlirun.targets.llvm.instructions import convention, words
 from mlirun.targets.llvm.layout import spelt
 from mlirun.targets.llvm.module import ModuleWriter
 
@@ -45,7 +47,9 @@ _ONCE = 3
 def serialize(module: Operation, target: Target, options: Options) -> Object:
     machine = backend.Machine(cpu=target.get("chip", backend.this_machine().cpu))
     wanted = ("llvm", "assembly", "object") if options.keep else ("object",)
-    outputs = backend.compile_ir(_Writer(module).text(), machine, wanted, loc=module.loc)
+    writer = _Writer(module)
+    with finding_culprit(writer, machine):
+        outputs = backend.compile_ir(writer.text(), machine, wanted, loc=module.loc)
     if options.keep:
         options.keep(f"{name_of(module)}.ll", outputs["llvm"])
         options.keep(f"{name_of(module)}.s", outputs["assembly"])
@@ -58,7 +62,7 @@ class _Writer(ModuleWriter):
             self.function(op, prefix="internal", suffix=_inlining(op))
             self.parts.append(_entry(op))
         elif op.name == "llvm.func" and has_body(op):
-            self.function(op, prefix="internal")
+            self.function(op, prefix=words("internal", convention(op)))
         elif op.name != "llvm.func" or not name_of(op).startswith("mlirun_cpu_"):
             super().member(op)
 

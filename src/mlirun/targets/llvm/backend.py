@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import marshal
 import os
+import re
 import signal
 import sys
 import threading
@@ -15,12 +16,23 @@ from mlirun.ir.location import Location
 
 _JOBS_PER_WORKER = 500  # The optimiser leaks a little with each.
 _LONGEST_MESSAGE = 600
+_PREAMBLE = r"^(?:LLVM IR parsing error\n|LLVM ERROR: |error: |<[\w ]+>:\d+:\d+: )*"
 
 
 class Machine(NamedTuple):
     triple: str = ""  # By default this process's.
     cpu: str = ""
     features: str = ""
+
+
+class Refusal(CompileError):
+    """LLVM failed to make `outputs`. `reason` is the one line of its message that says why."""
+
+    def __init__(self, said: str, outputs: tuple[str, ...], loc: Location | None) -> None:
+        said = re.sub(_PREAMBLE, "", said.strip())
+        super().__init__(f"LLVM cannot compile this: {said[:_LONGEST_MESSAGE]}", loc)
+        self.reason = said.partition("\n")[0][:_LONGEST_MESSAGE]
+        self.outputs = outputs
 
 
 def this_machine() -> Machine:
@@ -139,5 +151,5 @@ def compile_ir(
             stop()
             raise
     if isinstance(reply, str):
-        raise CompileError(f"LLVM cannot compile this: {reply.strip()[:_LONGEST_MESSAGE]}", loc)
+        raise Refusal(reply, outputs, loc)
     return reply

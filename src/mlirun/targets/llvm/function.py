@@ -140,7 +140,7 @@ class FunctionWriter:
                 if len(self.lines) > cut_at and self._opaque_truth:
                     self._cut(self._opaque_truth())
                     cut_at = len(self.lines) + _PIECE
-                self._write(op)
+                self.write(op)
                 if op.name == "llvm.alloca" and block is blocks[0] and _is_static(op):
                     self.prologue.append(self.lines.pop())  # It must stay in the first block.
             written.append(self.lines)
@@ -169,7 +169,7 @@ class FunctionWriter:
             sources = (f"[{self.names[values[at]]}, {x}]" for x, values in self._incoming[block])
             yield f"  {self.names[argument]} = phi {spelt(argument.type)} {joined(sources)}"
 
-    def _write(self, op: Operation) -> None:
+    def write(self, op: Operation) -> None:
         try:
             if op.name in constants.CONSTANT_OPS:
                 self.names[op.result] = constants.of_op(op)

@@ -15,11 +15,18 @@ from mlirun.ir.symbols import name_of
 from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, constants
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered
-from mlirun.targets.llvm.instructions import WRITERS, write_call
+from mlirun.targets.llvm.instructions import (
+    WRITERS,
+    convention,
+    value_attributes,
+    words,
+    write_call,
+)
 from mlirun.targets.llvm.layout import size_of, spelt
 from mlirun.targets.llvm.module import ModuleWriter, global_text
 
 _LARGEST_WRITTEN_SPLAT = 1 << 16
+_UNCOUNTED_LAUNCH = "mgpuLaunchClusterKernel"  # Upstream does not pass the number of parameters.
 _RUNTIME_PREFIXES = ("mgpu", "mlirun", "mlirAsyncRuntimeAwait")
 
 
@@ -29,7 +36,7 @@ class HostWriter(ModuleWriter):
     An entry is called through 8-byte slots: the address for its result, and then its parameters.
     """
 
-    _CLUSTER_LAUNCH = "mlirunLaunchClusters"  # Upstream's is not told the number of parameters.
+    _CLUSTER_LAUNCH = "mlirunLaunchClusters"
 
     def __init__(self, module: Operation, entries: Sequence[Operation] = ()) -> None:
         super().__init__(module)
@@ -40,13 +47,15 @@ class HostWriter(ModuleWriter):
         self._declarations: dict[str, str] = {}
         self._binaries: dict[str, Operation] = {}
         self._splats: list[tuple[Operation, bytes]] = []
-        self._structors: dict[str, list[tuple[int, str]]] = {"ctors": [], "dtors": []}
+        self._structors: dict[str, list[tuple[int, Operation]]] = {"ctors": [], "dtors": []}
 
     def member(self, op: Operation) -> None:
         if op.name == "gpu.binary":
             self._binaries[name_of(op)] = op
         elif op.name in ("llvm.mlir.global_ctors", "llvm.mlir.global_dtors"):
-            self._structors[op.name[-5:]] += zip(op["priorities"], op[op.name[-5:]], strict=True)
+            kind = op.name.removeprefix("llvm.mlir.global_")
+            functions = (self.symbols.resolve(op, name, "llvm.func") for name in op[kind])
+            self._structors[kind] += zip(op["priorities"], functions, strict=True)
         else:
             super().member(op)
 
@@ -82,8 +91,8 @@ class HostWriter(ModuleWriter):
             start.do(f"store ptr {function}, ptr {cell}")
             self.parts.append(f"{cell} = internal global ptr null")
         for w, kind in ((start, "ctors"), (end, "dtors")):
-            for _, name in sorted(self._structors[kind], key=lambda x: x[0], reverse=w is end):
-                w.do(f"call void {symbol(name)}()")
+            for _, structor in sorted(self._structors[kind], key=lambda x: x[0], reverse=w is end):
+                w.do(_call_of(structor, []))
         for name in self._binaries:
             handle = end.let(f"load ptr, ptr {symbol(f'mlirun.module.{name}')}")
             self._runtime(end, "void", "mgpuModuleUnload", f"ptr {handle}")
@@ -159,18 +168,19 @@ class HostWriter(ModuleWriter):
         parameters = _parameters(w, op.group("args"))
         self._at(w, op)
         queue = f"ptr {w.names[stream] if stream else self._runtime(w, 'ptr', 'mgpuStreamCreate')}"
-        count = [f"i64 {len(op.group('args'))}"]
+        function_name = "mgpuLaunchKernel" if len(sizes) == 6 else self._CLUSTER_LAUNCH
+        count = [f"i64 {len(op.group('args'))}"] * (function_name != _UNCOUNTED_LAUNCH)
         self._runtime(
             w,
             "void",
-            "mgpuLaunchKernel" if len(sizes) == 6 else self._CLUSTER_LAUNCH,
+            function_name,
             f"ptr {function}",
             *sizes,
             w.typed(shared) if shared else "i32 0",
             queue,
             f"ptr {parameters}",
             "ptr null",
-            *(count if len(sizes) == 6 or self._CLUSTER_LAUNCH.startswith("mlirun") else []),
+            *count,
         )
         if stream is None:
             self._runtime(w, "void", "mgpuStreamSynchronize", queue)
@@ -180,7 +190,7 @@ class HostWriter(ModuleWriter):
 class StandaloneWriter(HostWriter):
     """For an ordinary linker and upstream's runtimes: no call is mlirun's own."""
 
-    _CLUSTER_LAUNCH = "mgpuLaunchClusterKernel"
+    _CLUSTER_LAUNCH = _UNCOUNTED_LAUNCH
 
     def linked_name(self, name: str) -> str:
         return name
@@ -221,13 +231,22 @@ def _parameters(w: FunctionWriter, values: Sequence[Value]) -> str:
     return array
 
 
+def _call_of(function: Operation, values: Sequence[str]) -> str:
+    """A call that agrees with the function's convention, and with how it takes narrow integers."""
+    type = function["function_type"]
+    attributes = value_attributes(function["arg_attrs"], len(values))
+    arguments = joined(map(words, map(spelt, type.inputs), attributes, values))
+    callee = f"{symbol(name_of(function))}({arguments})"
+    return words("call", convention(function), spelt(type.result), callee)
+
+
 def _through_slots(function: Operation) -> FunctionWriter:
     w, type = FunctionWriter({}), function["function_type"]
     arguments = []
     for at, parameter in enumerate(map(spelt, type.inputs), 1):
         slot = w.let(f"getelementptr i64, ptr %slots, i64 {at}")
-        arguments.append(f"{parameter} {w.let(f'load {parameter}, ptr {slot}, align 8')}")
-    call = f"call {spelt(type.result)} {symbol(name_of(function))}({joined(arguments)})"
+        arguments.append(w.let(f"load {parameter}, ptr {slot}, align 8"))
+    call = _call_of(function, arguments)
     if type.result is void:
         w.do(call)
     else:

@@ -59,4 +59,6 @@ def size_of(type: Type) -> int:
         return end + -end % alignment_of(type)
     if isinstance(t.scalar_of(type), PointerType):
         return t.byte_size(t.shaped_like(type, t.i64))
+    if not t.is_number(t.scalar_of(type)):
+        raise UnsupportedType(type)
     return t.byte_size(type)

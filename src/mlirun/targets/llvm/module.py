@@ -46,9 +46,11 @@ class ModuleWriter:
 
     def text(self) -> str:
         for call in self.module.find("llvm.call"):
-            if call["callee"] is not None and call["var_callee_type"] is None:
-                type = self.symbols.resolve(call, call["callee"], "llvm.func")["function_type"]
-                call.props["var_callee_type"] = type if type.is_variadic else None
+            if call["callee"] is not None:
+                callee = self.symbols.resolve(call, call["callee"], "llvm.func")
+                call.props["CConv"] = callee["CConv"]  # LLVM deletes a call that disagrees.
+                if callee["function_type"].is_variadic and call["var_callee_type"] is None:
+                    call.props["var_callee_type"] = callee["function_type"]
         for op in self.module.body.ops():
             _check_name(op)
             try:
@@ -70,6 +72,8 @@ class ModuleWriter:
     def is_free(self, name: str) -> bool:
         """Whether the writer may declare a function of this name."""
         holder = self.symbols.table(self.module).get(name)
+        if holder and holder.name == "llvm.mlir.global":
+            raise name_taken(holder)
         return holder is None or holder.name == "gpu.binary" or name in self._renamed
 
     def member(self, op: Operation) -> None:
@@ -124,6 +128,10 @@ class ModuleWriter:
             w.names.update(zip(op.body.args, names, strict=True))
             head += f" {{\n{w.body(op)}\n}}"
         self.parts.append(head)
+
+
+def name_taken(holder: Operation) -> CompileError:
+    return CompileError(f"the runtime needs the name '@{name_of(holder)}'; rename this", holder.loc)
 
 
 def _check_name(op: Operation) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
 from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.host import StandaloneWriter
 from mlirun.targets.llvm.module import ModuleWriter
 
@@ -13,8 +14,9 @@ def translate(module: Operation) -> bytes:
     writer, triple = _writer(module)
     stated = module.attrs.get("llvm.target_triple")
     machine = backend.Machine(stated.value if isinstance(stated, StringAttr) else triple)
-    outputs = backend.compile_ir(writer.text(), machine, ("llvm",), loc=module.loc, optimises=False)
-    return outputs["llvm"]
+    text = writer.text()
+    with finding_culprit(writer, machine):
+        return backend.compile_ir(text, machine, ("llvm",), loc=module.loc, optimises=False)["llvm"]
 
 
 def _writer(module: Operation) -> tuple[ModuleWriter, str]:

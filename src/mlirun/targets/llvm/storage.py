@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from mlirun.dialects.llvm.types import ArrayType, StructType
+from mlirun.dialects.llvm.types import ArrayType, PointerType, StructType
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.ir.limits import MOST_GLOBAL_BYTES, MOST_VECTOR_ELEMENTS
+from mlirun.ir.limits import ADDRESS_SPACES, MOST_GLOBAL_BYTES, MOST_VECTOR_ELEMENTS
 from mlirun.ir.types import VectorType
 from mlirun.targets.llvm.layout import size_of
 
@@ -18,10 +18,11 @@ _MOST_SCALARS = 2 * MOST_VECTOR_ELEMENTS
 
 
 class Room(NamedTuple):
-    """The most bytes that any device of a target has."""
+    """The most bytes that any device of a target has, and its address spaces."""
 
     stack: int = 1 << 30
     shared: int = 1 << 20
+    spaces: range = ADDRESS_SPACES
 
 
 def check_global(op: Operation, earlier: int, room: Room) -> int:
@@ -37,16 +38,18 @@ def check_global(op: Operation, earlier: int, room: Room) -> int:
 def check_function(function: Operation, room: Room) -> None:
     total = 0
     for block in function.regions[0].blocks:
-        _check_values(function, block.args)
+        _check_values(function, block.args, room)
         for op in block.ops():
-            _check_values(op, op.results)
+            _check_values(op, op.results, room)
             if op.name == "llvm.alloca":
                 total += size_of(op["elem_type"]) * (known_integer(op.operands[0]) or 0) % 2**64
                 _check(op, "the stack of its function", total, room.stack)
 
 
-def _check_values(op: Operation, values: list[Value]) -> None:
+def _check_values(op: Operation, values: list[Value], room: Room) -> None:
     for value in values:
+        if isinstance(value.type, PointerType) and value.type.space not in room.spaces:
+            raise op.error(f"uses the address space {value.type.space}, which this target lacks")
         if _scalars(value.type) > _MOST_SCALARS:
             raise op.error(f"has a value of more than {_MOST_SCALARS:,} parts: {value.type}")
 

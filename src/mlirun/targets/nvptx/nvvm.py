@@ -15,8 +15,8 @@ from mlirun.ir.symbols import name_of
 from mlirun.syntax.functions import has_body
 from mlirun.targets import UNROLL
 from mlirun.targets.llvm.function import FunctionWriter, Writers
-from mlirun.targets.llvm.instructions import WRITERS, call, words
-from mlirun.targets.llvm.layout import spelt
+from mlirun.targets.llvm.instructions import WRITERS, call, convention, words
+from mlirun.targets.llvm.layout import size_of, spelt
 from mlirun.targets.llvm.lines import LineTables
 from mlirun.targets.llvm.module import ModuleWriter
 from mlirun.targets.llvm.storage import Room
@@ -50,12 +50,12 @@ class KernelWriter(ModuleWriter):
         suffix = words(
             "convergent nounwind",
             '"denormal-fp-math-f32"="preserve-sign,preserve-sign"' * self._flushes,
-            *(f'"{name}"="{_numbers(op.attrs[name])}"' for name in _BOUNDS if name in op.attrs),
+            *(f'"{name}"="{_bound(op, name)}"' for name in _BOUNDS if name in op.attrs),
         )
         if is_kernel(op) or "nvvm.kernel" in op.attrs:
             self.function(op, ptx_name(name_of(op)), "ptx_kernel", suffix)
         else:
-            self.function(op, prefix="internal", suffix=suffix)
+            self.function(op, prefix=words("internal", convention(op)), suffix=suffix)
 
     def finish(self) -> None:
         for count, node in _UNROLLING.items():
@@ -68,10 +68,12 @@ class KernelWriter(ModuleWriter):
             ]
 
 
-def _numbers(attribute: object) -> str:
-    if isinstance(attribute, a.DenseArrayAttr):
-        return ",".join(map(str, attribute.values))
-    return str(attribute.value) if isinstance(attribute, a.IntegerAttr) else ""
+def _bound(function: Operation, name: str) -> str:
+    given = function.attrs[name]
+    numbers = given.values if isinstance(given, a.DenseArrayAttr) else [getattr(given, "value", "")]
+    if not all(isinstance(number, int) and 0 <= number < 2**32 for number in numbers):
+        raise function.error(f"needs counts in '{name}', not {given}")
+    return ",".join(map(str, numbers))
 
 
 @_WRITERS(*(name for name in REGISTRY.ops if name.startswith(nvvm.REGISTER)))
@@ -111,6 +113,21 @@ def _barrier(w: FunctionWriter, op: Operation) -> str:
 def _assembly(w: FunctionWriter, op: Operation) -> str:
     """Any PTX may be an instruction that the lanes of a warp must reach together."""
     return words(WRITERS[op.name](w, op), "convergent")
+
+
+@_WRITERS("llvm.intr.masked.load")
+def _masked_load(w: FunctionWriter, op: Operation) -> str | None:
+    """As a gather. LLVM 22 aborts on an aligned load once it knows the mask."""
+    (address, *others), type = op.operands, t.as_vector(op.result.type)
+    if not t.is_number(type.element) or t.bit_width(type.element) != 8 * size_of(type.element):
+        return WRITERS[op.name](w, op)
+    steps = joined(f"i32 {at}" for at in range(type.count))
+    lanes = f"{w.typed(address)}, <{type.count} x i32> <{steps}>"
+    addresses = w.let(f"getelementptr {spelt(type.element)}, {lanes}")
+    alignment = min(op["alignment"] or 1, size_of(type.element))
+    arguments = [f"<{type.count} x {spelt(address.type)}> align {alignment} {addresses}"]
+    arguments += [*map(w.typed, others), f"{spelt(type)} poison"][:2]
+    return call(op, "llvm.masked.gather", arguments)
 
 
 @_WRITERS("nvvm.wmma.load", "nvvm.wmma.store", "nvvm.wmma.mma")

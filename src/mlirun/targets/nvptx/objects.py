@@ -11,6 +11,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.targets import Options
 from mlirun.targets.llvm import backend
+from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.module import outside_symbols
 from mlirun.targets.nvptx import assembly, chips, fatbin, toolkit
 from mlirun.targets.nvptx.nvvm import KernelWriter
@@ -32,10 +33,12 @@ def serialize(module: Operation, target: Target, options: Options) -> Object:
     machine = backend.Machine(target.get("triple", "nvptx64-nvidia-cuda"), chip, features)
     if not machine.triple.startswith("nvptx64") or level not in range(4):
         raise module.error(f"needs a 64-bit triple and a level from 0 to 3, but has {target}")
-    text = KernelWriter(module, flush_denormals="ftz" in flags or "fast" in flags).text()
+    writer = KernelWriter(module, flush_denormals="ftz" in flags or "fast" in flags)
+    text = writer.text()
     libraries = _libraries(module, (*_strings(target.get("link", None)), *options.link), options)
     wanted = ("llvm", "assembly") if options.keep else ("assembly",)
-    outputs = backend.compile_ir(text, machine, wanted, level, libraries, module.loc)
+    with finding_culprit(writer, machine):
+        outputs = backend.compile_ir(text, machine, wanted, level, libraries, module.loc)
     ptx = _add_halves_apart(outputs["assembly"])
     if options.keep:
         options.keep(f"{name_of(module)}.ll", outputs["llvm"])

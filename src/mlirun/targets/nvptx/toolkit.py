@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from mlirun.ir.core import Operation
+from mlirun.ir.diagnostics import CompileError
 from mlirun.targets import Options
 from mlirun.targets.nvptx import chips
 
@@ -68,7 +69,18 @@ def assemble(
         )
         log = (done.stdout + done.stderr).replace(folder + os.sep, "")
         if done.returncode or not os.path.exists(output):
-            raise module.error(f"was refused by ptxas:\n{log.strip()}")
+            raise _refusal(module, ptx, log.strip())
         sys.stderr.write(log)
         with open(output, "rb") as file:
             return Cubin(chip, file.read())
+
+
+def _refusal(module: Operation, ptx: bytes, log: str) -> CompileError:
+    """At the inline assembly that the first error is in, if the PTX's source lines tell."""
+    if error := re.search(r", line (\d+); (?:error|fatal) *: (.*)", log):
+        before = b"\n".join(ptx.split(b"\n")[: int(error[1])])
+        places = re.findall(rb"\.loc\s+\d+ (\d+) (\d+)", before)[-1:]
+        for op in module.find("llvm.inline_asm"):
+            if [op.loc.position[1:]] == [(int(line), int(column)) for line, column in places]:
+                return CompileError(f"ptxas refuses this op's PTX: {error[2]}", op.loc)
+    return module.error(f"was refused by ptxas:\n{log}")

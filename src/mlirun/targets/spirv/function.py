@@ -37,6 +37,10 @@ def _instruction_name(op: Operation) -> str:
     return mnemonic + "".join(vendor)
 
 
+def _is_declaration(op: Operation) -> bool:
+    return bool(op.definition.parents) or "sym_name" in op.props
+
+
 def _in_writing_order(blocks: list[Block]) -> list[Block]:
     """Each block behind those that dominate it; unreachable ones last."""
     reached = reverse_postorder(blocks[:1])
@@ -210,7 +214,7 @@ class FunctionWriter:
             self._emit(_instruction_name(op), *result, *ids, signs)
         elif prefix in ("GL", "CL"):
             self._emit("ExtInst", *result, w.extended_set(prefix), w.enum(prefix, mnemonic), *ids)
-        elif (name := _instruction_name(op)) in grammar.names("Op") and not op.definition.parents:
+        elif (name := _instruction_name(op)) in grammar.names("Op") and not _is_declaration(op):
             self._require_for_types(op)
             self._emit(name, *result, *self._operands(op, name, iter(ids)))
         else:
