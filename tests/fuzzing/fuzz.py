@@ -1,8 +1,9 @@
 """Fuzzes one subject for some minutes of CPU time, and keeps an input for each distinct fault.
 
-    python tests/fuzzing/fuzz.py ir|pipeline|input|spirv|compile MINUTES FOLDER [SEED_FOLDER ...]
+    python tests/fuzzing/fuzz.py SUBJECT MINUTES FOLDER [SEED_FOLDER ...]
 
-The readers are driven by atheris. `compile` sends mutants that still verify through every target.
+The readers `ir`, `pipeline`, `input` and `spirv` are driven by atheris. `compile` sends mutants
+that still verify through every target, and `ops` does so with programs around one mutated op.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from pathlib import Path
 HANG_S = 20
 MOST_BYTES = 4 << 30
 LONGEST_SEED = 6000
+COMPILING = ("compile", "ops")
 
 
 class Hang(BaseException):
@@ -101,6 +103,7 @@ def mlir_seeds(folders):
 
 
 def fuzz_compiler(options, findings):
+    import lone_ops
     import mutations
     import subjects
 
@@ -112,16 +115,25 @@ def fuzz_compiler(options, findings):
     def read(data):
         parse(Source("fuzz.mlir", from_bytes(data)))
 
-    rng = random.Random()
-    pool = [text for text in mlir_seeds(options.seeds) if len(text) < 3 * LONGEST_SEED]
-    signal.signal(signal.SIGALRM, _interrupt)  # For a hang in LLVM, whose time is not ours.
-    end = cpu_seconds() + 60 * options.minutes
-    while cpu_seconds() < end:
+    def mutant_program():
         text = seed = min(rng.sample(pool, 2), key=len)
         for _ in range(rng.choice([3, 6, 12])):
             mutant = mutations.mutate(text, rng.choice(pool), rng)
             text = mutant if findings.attempt("parse", read, to_bytes(mutant)) else text
-        for kind in rng.sample(KINDS, 2) if text != seed else ():
+        return text if text != seed else None
+
+    def mutant_op():
+        text = lone_ops.program(ops, rng)
+        return text if findings.attempt("parse", read, to_bytes(text)) else None
+
+    rng, texts = random.Random(), mlir_seeds(options.seeds)
+    pool = [text for text in texts if len(text) < 3 * LONGEST_SEED]
+    ops = lone_ops.collect(texts) if options.subject == "ops" else None
+    signal.signal(signal.SIGALRM, _interrupt)  # For a hang in LLVM, whose time is not ours.
+    end = cpu_seconds() + 60 * options.minutes
+    while cpu_seconds() < end:
+        text = mutant_op() if ops else mutant_program()
+        for kind in rng.sample(KINDS, 2) if text else ():
             signal.alarm(6 * HANG_S)
             findings.attempt(
                 kind, lambda x, kind=kind: subjects.compile_for(kind, from_bytes(x)), to_bytes(text)
@@ -171,7 +183,7 @@ def fuzz_reader(options, findings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("subject", choices=["ir", "pipeline", "input", "spirv", "compile"])
+    parser.add_argument("subject", choices=["ir", "pipeline", "input", "spirv", *COMPILING])
     parser.add_argument("minutes", type=float)
     parser.add_argument("folder", type=Path, help="where faults are written")
     parser.add_argument("seeds", nargs="*", help="folders of more MLIR to start from")
@@ -184,7 +196,7 @@ def main():
     resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     signal.signal(signal.SIGPROF, _interrupt)
     findings = Findings(options.folder)
-    (fuzz_compiler if options.subject == "compile" else fuzz_reader)(options, findings)
+    (fuzz_compiler if options.subject in COMPILING else fuzz_reader)(options, findings)
     sys.exit(bool(findings.shortest))
 
 

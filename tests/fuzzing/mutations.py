@@ -20,7 +20,7 @@ _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _TOKE
 _TYPE = re.compile(r"(?:memref|vector|complex|![\w.]+)<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
 _AWKWARD_TEXT = ["", "a b", r"\22", r"x\0Ay", r"\00", r"\FF\FE", "é", "%s%n", "$0{}", "../x", "0"]
 _TAKEN_NAMES = ["malloc", "free", "printf", "main", "llvm.x", "mgpuLaunchKernel", "memcpy"]
-_EDGES = {
+EDGES = {
     "element": (
         "i1 i2 i4 i7 i8 i16 i24 i32 i64 i128 ui8 si32 ui64 index f16 bf16 f32 f64 complex<f32>"
         " vector<2xf32> vector<3xi8> vector<1xi1> memref<f32> !llvm.ptr none"
@@ -50,8 +50,8 @@ def _substitute(text, donor, rng):
         return text
     old = rng.choice(tokens[kind])
     choices = [each[0] for each in tokens[kind]]
-    if kind in _EDGES and rng.random() < (0.3 if kind == "symbol" else 0.8):
-        choices = _EDGES[kind]
+    if kind in EDGES and rng.random() < (0.3 if kind == "symbol" else 0.8):
+        choices = EDGES[kind]
     elif kind == "op":
         dialect = old[0].partition(".")[0] + "."
         choices = sorted(name for name in REGISTRY.ops if name.startswith(dialect)) or choices

@@ -72,5 +72,8 @@ def compile_for(kind, text):
     try:
         compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
     except mlirun.Error as error:
+        # LLVM may refuse an op that the program itself holds, but none that a pass has made.
+        name, is_refused, _ = error.message.partition(" is refused by LLVM")
+        assert not is_refused or name.strip("'") in text, error.message
         assert not error.message.startswith("LLVM cannot compile"), error.message
         raise

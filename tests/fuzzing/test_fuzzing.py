@@ -2,7 +2,9 @@
 
 import random
 from contextlib import suppress
+from functools import partial
 
+import lone_ops
 import mutations
 import pytest
 import seeds
@@ -49,3 +51,11 @@ def test_mutants_compile_or_are_refused(kind):
             subjects.compile_for(kind, text)
             compiled += 1
     assert compiled or kind == "rocm"  # That target needs tools that may be absent.
+
+
+def test_lone_ops_compile_or_are_refused():
+    rng, ops, compiled = random.Random(1), lone_ops.collect(seeds.programs()), 0
+    for _ in range(150):
+        text = lone_ops.program(ops, rng)
+        compiled += is_accepted(partial(subjects.compile_for, rng.choice(KINDS)), text)
+    assert compiled

@@ -27,6 +27,7 @@ ATTRIBUTE_PARSERS: dict[str, Callable[[AttributeParser], Attribute]] = {}
 # How much longer than the file an alias may be when spelt out, and all copies of aliases together.
 _LONGEST_EXPANSION, _MOST_COPIED = 1 << 20, 64 << 20
 _TOO_MUCH_TEXT = "aliases expand to too much text here"
+_OTHER_LANES = r"!(?!llvm\.(?!ptr))"  # Any dialect's type, but of LLVM's only a pointer.
 _NAMED_TYPES: dict[str, Type] = {
     str(type): type
     for type in (
@@ -164,7 +165,7 @@ class AttributeParser(Lexer):
         sizes = tuple(size for size in shape if size)
         if len(sizes) < len(shape):
             raise self.error("a vector needs static, positive sizes", start)
-        if not t.is_number(element) and not str(element).startswith("!"):
+        if not t.is_number(element) and not re.match(_OTHER_LANES, str(element)):
             raise self.error(f"a vector cannot hold {element}", start)
         if prod(sizes) > MOST_VECTOR_ELEMENTS:
             limit = f"the limit of {MOST_VECTOR_ELEMENTS:,} elements"

@@ -8,7 +8,14 @@ from typing import Any
 from mlirun.dialects import arith
 from mlirun.dialects import integer_folds as folds
 from mlirun.dialects.cf import define_branches
-from mlirun.dialects.llvm.types import ArrayType, StructType, member_type
+from mlirun.dialects.llvm.types import (
+    ArrayType,
+    PointerType,
+    StructType,
+    is_llvm,
+    member_type,
+    token,
+)
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation, Value
@@ -109,8 +116,36 @@ def _shuffled(operands: Sequence[Value], props: Mapping[str, Any]) -> list[Type]
     return [t.VectorType((len(props["mask"]),), type.element)]
 
 
+def _verify_element(op: Operation) -> None:
+    if not is_llvm(op["elem_type"]) or op["elem_type"] is token:
+        raise op.error(f"needs an LLVM type that has a size, not {op['elem_type']}")
+
+
+def _verify_bitcast(op: Operation) -> None:
+    def size(type: Type) -> object:
+        scalar, count = t.scalar_of(type), type.count if isinstance(type, t.VectorType) else 1
+        return count * t.bit_width(scalar) if t.is_number(scalar) else (count, scalar)
+
+    source, result = op.operands[0].type, op.result.type
+    if size(source) != size(result):
+        raise op.error(f"cannot go from {source} to {result}")
+
+
+def _verify_atomic(op: Operation) -> None:
+    kind, type = op.props.get("bin_op", "cmpxchg"), op.operand("value").type
+    is_integer = isinstance(type, t.IntegerType) and type.width == 8 * t.byte_size(type)
+    if kind in ("xchg", "cmpxchg"):
+        is_float = isinstance(type, t.FloatType) and kind == "xchg"
+        suits = is_integer or is_float or isinstance(type, PointerType)
+    else:
+        suits = t.is_float_like(type) if kind.startswith("f") else is_integer
+    if not suits:
+        raise op.error(f"cannot work on {type}")
+
+
 def _verify_address(op: Operation) -> None:
     check_mixed(op, "indices", "rawConstantIndices")
+    _verify_element(op)
     type = op["elem_type"]
     for at in op["rawConstantIndices"][1:]:
         if isinstance(type, ArrayType | t.VectorType):
@@ -155,15 +190,21 @@ _RESIZE, _NON_NEGATIVE = "in: fixed -> out: fixed", "?nneg=nonNeg $in"
 _cast("sext", _RESIZE, verify=arith.WIDENS, fold=folds.resize(True))
 _cast("zext", _RESIZE, _NON_NEGATIVE, props={"nonNeg": UNIT}, verify=arith.WIDENS)
 _cast("trunc", _RESIZE, f"$in {_WRAPS}", props=_OVERFLOW, verify=arith.NARROWS)
-_cast("uitofp", "in: fixed -> out: float", _NON_NEGATIVE, props={"nonNeg": UNIT})
+_cast(
+    "uitofp",
+    "in: fixed -> out: float",
+    _NON_NEGATIVE,
+    props={"nonNeg": UNIT},
+    verify=arith.KEEPS_SHAPE,
+)
 _cast("sitofp", "in: fixed -> out: float", verify=arith.KEEPS_SHAPE)
 _cast("fptosi fptoui", "in: float -> out: fixed", verify=arith.KEEPS_SHAPE)
 _cast("fpext", "in: float -> out: float", verify=arith.WIDENS)
 _cast("fptrunc", "in: float -> out: float", verify=arith.NARROWS)
-_cast("ptrtoint", "in: pointer -> out: fixed")
-_cast("inttoptr", "in: fixed -> out: pointer")
-_cast("addrspacecast", "in: pointer -> out: pointer")
-_cast("bitcast", "in: llvm -> out: llvm")
+_cast("ptrtoint", "in: pointer -> out: fixed", verify=arith.KEEPS_SHAPE)
+_cast("inttoptr", "in: fixed -> out: pointer", verify=arith.KEEPS_SHAPE)
+_cast("addrspacecast", "in: pointer -> out: pointer", verify=arith.KEEPS_SHAPE)
+_cast("bitcast", "in: llvm -> out: llvm", verify=_verify_bitcast)
 
 define(
     "llvm.mlir.constant",
@@ -174,11 +215,12 @@ define(
     verify=_verify_constant,
 )
 define(
-    family("llvm.mlir", "undef poison zero none"),
+    family("llvm.mlir", "undef poison zero"),
     "-> result: llvm",
     "attrs : type($result)",
     traits="pure",
 )
+define("llvm.mlir.none", "-> result: llvm_token", "attrs : type($result)", traits="pure")
 define(
     family("llvm", "fadd fsub fmul fdiv frem"),
     "lhs: Float, rhs: Float -> result: Float",
@@ -269,6 +311,7 @@ define(
     "count: fixed -> result: pointer",
     "?inalloca $count x $elem_type attrs : signature",
     props={"elem_type": TYPE, "alignment": ALIGNMENT, "inalloca": UNIT},
+    verify=_verify_element,
 )
 define(
     "llvm.load",
@@ -289,6 +332,7 @@ define(
     "address: pointer, value: Llvm -> result: Llvm",
     f"?volatile=volatile_ $bin_op operands {_SCOPE} $ordering attrs : type(operands)",
     props={"bin_op": Enum(_ATOMIC_OPS, t.i64), "ordering": _ORDERING, **_ACCESS},
+    verify=_verify_atomic,
 )
 define(
     "llvm.cmpxchg",
@@ -297,6 +341,7 @@ define(
     " : type($address) , type($value)",
     props={"success_ordering": _ORDERING, "failure_ordering": _ORDERING, "weak": UNIT, **_ACCESS},
     infer=lambda operands, _: [StructType((operands[2].type, t.i1))],
+    verify=_verify_atomic,
 )
 define(
     "llvm.fence",

@@ -234,7 +234,8 @@ def _define_structors(kind: str) -> None:
         if len(op[kind]) != len(op["priorities"]):
             raise op.error("needs one priority for each function")
         for name in op[kind]:
-            symbols.resolve(op, name, "llvm.func")
+            if symbols.resolve(op, name, "llvm.func")["function_type"].inputs:
+                raise op.error(f"names '@{name}', which has parameters")
 
     define(
         f"llvm.mlir.global_{kind}",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type, joined, quoted
-from mlirun.ir.signature import TYPE_CLASSES, TypeClass
+from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
 
@@ -107,7 +107,9 @@ def _parse_pointer(parser: AttributeParser) -> Type:
 
 def _parse_array(parser: AttributeParser) -> Type:
     parser.expect("<")
-    count = parser.int64()
+    start, count = parser.start, parser.int64()
+    if count < 0:
+        raise parser.error("an array cannot have a negative length", start)
     parser.expect("x")
     element = _parse_inner(parser)
     parser.expect(">")
@@ -143,5 +145,6 @@ _PARSERS: dict[str, Callable[[AttributeParser], Type]] = {
     "token": lambda _: token,
 }
 TYPE_PARSERS.update((f"llvm.{name}", parse) for name, parse in _PARSERS.items())
+CONCRETE_TYPES["llvm_token"] = token
 TYPE_CLASSES["llvm"] = TypeClass("an LLVM type", is_llvm)
 TYPE_CLASSES["pointer"] = TypeClass("a pointer", lambda x: isinstance(t.scalar_of(x), PointerType))
