@@ -333,3 +333,16 @@ def test_a_widened_number_is_compared_with_a_constant(extension, limit, device):
     body = body.replace(f"%bits{len(relations)}", "%out")
     wanted = sum(holds << at for at, holds in enumerate(relations.values()))
     assert each_thread(device, body, values, 8).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("ui8", np.uint8), ("si64", np.int64)])
+def test_threads_exchange_integers_that_have_a_sign(type, dtype, device):
+    body = f"""%v = memref.load %m[%tx] : memref<4x{type}>
+    %next, %valid = gpu.rotate %v, 1, 4 : {type}
+    %sum = gpu.all_reduce add %v {{}} : ({type}) -> {type}
+    memref.store %next, %m[%tx] : memref<4x{type}>
+    memref.store %sum, %total[] : memref<{type}>"""
+    text = function(f"%m: memref<4x{type}>, %total: memref<{type}>", launch(body, block=4))
+    values, total = np.array([3, 130, 7, 100], dtype), np.zeros((), dtype)
+    mlirun.compile(text, device).f(values, total)
+    assert (values.tolist(), total) == ([130, 7, 100, 3], 240)

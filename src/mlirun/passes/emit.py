@@ -62,6 +62,8 @@ def resize(b: Builder, value: Value, scalar: Type, signed: bool = False) -> Valu
         return value
     if t.index in (old, scalar):
         return b("arith.index_cast" if signed else "arith.index_castui", value, to=result)
+    if t.bit_width(old) == t.bit_width(scalar):  # One of them has a sign.
+        return b("arith.bitcast", value, to=result)
     if t.bit_width(old) > t.bit_width(scalar):
         return b("arith.trunci", value, to=result)
     return b("arith.extsi" if signed else "arith.extui", value, to=result)

@@ -20,7 +20,6 @@ from mlirun.ir.attributes import UNIT, DictAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value
-from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes import emit
 from mlirun.passes.base import Context, Pass
@@ -85,8 +84,6 @@ def _record_in(kernel: Operation, sites: list[dict[str, Any]]) -> bool:
 
 def printable(b: Builder, value: Value, type: Type, is_signed: bool) -> Value:
     """`value` in the type that C's printf expects."""
-    if getattr(value.type, "signedness", ""):  # The arith dialect takes only signless integers.
-        value = b(CAST, value, to=t.IntegerType(t.bit_width(value.type)))
     if type is not t.f64:
         return emit.resize(b, value, type, is_signed)
     return value if value.type is t.f64 else b("arith.extf", value, to=t.f64)

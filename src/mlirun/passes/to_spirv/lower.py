@@ -15,7 +15,7 @@ from mlirun.ir.attributes import DictAttr, IntegerAttr, wrapped
 from mlirun.ir.base import Attribute
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
-from mlirun.ir.rewrite import CAST, KEEP, Replacement, Rewriter
+from mlirun.ir.rewrite import CAST, Rewriter
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes import emit
 from mlirun.passes.base import Context
@@ -95,7 +95,6 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
     if target.is_general_shader:
         threads.declare_block_size(rw)
     _give_index_its_width(kernel, target.index)
-    rw.run({CAST: _change_of_sign})
     simplify_numerics(rw)
     if target.is_general_shader:
         divide_in_words(rw)
@@ -174,14 +173,6 @@ def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
         for value in op.own_values():
             retype(value)
     Rewriter(kernel).run(dict.fromkeys(("arith.index_cast", "arith.index_castui"), cast))
-
-
-def _change_of_sign(rw: Rewriter, op: Operation) -> Replacement:
-    types = types_of(op.operands + op.results)
-    widths = {type.width if isinstance(type, t.IntegerType) else None for type in types}
-    if len(op.operands) != 1 or len(op.results) != 1 or len(widths) > 1 or None in widths:
-        return KEEP
-    return rw("arith.bitcast", op.operands[0], to=op.result.type)
 
 
 def _make_function(
