@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from support import absent, call, opt, upstream
+from support import absent, call, function, launch, opt, upstream
 
 from mlirun.ir.location import Source
 from mlirun.program.source import parse
@@ -190,3 +190,17 @@ def test_compile_uses_the_lanes_of_the_chip(chip, tmp_path):
 )
 def test_refusals_name_their_remedy(text, passes, message):
     assert message in call("mlirun-opt", *passes.split(), stdin=text, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("cast", "count", "old", "new"),
+    [("truncf", 7, "f32", "f16"), ("extf", 5, "f16", "f32"), ("trunci", 3, "i32", "i1")],
+)
+def test_a_cast_of_an_odd_length_between_a_load_and_a_store(cast, count, old, new):
+    source, result = (f"vector<{count}x{element}>" for element in (old, new))
+    body = f"""%v = memref.load %in[] : memref<{source}>
+    %r = arith.{cast} %v : {source} to {result}
+    memref.store %r, %out[] : memref<{result}>"""
+    text = function(f"%in: memref<{source}>, %out: memref<{result}>", launch(body))
+    command = "mlirun", "compile", "-", "--target", "gfx90a", "--emit", "asm"
+    assert "global_store" in call(*command, stdin=text).stdout

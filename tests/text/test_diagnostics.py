@@ -17,6 +17,12 @@ BODIES = {
     "has a format for 2 values": support.launch('gpu.printf "%d %d", %x : i32 // HERE'),
     "cannot print i32 with '%f'": support.launch('gpu.printf "%f", %x : i32 // HERE'),
     "cannot print '%n'": support.launch('gpu.printf "%n", %x : i32 // HERE'),
+    "65,536 elements": '%m = ub.poison : !gpu.mma_matrix<1024x1024xf16, "COp"> // HERE',
+    "cannot hold a token": "%s = llvm.mlir.poison : !llvm.struct<(token)> // HERE",
+    "a vector cannot hold": "%s = llvm.mlir.poison : vector<2x!llvm.struct<(i8)>> // HERE",
+    "that has a size": "%p = llvm.alloca %x x memref<3xi32> : (i32) -> !llvm.ptr // HERE",
+    "cannot work on i32": "%p = llvm.mlir.zero : !llvm.ptr\n"
+    "%y = llvm.atomicrmw fadd %p, %x monotonic : !llvm.ptr, i32 // HERE",
     "2048 threads": support.launch("", block=(64, 32)).replace(
         "%gz = %size_02)", "%gz = %size_02) // HERE"
     ),

@@ -22,6 +22,16 @@ def _verify_to_device(op: Operation) -> None:
         raise op.error("needs one entry of 'written' and of 'blank' for each operand")
 
 
+def _verify_lanes(op: Operation) -> None:
+    moved = t.as_vector((op.result if op.results else op.operand("value")).type)
+    offset, lanes = op.operand("offset").type, t.shaped_like(moved, t.i1)
+    if moved.element is not t.as_memref(op.operand("memref").type).element:
+        raise op.error(f"cannot move {moved} to or from {op.operand('memref').type}")
+    if t.shaped_like(offset, t.i1) not in (t.i1, lanes):
+        raise op.error("needs one offset, or one for each lane")
+    expect_types(op, "a mask", types_of(op.group("mask")), [lanes] * len(op.group("mask")))
+
+
 def _verify_output_buffer(op: Operation, symbols: Symbols) -> None:
     expect_types(op, "results", types_of(op.results), [t.MemRefType((None,), t.i32), t.i32])
     symbols.resolve(op, op["sites"], "llvm.mlir.global")
@@ -93,12 +103,14 @@ define(
     "?streams operands attrs : signature",
     props={"streams": UNIT},
     traits="reads",
+    verify=_verify_lanes,
 )
 define(
     "mlirun.store_lanes",
     "value: vector, memref: memref, offset: int, mask?: bool",
     "?streams operands attrs : type(operands)",
     props={"streams": UNIT},
+    verify=_verify_lanes,
 )
 # A load that stays one, even where the optimiser knows what was stored.
 define(

@@ -8,6 +8,7 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type, joined, quoted
 from mlirun.ir.core import Operation
 from mlirun.ir.diagnostics import count
+from mlirun.ir.limits import MOST_MATRIX_ELEMENTS
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
@@ -56,6 +57,9 @@ def _parse_matrix(parser: AttributeParser) -> Type:
     rows, columns = shape if len(shape) == 2 else (None, None)
     if not rows or not columns:
         raise parser.error("a matrix needs two static, positive sizes", start)
+    if rows * columns > MOST_MATRIX_ELEMENTS:
+        limit = f"the limit of {MOST_MATRIX_ELEMENTS:,} elements"
+        raise parser.error(f"this matrix has more than {limit}; work in tiles", start)
     if str(element) not in _ELEMENTS:
         raise parser.error(f"a matrix holds one of {joined(_ELEMENTS)}, not {element}", start)
     if role not in _ROLES:

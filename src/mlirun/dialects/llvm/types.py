@@ -94,6 +94,13 @@ def _parse_inner(parser: AttributeParser, allow_void: bool = False) -> Type:
     return type
 
 
+def _parse_member(parser: AttributeParser) -> Type:
+    start, type = parser.start, _parse_inner(parser)
+    if type is token:
+        raise parser.error("a struct or an array cannot hold a token", start)
+    return type
+
+
 def _parse_pointer(parser: AttributeParser) -> Type:
     if not parser.accept("<"):
         return ptr
@@ -111,7 +118,7 @@ def _parse_array(parser: AttributeParser) -> Type:
     if count < 0:
         raise parser.error("an array cannot have a negative length", start)
     parser.expect("x")
-    element = _parse_inner(parser)
+    element = _parse_member(parser)
     parser.expect(">")
     return ArrayType(count, element)
 
@@ -123,7 +130,7 @@ def _parse_struct(parser: AttributeParser) -> Type:
         name = parser.string()
         parser.expect(",")
     is_packed = parser.accept("packed")
-    fields = parser.bracketed("()", lambda: _parse_inner(parser))
+    fields = parser.bracketed("()", lambda: _parse_member(parser))
     parser.expect(">")
     return StructType(tuple(fields), is_packed, name)
 

@@ -22,6 +22,7 @@ FACTORS: dict[Type, str] = {
 SUMS: dict[Type, str] = {t.f16: "f16", t.f32: "f32", t.f64: "f64", t.i32: "s32"}
 WARPGROUP_ROWS = 64
 
+_DEEPEST_TILE = 4096  # 64 rows of so many bytes fill the largest workgroup memory.
 _SUMMED_AS = {"f16": "f16 f32", "bf16": "f32", "tf32": "f32", "f64": "f64"}
 _PRODUCT = "attrs : ( type($a) , type($b) , type($c) ) -> type($result)"
 _MMA = {"mmaShape": ListOf(I64), "tf32Enabled": UNIT}
@@ -105,6 +106,8 @@ def _verify_warpgroup_mma(op: Operation) -> None:
     depth = a.shape[-1] if a.shape else None
     if not depth or (a.shape, b.shape) != ((sums.shape[0], depth), (depth, sums.shape[1])):
         raise op.error(f"cannot add the product of {a} and {b} to {sums}")
+    if depth > _DEEPEST_TILE:
+        raise op.error(f"has factors that cannot fit in workgroup memory: {a} and {b}")
     if factor == "s4" or depth * BITS[factor] % 256:
         raise op.error("needs elements of 8 to 32 bits, and a multiple of 32 bytes in a row of A")
     if BITS[factor] != 16 and (op["transposeA"] or op["transposeB"]):

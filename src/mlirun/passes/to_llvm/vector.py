@@ -9,6 +9,7 @@ from mlirun.ir.rewrite import Patterns
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.memref import element_address
 from mlirun.syntax.directives import mixed
+from mlirun.targets.llvm.layout import size_of
 
 PATTERNS = Patterns()
 
@@ -95,7 +96,7 @@ def _in_memory(rw: Converter, op: Operation, vector: Value) -> tuple[Type, int]:
     """The type that has the memory's layout, where each element is whole bytes; the alignment."""
     type = t.as_vector(rw.convert(vector.type))
     element = rw.convert(t.as_memref(op.operand("memref").type).element)
-    size = t.byte_size(element)
+    size = size_of(element)
     if isinstance(element, t.IntegerType):
         type = t.VectorType(type.shape, t.IntegerType(8 * size))
     return type, op["alignment"] or size

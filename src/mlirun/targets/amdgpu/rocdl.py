@@ -14,6 +14,7 @@ from mlirun.syntax.declare import family
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm.function import FunctionWriter, Writers
 from mlirun.targets.llvm.instructions import WRITERS, call, convention, words
+from mlirun.targets.llvm.layout import spelt
 from mlirun.targets.llvm.module import ModuleWriter
 from mlirun.targets.llvm.storage import Room
 
@@ -119,6 +120,23 @@ def _with_immediates(w: FunctionWriter, op: Operation) -> str:
     numbers = [kind.encode(op[name]) for name, kind in rocdl.IMMEDIATES[op.name][1].items()]
     arguments = (f"{x.type} {x.value}" for x in numbers if isinstance(x, a.IntegerAttr))
     return call(op, _intrinsic(op), arguments)
+
+
+@_WRITERS("llvm.fpext", "llvm.fptrunc", "llvm.trunc")
+def _cast(w: FunctionWriter, op: Operation) -> str | None:
+    """LLVM 22 merges one of an odd length with its load or store, which it then cannot select."""
+    source, result = op.operands[0], op.result.type
+    if not isinstance(result, t.VectorType) or result.count.bit_count() == 1:
+        return WRITERS[op.name](w, op)
+    old, new, whole = spelt(t.scalar_of(source.type)), spelt(result.element), "poison"
+    for at in range(result.count):
+        lane = w.let(f"extractelement {w.typed(source)}, i32 {at}")
+        if op.name == "llvm.fpext":  # Else the vectoriser would join the lanes again.
+            lane = w.let(f"call {old} @llvm.arithmetic.fence({old} {lane})")
+        lane = w.let(f"{op.name.removeprefix('llvm.')} {old} {lane} to {new}")
+        whole = w.let(f"insertelement {spelt(result)} {whole}, {new} {lane}, i32 {at}")
+    w.names[op.result] = whole
+    return None
 
 
 @_WRITERS("rocdl.barrier")
