@@ -192,6 +192,47 @@ def test_data_moves_only_when_it_must(device, host_reads):
     assert support.numbers(done.stdout) == list(range(3, 202, 2)) * host_reads
 
 
+@pytest.mark.parametrize("passes", [1, 3])
+@pytest.mark.parametrize("launches", [False, True])
+def test_the_host_sees_a_launch_on_any_path_before_it(device, launches, passes):
+    def change(name, op):
+        return f"""%{name} = memref.load %m[%c0] : {INTS}
+        %new_{name} = arith.{op} %{name}, %two : i32
+        memref.store %new_{name}, %m[%c0] : {INTS}"""
+
+    body = f"""%two = arith.constant 2 : i32
+    {change("first", "addi")}
+    cf.br ^loop(%c0 : index)
+    ^loop(%i: index):
+    {change("head", "addi")}
+    cf.cond_br %launches, ^device, ^join
+    ^device:
+    {launch(change("kernel", "muli"))}
+    cf.br ^join
+    ^join:
+    scf.if %launches {{ {change("inner", "addi")} }}
+    {change("last", "addi")}
+    scf.if %launches {{ {launch(change("again", "muli"))} }}
+    %next = arith.addi %i, %c1 : index
+    %goes_on = arith.cmpi ult, %next, %passes : index
+    cf.cond_br %goes_on, ^loop(%next : index), ^end
+    ^end:"""
+    values, wanted = np.zeros(1, np.int32), 2
+    text = function(f"%m: {INTS}, %launches: i1, %passes: index", body)
+    mlirun.compile(text, device).f(values, launches, passes)
+    for _ in range(passes):
+        wanted = ((wanted + 2) * 2 + 4) * 2 if launches else wanted + 4
+    assert values[0] == wanted
+
+
+def test_a_chain_of_branches_asks_for_a_buffer_once():
+    store = f"memref.store %x, %m[%c0] : {INTS}"
+    chain = f"scf.if %p {{ {store} }}\ncf.cond_br %p, ^one, ^both\n^one: {store}\ncf.br ^both"
+    text = function(f"%m: {INTS}, %x: i32, %p: i1", store, chain, "^both:", store)
+    lowered = support.call("mlirun", "compile", "-", "--target", "sm_90", stdin=text).stdout
+    assert lowered.count("llvm.call @mlirunToHost") == 1
+
+
 def test_a_million_launches_fit_on_the_stack(device):
     count = 1_000_000 if device in ("cpu", "cuda") else 20_000
     text = HELPERS + function(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Block, Operation, Value, types_of
+from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.aliases import (
     OUTSIDE,
@@ -31,6 +31,7 @@ from mlirun.passes.base import Context, Pass
 from mlirun.passes.inline import CallGraph
 from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
 from mlirun.passes.queueing import leaves_program
+from mlirun.passes.repeated_marks import drop_repeated_marks
 
 ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
 _TILE_ALIGNMENT = 32  # Of those on the stack: enough for matrix units and tensor maps.
@@ -73,7 +74,6 @@ class _Tracker:
         self.has_escapes = self.has_raw_pointers or any(map(self._may_keep_pointer, self.ops))
         self.holds_launch = self._holders_of_launches()
         self.has_host_data: set[Hashable] = {self.aliases.of(OUTSIDE)}
-        self.marked: dict[Block, dict[Value | None, Operation]] = {}
 
     def run(self) -> None:
         for op in self.ops:
@@ -81,8 +81,7 @@ class _Tracker:
                 op.erase()
             elif not _uses_mirrors(op):
                 self._visit(op)
-            if op in self.holds_launch and op.block:
-                self.marked.pop(op.block, None)
+        drop_repeated_marks(self.module, self.holds_launch)
         for op in self.launches:
             self._bring_arguments(op)
 
@@ -167,10 +166,7 @@ class _Tracker:
                 break
             if outer.has("loop"):
                 place, named = outer, memref
-        assert place.block is not None
-        marks = self.marked.setdefault(place.block, {})
-        if named not in marks or (writes and not marks[named]["writes"]):
-            marks[named] = Builder.before(place).op("mlirun.host_access", named, writes=writes)
+        Builder.before(place).op("mlirun.host_access", named, writes=writes)
 
     def _bring_arguments(self, op: Operation) -> None:
         kernel, arguments = launch.launched(op, self.symbols), op.group("args")
