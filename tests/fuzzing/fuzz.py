@@ -52,6 +52,8 @@ class Findings:
             self.counts[f"{label} refused"] += 1
             return False
         except (Exception, Hang) as error:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            traceback.clear_frames(error.__traceback__)  # They may hold all the memory.
             self.counts[f"{label} faulted"] += 1
             self._record(label, error, data)
             return False

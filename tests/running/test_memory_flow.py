@@ -230,7 +230,7 @@ def test_a_chain_of_branches_asks_for_a_buffer_once():
     chain = f"scf.if %p {{ {store} }}\ncf.cond_br %p, ^one, ^both\n^one: {store}\ncf.br ^both"
     text = function(f"%m: {INTS}, %x: i32, %p: i1", store, chain, "^both:", store)
     lowered = support.call("mlirun", "compile", "-", "--target", "sm_90", stdin=text).stdout
-    assert lowered.count("llvm.call @mlirunToHost") == 1
+    assert lowered.count("llvm.call @mlirunToHostOf") == 1
 
 
 def test_a_million_launches_fit_on_the_stack(device):

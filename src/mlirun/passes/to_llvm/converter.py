@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 from mlirun.dialects.gpu import attributes as gpu
@@ -43,6 +43,7 @@ class Converter(Rewriter):
         self.index = t.IntegerType(index_width or 64)
         self.bare_pointers = bare_pointers
         self._types: dict[Type, Type] = {}
+        self.helpers: dict[Hashable, str] = {}  # The functions that patterns have added.
         self._strings: dict[tuple[Operation, str], str] = {}
 
     def convert(self, type: Type) -> Type:

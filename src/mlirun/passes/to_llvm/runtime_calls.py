@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.dialects.llvm.types import StructType, ptr
+from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
-from mlirun.ir.core import Operation, Value
+from mlirun.ir.attributes import UNIT
+from mlirun.ir.base import Type
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns
+from mlirun.ir.symbols import name_of
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
+from mlirun.targets.llvm import RELAY
 
 # A view's flags.
 WRITTEN, BLANK = 1, 2
@@ -98,8 +103,35 @@ def _to_device(rw: Converter, op: Operation) -> list[Value]:
 
 @_PATTERNS("mlirun.host_access")
 def _host_access(rw: Converter, op: Operation) -> None:
-    view = _views(rw, op.operands, [WRITTEN * op["writes"]])[0] if op.operands else rw.null()
-    rw.call("mlirunToHost", view)
+    if op.operands:
+        memref = op.operands[0]
+        relay = _relay(rw, memref.type, WRITTEN * op["writes"])
+        rw.op("llvm.call", [rw.converted(memref)], to=(), callee=relay)
+    else:
+        rw.call("mlirunToHost", rw.null())
+
+
+def _relay(rw: Converter, type: Type, flags: int) -> str:
+    """A function that builds the view. One at each access would swell the frame, and slow LLVM."""
+    table, key = rw.table, ("mlirunToHost", rw.table.module, type, flags)
+    if key not in rw.helpers:
+        body, signature = Block([rw.convert(type)]), FuncType(void, (rw.convert(type),))
+        relay = Builder.at_start(table.module.body, rw.loc).op(
+            "llvm.func",
+            regions=[Region([body])],
+            attrs={RELAY: UNIT},
+            sym_name=table.fresh_name("mlirunToHostOf"),
+            function_type=signature,
+            linkage="internal",
+            no_inline=True,
+        )
+        rw.helpers[key] = name_of(table.record(relay))
+        with rw.at(body):
+            memref = Value(type)
+            rw.substitute(memref, body.args[0])
+            rw.call("mlirunToHost", _views(rw, [memref], [flags])[0])
+            rw.op("llvm.return")
+    return rw.helpers[key]
 
 
 @_PATTERNS("mlirun.release")

@@ -12,7 +12,7 @@ from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import joined, quoted, to_bytes
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
-from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, constants
+from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, RELAY, constants
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered
 from mlirun.targets.llvm.instructions import (
@@ -147,7 +147,8 @@ class HostWriter(ModuleWriter):
         w.do(f"store ptr {handle}, ptr {cell}")
 
     def _call(self, w: FunctionWriter, op: Operation) -> str:
-        if (op["callee"] or "").startswith(_RUNTIME_PREFIXES):
+        is_relayed = op.parent is not None and RELAY in op.parent.attrs
+        if (op["callee"] or "").startswith(_RUNTIME_PREFIXES) and not is_relayed:
             self._at(w, op)
         return write_call(w, op)
 
