@@ -23,6 +23,8 @@ BODIES = {
     "that has a size": "%p = llvm.alloca %x x memref<3xi32> : (i32) -> !llvm.ptr // HERE",
     "cannot work on i32": "%p = llvm.mlir.zero : !llvm.ptr\n"
     "%y = llvm.atomicrmw fadd %p, %x monotonic : !llvm.ptr, i32 // HERE",
+    "cannot update i24": "%m = memref.alloc() : memref<i24>\n%v = arith.trunci %x : i32 to i24\n"
+    "%y = memref.atomic_rmw addi %v, %m[] : (i24, memref<i24>) -> i24 // HERE",
     "2048 threads": support.launch("", block=(64, 32)).replace(
         "%gz = %size_02)", "%gz = %size_02) // HERE"
     ),

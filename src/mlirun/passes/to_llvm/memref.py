@@ -59,6 +59,8 @@ def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
 @PATTERNS("memref.atomic_rmw")
 def _atomic(rw: Converter, op: Operation) -> Value:
     value, instruction = rw.converted(op.operands[0]), _ATOMIC_INSTRUCTIONS[op["kind"]]
+    if t.bit_width(value.type).bit_count() != 1:
+        raise op.error(f"cannot update {op.result.type} atomically: its width is no power of two")
     address = element_address(rw, op)
     return rw("llvm.atomicrmw", address, value, bin_op=instruction, ordering="acq_rel")
 

@@ -55,8 +55,9 @@ def _limits(kernel: Operation) -> str:
         return getattr(kernel.attrs.get(f"rocdl.{name}"), "value", None)
 
     sizes = given("flat_work_group_size") or f"1,{given('max_flat_work_group_size') or 1024}"
-    for numbers in (sizes, given("waves_per_eu") or 1):
-        if not re.fullmatch(r"\d{1,9}(, *\d{1,9})?", str(numbers)):
+    pair = r"\d{1,9}(, *\d{1,9})"
+    for numbers, pattern in ((sizes, pair), (given("waves_per_eu") or 1, f"{pair}?")):
+        if not re.fullmatch(pattern, str(numbers)):
             raise kernel.error(f"has '{numbers}' in a rocdl attribute that takes numbers")
     required = kernel.attrs.get("rocdl.reqd_work_group_size")
     return words(
