@@ -14,6 +14,7 @@ import mlirun
 @pytest.mark.parametrize("file", snippets.FILES)
 def test_threads_agree_with_a_loop_on_the_host(file, is_lone, device):
     head, bodies = threaded_cases.cases(file)
+    wrong = []
     for name, body in bodies.items():
         text = threaded_cases.program(head, body, is_lone)
         wanted, given = (threaded_cases.arguments(body, is_lone) for _ in range(2))
@@ -23,5 +24,6 @@ def test_threads_agree_with_a_loop_on_the_host(file, is_lone, device):
             on_cpu["kernel"](*given)
         else:
             compile_tuned(text, device)("kernel", *given)
-        for pair in zip(given, wanted, strict=True):
-            np.testing.assert_array_equal(*pair, err_msg=name)
+        if not all(np.array_equal(*x, equal_nan=True) for x in zip(given, wanted, strict=True)):
+            wrong.append(name)
+    assert not wrong
