@@ -67,6 +67,7 @@ def test_the_size_is_capped_and_clear_takes_only_entries(folder):
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.slow
 def test_sixteen_processes_share_an_empty_cache(folder):
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(support.run, [SUM] * 16)) == [OUTPUT] * 16

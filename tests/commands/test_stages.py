@@ -105,6 +105,7 @@ def check_lowered(text, device, output):
     assert output in support.call("mlirun-runner", *flags, stdin=text).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", FLOWS)
 @pytest.mark.parametrize("first", ["upstream", "mlirun"])
 def test_handing_over_after_every_pass(device, first):
@@ -126,6 +127,7 @@ def test_handing_over_after_every_pass(device, first):
     check_lowered(ours(FLOWS[device][2], [make_step(name, options)]), device, output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "cuda", "vulkan", "opencl"])
 def test_run_takes_a_program_at_any_stage(device):
     support.need_device(device)

@@ -78,6 +78,7 @@ def test_polling_and_a_required_subgroup_size(vulkan, monkeypatch):
     count(mlirun.compile(COUNT, "vulkan"), 700, 20)
 
 
+@pytest.mark.slow
 def test_many_launches_leak_nothing(vulkan):
     done = python(
         """
@@ -156,6 +157,7 @@ def test_arguments_beyond_the_push_constants(vulkan):
     np.testing.assert_array_equal(out, np.arange(300) * sum(range(number)))
 
 
+@pytest.mark.slow
 def test_a_buffer_of_one_gibibyte(vulkan):
     output = support.run(
         f"""

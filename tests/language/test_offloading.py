@@ -48,6 +48,7 @@ def assert_close(given, wanted):
         assert support.numbers(given[name]) == pytest.approx(support.numbers(text), rel=1e-5), name
 
 
+@pytest.mark.slow
 def test_named_ops_agree_with_upstream():
     text = named_ops.program()
     assert_close(named_op_results(), snippets.by_case(oracle.upstream_output(text)))

@@ -305,6 +305,7 @@ def test_every_block_runs_once_as_launches_change_between_tiny_and_long():
         assert a.tolist() == [rounds] * blocks + [0]
 
 
+@pytest.mark.slow
 def test_a_processor_without_masks_or_gathers():
     script = "import random_gangs, sys; sys.exit(bool(random_gangs.differing(range(10, 13))))"
     if os.uname().machine != "x86_64":
