@@ -16,10 +16,10 @@ from typing import NamedTuple
 import mlirun
 from benchmarks.harness import Row
 from benchmarks.large_programs import SHAPES
-from mlirun.ir.location import Source
 from mlirun.program.compiler import compile_request
 from mlirun.program.request import Request, Stages
 from mlirun.runtime.libraries import Libraries
+from mlirun.support.location import Source
 
 CHIPS = {"cpu": (), "cuda": ("sm_90",), "rocm": ("gfx90a",), "vulkan": (), "opencl": ()}
 HOSTS = ("cpu", "cuda")  # Host code for the other targets is as it is for cuda.

@@ -6,10 +6,10 @@ from functools import partial
 
 from benchmarks import cases, harness
 from benchmarks.harness import Row
-from mlirun.ir.location import Source
 from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.pipelines import cuda, vulkan
 from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets.nvptx import toolkit
 

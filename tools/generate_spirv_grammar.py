@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-OUTPUT = Path(__file__).parent.parent / "src/mlirun/ir/spirv_grammar.json"
+OUTPUT = Path(__file__).parent.parent / "src/mlirun/support/spirv_grammar.json"
 EXTENDED_SETS = {"GL": "extinst.glsl.std.450", "CL": "extinst.opencl.std.100"}
 ENUMS = """AddressingModel BuiltIn Capability Decoration ExecutionMode ExecutionModel FPFastMathMode
     FPRoundingMode FunctionControl GroupOperation LinkageType LoopControl MemoryAccess MemoryModel

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlirun.ir.diagnostics import CompileError, Error, RunError
+from mlirun.support.errors import CompileError, Error, RunError
 from mlirun.version import __version__
 
 TYPE_CHECKING = False

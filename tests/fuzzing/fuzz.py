@@ -109,10 +109,10 @@ def fuzz_compiler(options, findings):
     import mutations
     import subjects
 
-    from mlirun.ir.base import from_bytes, to_bytes
-    from mlirun.ir.location import Source
     from mlirun.program.source import parse
     from mlirun.runtime.devices import KINDS
+    from mlirun.support.location import Source
+    from mlirun.support.text import from_bytes, to_bytes
 
     def read(data):
         parse(Source("fuzz.mlir", from_bytes(data)))
@@ -152,7 +152,7 @@ def fuzz_reader(options, findings):
         import seeds
         import subjects
 
-        from mlirun.ir.base import from_bytes, to_bytes
+        from mlirun.support.text import from_bytes, to_bytes
 
         starts = {
             "ir": lambda: [x for x in mlir_seeds(options.seeds) if len(x) < LONGEST_SEED],

@@ -7,8 +7,8 @@ from contextlib import suppress
 import mutations
 
 import mlirun
-from mlirun.ir.location import Source
 from mlirun.program.source import parse
+from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 
 _GENERIC = re.compile(r'^ *(?:%\w+(?::\d+)? = )?"([\w.]+)"\([^()]*\)([^\n^@]*) : \((.*)\) -> (.*)$')

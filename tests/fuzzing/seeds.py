@@ -15,10 +15,10 @@ from subjects import steps_for
 import mlirun
 from mlirun.cli.values import to_npy
 from mlirun.dialects.gpu.kernels import selected_object
-from mlirun.ir.location import Source
 from mlirun.passes import registry
 from mlirun.passes.base import Context, run_steps
 from mlirun.program.source import parse
+from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 
 _VALUES = (

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 import mlirun
 from mlirun.cli.values import read_array, show
-from mlirun.ir.base import from_bytes
-from mlirun.ir.location import Source
 from mlirun.passes.pipeline_text import parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
 from mlirun.program.compiler import compile_request
 from mlirun.program.request import Request, Stages
 from mlirun.runtime.libraries import Libraries
+from mlirun.support.location import Source
+from mlirun.support.text import from_bytes
 from mlirun.syntax.printer import print_module
 from mlirun.targets.spirv.interface import reflect
 

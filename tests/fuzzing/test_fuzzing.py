@@ -11,8 +11,8 @@ import seeds
 import subjects
 
 import mlirun
-from mlirun.ir.base import to_bytes
 from mlirun.runtime.devices import KINDS
+from mlirun.support.text import to_bytes
 
 
 def is_accepted(subject, data):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import support
 
-from mlirun.ir.location import Source
 from mlirun.program.source import parse
+from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 
 LOWERING = (

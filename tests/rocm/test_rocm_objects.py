@@ -6,8 +6,8 @@ import re
 import pytest
 from support import absent, call, function, launch, opt, upstream
 
-from mlirun.ir.location import Source
 from mlirun.program.source import parse
+from mlirun.support.location import Source
 from mlirun.targets.amdgpu import metadata, toolkit
 
 CHIPS = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32}

@@ -7,12 +7,12 @@ import pytest
 import support
 
 from benchmarks import cases
-from mlirun.ir.location import Source
 from mlirun.passes.base import Context, run_steps
 from mlirun.passes.binary import ModuleToBinary
 from mlirun.passes.pipelines import cuda, vulkan
 from mlirun.passes.to_spirv.general import KernelsToSpirv
 from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets import VARIANT_SUFFIX
 from mlirun.targets.spirv.interface import reflect

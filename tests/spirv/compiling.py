@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 import mlirun.dialects  # noqa: F401
-from mlirun.ir.location import Source
 from mlirun.ir.verifier import verify
 from mlirun.passes.base import Context, Nested, run_steps
 from mlirun.passes.kernel_output import RecordKernelOutput
 from mlirun.passes.outline import OutlineKernels
 from mlirun.passes.pipeline_text import parse_pipeline
 from mlirun.passes.pipelines import opencl, vulkan
+from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets.spirv import serialize
 from mlirun.targets.spirv.interface import Features

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from compiling import parse, tool, upstream, validate
 
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.definition import REGISTRY
-from mlirun.ir.diagnostics import CompileError, RunError
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.errors import CompileError, RunError
 from mlirun.syntax.printer import print_module
 from mlirun.targets.spirv.interface import Binding, Parameter, reflect
 from mlirun.targets.spirv.module import deduce_vce, to_binary

@@ -7,7 +7,7 @@ import pytest
 from compiling import kernel
 from test_spirv_numerics import DTYPES
 
-from mlirun.ir.diagnostics import RunError
+from mlirun.support.errors import RunError
 
 ONE = (1, 1, 1)
 SHARED = "#gpu.address_space<workgroup>"

@@ -5,8 +5,8 @@ import pytest
 import support
 
 import mlirun
-from mlirun.ir.location import Source
 from mlirun.program.source import parse
+from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 
 BUFFER = "memref<?xi32>"

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlirun.ir import types as t
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Source
 from mlirun.ir.numbers import float_literal, float_to_bits
 from mlirun.program.source import parse
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 
 SAMPLE = Path(__file__).with_name("every_form.mlir")

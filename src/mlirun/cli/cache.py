@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 
 from mlirun.cli.parser import Parser
-from mlirun.ir.diagnostics import Error
-from mlirun.runtime import cache
+from mlirun.support import cache
+from mlirun.support.errors import Error
 
 
 def describe(parser: Parser) -> None:

@@ -9,9 +9,9 @@ from mlirun.cli import agreement, flags, reports, values
 from mlirun.cli.entry import Entry
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report
-from mlirun.ir.diagnostics import Error
-from mlirun.ir.location import Source
 from mlirun.program import api, source
+from mlirun.support.errors import Error
+from mlirun.support.location import Source
 
 
 class _Outcome(NamedTuple):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from mlirun.cli.files import write_output
 from mlirun.cli.parser import Parser
 from mlirun.dialects.gpu.kernels import selected_object
-from mlirun.ir.base import to_bytes
-from mlirun.ir.diagnostics import CompileError
 from mlirun.passes.base import Context, run_steps
 from mlirun.program import lowering, source
 from mlirun.runtime import native
+from mlirun.support.errors import CompileError
+from mlirun.support.files import write_output
+from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
 from mlirun.targets.llvm import backend
 

@@ -7,8 +7,8 @@ from argparse import Namespace
 from typing import Any
 
 from mlirun.cli.parser import Parser
-from mlirun.ir.diagnostics import Error
 from mlirun.runtime import devices
+from mlirun.support.errors import Error
 
 
 def describe(parser: Parser) -> None:

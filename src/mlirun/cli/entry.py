@@ -8,14 +8,14 @@ from typing import Any
 
 from mlirun.cli.execution import handle_crashes, handle_interrupts
 from mlirun.cli.process import FAILURE
-from mlirun.ir.diagnostics import Error, count
-from mlirun.ir.location import Position, Source
 from mlirun.program.function import Function
 from mlirun.program.loading import Loaded
 from mlirun.program.request import Request
 from mlirun.runtime import devices
 from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.libraries import Libraries
+from mlirun.support.errors import Error, count
+from mlirun.support.location import Position, Source
 
 
 class Entry:

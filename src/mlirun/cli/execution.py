@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mlirun.cli.process import INTERRUPTS, interrupt
-from mlirun.ir.diagnostics import Error
-from mlirun.ir.location import Source
 from mlirun.runtime import interrupts, native
+from mlirun.support.errors import Error
+from mlirun.support.location import Source
 
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _SIGNAL_STACK = ctypes.create_string_buffer(1 << 16)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mlirun.ir.diagnostics import Error
-from mlirun.ir.location import Location, Position, Source
+from mlirun.support.errors import Error
+from mlirun.support.location import Location, Position, Source
 
 _EXPECTATION = re.compile(
     r"expected-(error|note|remark|warning)(-re)? *"

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import run_command
-from mlirun.ir.diagnostics import suggestion
+from mlirun.support.errors import suggestion
 
 _COMMANDS = {
     "run": "Compile a program for a device, and run it.",

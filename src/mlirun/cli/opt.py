@@ -10,18 +10,18 @@ from functools import partial
 from typing import NoReturn
 
 from mlirun.cli.expectations import surprises
-from mlirun.cli.files import write_output
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report, run_command
 from mlirun.cli.watching import Watcher
-from mlirun.ir.base import to_bytes
-from mlirun.ir.diagnostics import Error
-from mlirun.ir.location import Source
 from mlirun.ir.verifier import verify
 from mlirun.passes import registry
 from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
 from mlirun.program import source
+from mlirun.support.errors import Error
+from mlirun.support.files import write_output
+from mlirun.support.location import Source
+from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
 
 _NAME = "mlirun-opt"

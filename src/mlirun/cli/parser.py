@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from mlirun.ir.diagnostics import suggestion
+from mlirun.support.errors import suggestion
 
 _WRONG_USAGE = 2
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from mlirun.cli.files import write_output
-from mlirun.ir.diagnostics import Error
-from mlirun.program.room import room_for_ir
+from mlirun.support.errors import Error
+from mlirun.support.files import write_output
+from mlirun.support.interpreter import tuned_for_ir
 
 FAILURE = 1
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -36,7 +36,7 @@ def run_command(program: str, command: Callable[[Sequence[str]], int]) -> NoRetu
             signal.signal(number, interrupt)
     _fill_closed_streams()
     try:
-        with room_for_ir():
+        with tuned_for_ir():
             status = _status_of(program, command)
             gc.freeze()  # Looking for garbage now would only delay the exit.
         for number in INTERRUPTS:

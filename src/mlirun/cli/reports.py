@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from mlirun.cli.files import write_output
 from mlirun.program.loading import Loaded
 from mlirun.runtime.profiler import Profiler
+from mlirun.support.files import write_output
 
 
 @contextmanager

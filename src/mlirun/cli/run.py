@@ -8,11 +8,11 @@ from typing import Any
 
 from mlirun.cli import flags
 from mlirun.cli.entry import Entry
-from mlirun.cli.files import write_outputs
 from mlirun.cli.parser import Parser
-from mlirun.ir.diagnostics import Error, count
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
+from mlirun.support.errors import Error, count
+from mlirun.support.files import write_outputs
 from mlirun.targets.cpu import SUBGROUP_SIZES
 
 

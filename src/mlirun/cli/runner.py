@@ -49,10 +49,10 @@ def command(arguments: Sequence[str]) -> int:
     backend.start()
 
     from mlirun.cli.execution import errors_in, handle_crashes, handle_interrupts
-    from mlirun.ir.diagnostics import KernelAssertionError
     from mlirun.program import linking, source
     from mlirun.runtime import devices
     from mlirun.runtime.libraries import Libraries
+    from mlirun.support.errors import KernelAssertionError
     from mlirun.targets.llvm.function import not_lowered
 
     text = source.read(options.file)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from mlirun.cli.files import write_output
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import run_command
 from mlirun.program import source
+from mlirun.support.files import write_output
 from mlirun.targets.llvm import backend
 
 if TYPE_CHECKING:

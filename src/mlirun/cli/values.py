@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.compiled import Parameter
 from mlirun.program.elements import ELEMENTS, element_of, integer_range, numpy_dtype
+from mlirun.support.errors import Error, count, suggestion
 
 _TYPE = re.compile(r"((?:\d{1,18}x)*)(.*)", re.DOTALL)
 _TRUTHS = {"true": 1, "false": 0}

@@ -8,10 +8,10 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mlirun.ir.base import to_bytes
 from mlirun.ir.core import Operation
 from mlirun.ir.verifier import verify
 from mlirun.passes import registry
+from mlirun.support.text import to_bytes
 
 
 class Watcher:

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mlirun.dialects import func
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, types_of
-from mlirun.ir.location import Location
 from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import DialectType, result_list
 from mlirun.ir.verifier import expect_types
+from mlirun.support.location import Location
+from mlirun.support.text import joined
 from mlirun.syntax import functions
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 from mlirun.syntax.declare import define, family

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from mlirun.ir.base import Attribute, joined
+from mlirun.ir.base import Attribute
+from mlirun.support.text import joined
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
 
-from mlirun.ir.base import Attribute, Type, bare_or_quoted, joined, quoted
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.limits import MOST_SPELT_ELEMENTS
-from mlirun.ir.location import Location, Origin
+from mlirun.ir.base import Attribute, Type, bare_or_quoted, quoted
 from mlirun.ir.numbers import bits_to_float, float_literal, float_to_bits, signed, unsigned
 from mlirun.ir.types import FloatType, IntegerType, TensorType, VectorType, bit_width, i1, i64
+from mlirun.support.errors import CompileError
+from mlirun.support.limits import MOST_SPELT_ELEMENTS
+from mlirun.support.location import Location, Origin
+from mlirun.support.text import joined
 
 _MOST_ELEMENTS_IN_DECIMAL = 100
 

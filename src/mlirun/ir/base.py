@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from typing import Any, TypeVar
+
+from mlirun.support.text import to_bytes
 
 _T = TypeVar("_T")
 
@@ -35,19 +36,6 @@ _instances: dict[tuple[Any, ...], Any] = {}
 
 class Type(Attribute, metaclass=_Interned):
     """Subclasses are frozen dataclasses without `eq`, built with positional arguments."""
-
-
-def joined(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))
-
-
-def to_bytes(text: str) -> bytes:
-    """MLIR strings hold any bytes; those that are not UTF-8 travel as surrogates."""
-    return text.encode("utf-8", "surrogateescape")
-
-
-def from_bytes(data: bytes | bytearray) -> str:
-    return data.decode("utf-8", "surrogateescape")
 
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.definition import REGISTRY, OpDefinition
-from mlirun.ir.location import Location
+from mlirun.support.location import Location
 
 Operands: TypeAlias = Value | Sequence[Value] | None
 

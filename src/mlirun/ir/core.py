@@ -7,8 +7,8 @@ from typing import Any
 
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.definition import OpDefinition
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Location
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Location
 
 
 class Value:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError, suggestion
+from mlirun.support.errors import CompileError, suggestion
 
 _LINKABLE = re.compile("[^\0\1\ud800-\udfff]+")
 

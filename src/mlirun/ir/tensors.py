@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import STDIN, Location
+from mlirun.support.errors import CompileError
+from mlirun.support.location import STDIN, Location
 
 TENSOR_DIALECTS = ("tensor", "bufferization")
 

@@ -8,7 +8,8 @@ from math import prod
 from typing import TypeAlias
 
 from mlirun.ir.affine import AffineMap
-from mlirun.ir.base import Attribute, Type, joined
+from mlirun.ir.base import Attribute, Type
+from mlirun.support.text import joined
 
 Extent: TypeAlias = int | None
 

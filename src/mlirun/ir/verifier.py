@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.cfg import DominatorTree, edges
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.definition import Infer
-from mlirun.ir.diagnostics import Error, count
 from mlirun.ir.signature import Slot, group_sizes
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.types import TensorType
+from mlirun.support.errors import Error, count
+from mlirun.support.text import joined
 
 
 def verify(root: Operation) -> None:

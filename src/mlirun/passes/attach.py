@@ -6,7 +6,7 @@ import re
 
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import Error
+from mlirun.support.errors import Error
 
 
 def attach_target(root: Operation, target: Attribute, pattern: str = "") -> None:

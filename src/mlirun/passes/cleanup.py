@@ -9,10 +9,10 @@ from typing import Any
 from mlirun.ir.attributes import ArrayAttr, DictAttr, SymbolRefAttr
 from mlirun.ir.cfg import DominatorTree
 from mlirun.ir.core import Block, Operation, Region, types_of
-from mlirun.ir.location import UNKNOWN_ORIGIN
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import symbol_name
 from mlirun.passes.base import Context, Pass
+from mlirun.support.location import UNKNOWN_ORIGIN
 
 
 def is_dead(op: Operation) -> bool:

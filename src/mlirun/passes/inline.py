@@ -9,11 +9,11 @@ from mlirun.dialects.gpu.device import THREAD_OPS
 from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.limits import MOST_INLINED_OPS
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.cleanup import keep_only_reachable
 from mlirun.passes.direct_calls import make_calls_direct
+from mlirun.support.limits import MOST_INLINED_OPS
 from mlirun.syntax.functions import has_body
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import mlirun.dialects  # noqa: F401  It makes the ops findable.
 from mlirun.ir.definition import REGISTRY
-from mlirun.ir.diagnostics import suggestion
 from mlirun.passes import registry
 from mlirun.passes.base import Nested, Pass, Pipeline, Step
 from mlirun.passes.registry import PipelineError
+from mlirun.support.errors import suggestion
 
 _STEP = re.compile(r"\s*([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?\s*", re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}

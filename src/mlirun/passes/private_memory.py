@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError
 from mlirun.passes.base import Context, Pass
+from mlirun.support.errors import CompileError
 
 _MOST_BYTES = 8 << 20  # A stack of the CPU. Beyond it, drivers crash or compile for ever.
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from mlirun.ir.diagnostics import Error, suggestion
 from mlirun.passes.base import Pass, Pipeline
+from mlirun.support.errors import Error, suggestion
 
 _MODULES = {
     "async_region": "gpu-async-region",

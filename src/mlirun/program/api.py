@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mlirun.ir.diagnostics import CompileError, Error
 from mlirun.program import source as files
 from mlirun.program.program import Program
 from mlirun.program.request import Request
 from mlirun.runtime import devices as known
 from mlirun.runtime.capture import to_sys_stdout
 from mlirun.runtime.libraries import Libraries
+from mlirun.support.errors import CompileError, Error
 
 
 def compile(

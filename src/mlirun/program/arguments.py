@@ -9,12 +9,12 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from mlirun.ir.diagnostics import Error
 from mlirun.program import dlpack
 from mlirun.program.arrays import HOST, READERS, Frame, Layout, reader_for
 from mlirun.program.compiled import Parameter
 from mlirun.program.elements import ELEMENTS, integer_range
 from mlirun.runtime.device import Device
+from mlirun.support.errors import Error
 from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY
 
 Packer: TypeAlias = Callable[[Any, Frame], Sequence[int]]

@@ -13,7 +13,7 @@ from mlirun.program import launchers, linking, lowering, signatures, source
 from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump
 from mlirun.program.request import EVERY_FUNCTION, ONLY_FUNCTION, NeedsDevice, Request, Stages
-from mlirun.program.room import room_for_ir
+from mlirun.support.interpreter import tuned_for_ir
 from mlirun.syntax.functions import has_body
 
 _LARGE_TEXT = 1 << 21
@@ -21,7 +21,7 @@ _LARGE_TEXT = 1 << 21
 
 def compile_request(request: Request, stages: Stages) -> Compiled:
     dump = Dump(request.dump_dir) if request.dump_dir else None
-    with room_for_ir():
+    with tuned_for_ir():
         with stages.timing("parse and verify"):
             module = source.parse_program(request.source)
         kernels = tuple(launchers.kernels_of(module))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-from mlirun.ir.base import to_bytes
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import Error
+from mlirun.support.errors import Error
+from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
 
 _LONGEST_NAME = 120

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from mlirun.ir.diagnostics import Error, count
-from mlirun.ir.location import Position
 from mlirun.program.arguments import ArgumentError, Unsuitable, packer
 from mlirun.program.arrays import Frame
 from mlirun.program.compiled import Signature
@@ -19,6 +17,8 @@ from mlirun.program.shortcut import Shortcut
 from mlirun.runtime import native
 from mlirun.runtime.interrupts import Guard
 from mlirun.runtime.session import Session
+from mlirun.support.errors import Error, count
+from mlirun.support.location import Position
 
 if TYPE_CHECKING:
     from mlirun.program.loans import Loans

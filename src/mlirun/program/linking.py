@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from mlirun import targets
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError, suggestion
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump
@@ -15,6 +14,7 @@ from mlirun.program.loading import load
 from mlirun.runtime.device import Device
 from mlirun.runtime.executable import Executable
 from mlirun.runtime.libraries import Libraries
+from mlirun.support.errors import CompileError, suggestion
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.blame import finding_culprit

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
-from mlirun.ir.diagnostics import CompileError, Error, suggestion
-from mlirun.ir.location import Position
 from mlirun.program.compiled import Compiled
 from mlirun.program.request import NeedsDevice, Request, Stages, obtain
 from mlirun.runtime import devices, native
@@ -17,6 +15,8 @@ from mlirun.runtime.capture import Capture
 from mlirun.runtime.device import Device
 from mlirun.runtime.executable import Executable
 from mlirun.runtime.libraries import PRINTERS, Libraries
+from mlirun.support.errors import CompileError, Error, suggestion
+from mlirun.support.location import Position
 
 
 def load(

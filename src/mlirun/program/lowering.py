@@ -9,11 +9,11 @@ from importlib import import_module
 
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import Error
 from mlirun.ir.symbols import name_of
 from mlirun.passes.base import Context, Step, run_steps
 from mlirun.passes.to_llvm.control import C_INTERFACE, C_PREFIX
 from mlirun.program.dump import Dump
+from mlirun.support.errors import Error
 from mlirun.syntax.functions import has_body
 
 TARGETS = "cpu, vulkan, opencl, or a chip such as sm_90a or gfx90a"

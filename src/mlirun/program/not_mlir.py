@@ -7,8 +7,8 @@ import unicodedata
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import STDIN, Location, Source
+from mlirun.support.errors import CompileError
+from mlirun.support.location import STDIN, Location, Source
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from mlirun.ir.diagnostics import Error, count, suggestion
 from mlirun.program.arguments import ArgumentError
 from mlirun.program.function import Function
 from mlirun.program.loading import Loaded
 from mlirun.program.request import Request
+from mlirun.support.errors import Error, count, suggestion
 
 _LAUNCH_SLOTS = 7
 

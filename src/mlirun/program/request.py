@@ -11,12 +11,12 @@ from functools import cache as once
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Location, Source
 from mlirun.program.compiled import Compiled
-from mlirun.runtime import cache
 from mlirun.runtime.device import Device
 from mlirun.runtime.libraries import Libraries
+from mlirun.support import cache
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Location, Source
 from mlirun.targets.llvm import backend
 
 EVERY_FUNCTION, ONLY_FUNCTION = "*", ""

@@ -7,10 +7,10 @@ import os
 import sys
 from typing import TYPE_CHECKING, BinaryIO
 
-from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import CompileError, Error
-from mlirun.ir.limits import MOST_FILE_BYTES, in_mebibytes
-from mlirun.ir.location import STDIN, Source
+from mlirun.support.errors import CompileError, Error
+from mlirun.support.limits import MOST_FILE_BYTES, in_mebibytes
+from mlirun.support.location import STDIN, Source
+from mlirun.support.text import from_bytes
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation

@@ -7,13 +7,13 @@ import threading
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import RunError
-from mlirun.ir.location import Position
 from mlirun.runtime import abi, devices, native
 from mlirun.runtime.device import RAISED
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
+from mlirun.support.errors import RunError
+from mlirun.support.location import Position
+from mlirun.support.text import from_bytes
 
 if TYPE_CHECKING:
     from mlirun.runtime.session import Session

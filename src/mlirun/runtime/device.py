@@ -11,12 +11,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mlirun.ir.diagnostics import Error, RunError
 from mlirun.runtime import abi, native
+from mlirun.support.errors import Error, RunError
 
 if TYPE_CHECKING:
-    from mlirun.ir.location import Source
     from mlirun.passes.base import Step
+    from mlirun.support.location import Source
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
 OUTSIDE_BUFFER = RAISED + 1  # That of a copy or fill that reaches beyond its memory.

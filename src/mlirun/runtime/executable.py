@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from mlirun.ir.diagnostics import Error
 from mlirun.runtime import jit, native
 from mlirun.runtime.device import Device
 from mlirun.runtime.interrupts import Guard
 from mlirun.runtime.modules import Modules
 from mlirun.runtime.session import Session
+from mlirun.support.errors import Error
 from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
 
 

@@ -13,8 +13,9 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
-from mlirun.ir.diagnostics import Error, RunError
-from mlirun.runtime import abi, cache, elf
+from mlirun.runtime import abi
+from mlirun.support import cache, elf
+from mlirun.support.errors import Error, RunError
 from mlirun.targets.llvm import backend
 from mlirun.version import __version__
 

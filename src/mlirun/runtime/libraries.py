@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import native
+from mlirun.support.errors import RunError
 
 # Upstream's libraries that are built in, and the device that each stands for.
 _BUILT_IN = {

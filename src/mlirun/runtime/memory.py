@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi
 from mlirun.runtime.device import Device
 from mlirun.runtime.regions import EVERYTHING, Regions
+from mlirun.support.errors import RunError
 
 if TYPE_CHECKING:
     from mlirun.runtime.session import Session

@@ -6,9 +6,9 @@ import ctypes
 from math import prod
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi
 from mlirun.runtime.device import Device
+from mlirun.support.errors import RunError
 from mlirun.targets import VARIANT_SUFFIX
 
 

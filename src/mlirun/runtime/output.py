@@ -13,11 +13,11 @@ from itertools import chain
 from operator import call
 from typing import TYPE_CHECKING, Any
 
-from mlirun.ir.base import to_bytes
-from mlirun.ir.diagnostics import KernelAssertionError, RunError
-from mlirun.ir.location import Position
 from mlirun.runtime import native
 from mlirun.runtime.device import Device
+from mlirun.support.errors import KernelAssertionError, RunError
+from mlirun.support.location import Position
+from mlirun.support.text import to_bytes
 
 if TYPE_CHECKING:
     from mlirun.runtime.session import Session

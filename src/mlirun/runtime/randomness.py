@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
+from mlirun.support.errors import RunError
 
 if TYPE_CHECKING:
     from random import Random

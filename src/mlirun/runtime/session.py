@@ -9,14 +9,14 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import Error, RunError
-from mlirun.ir.location import Position
 from mlirun.runtime import abi, native
 from mlirun.runtime.device import Device
 from mlirun.runtime.memory import Memory
 from mlirun.runtime.modules import Modules
 from mlirun.runtime.output import KernelOutput
+from mlirun.support.errors import Error, RunError
+from mlirun.support.location import Position
+from mlirun.support.text import from_bytes
 
 _POINTER = ctypes.c_void_p
 

@@ -8,10 +8,10 @@ from ctypes import c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.device import Device
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
+from mlirun.support.errors import RunError
 
 if TYPE_CHECKING:
     from mlirun.runtime.session import Session

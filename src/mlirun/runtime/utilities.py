@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mlirun.ir.base import joined
 from mlirun.runtime import native
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import export
+from mlirun.support.text import joined
 
 if TYPE_CHECKING:
     from mlirun.runtime.session import Session

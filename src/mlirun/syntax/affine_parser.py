@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mlirun.ir.affine import AffineMap, Dim, Expr, IntegerSet, Symbol, combine, uses_dims
-from mlirun.ir.limits import DEEPEST_NESTING
+from mlirun.support.limits import DEEPEST_NESTING
 from mlirun.syntax.lexer import Lexer
 
 

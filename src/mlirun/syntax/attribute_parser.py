@@ -12,10 +12,10 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.definition import REGISTRY
-from mlirun.ir.diagnostics import suggestion
-from mlirun.ir.limits import ADDRESS_SPACES, HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
-from mlirun.ir.location import UNKNOWN_ORIGIN, Origin, Position, Source
 from mlirun.ir.tensors import tensor_refusal
+from mlirun.support.errors import suggestion
+from mlirun.support.limits import ADDRESS_SPACES, HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
+from mlirun.support.location import UNKNOWN_ORIGIN, Origin, Position, Source
 from mlirun.syntax.affine_parser import parse_affine_map, parse_integer_set
 from mlirun.syntax.lexer import Lexer
 from mlirun.syntax.literals import parse_dense, parse_literal, pattern_of

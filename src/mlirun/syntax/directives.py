@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mlirun.ir.base import joined
 from mlirun.ir.cfg import edges
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.types import Extent, result_list
+from mlirun.support.text import joined
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft, Name
 from mlirun.syntax.parser import Parser

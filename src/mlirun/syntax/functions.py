@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlirun.ir.attributes import DictAttr
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Region
 from mlirun.ir.types import result_list
+from mlirun.support.text import joined
 from mlirun.syntax.op_syntax import Argument, Draft, Name
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer

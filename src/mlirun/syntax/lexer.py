@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from mlirun.ir.base import from_bytes, to_bytes
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.limits import DEEPEST_NESTING
-from mlirun.ir.location import Location, Source
+from mlirun.support.errors import CompileError
+from mlirun.support.limits import DEEPEST_NESTING
+from mlirun.support.location import Location, Source
+from mlirun.support.text import from_bytes, to_bytes
 
 _T = TypeVar("_T")
 

@@ -11,11 +11,11 @@ from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.definition import REGISTRY
-from mlirun.ir.diagnostics import CompileError, Error, count, suggestion
-from mlirun.ir.location import Location, Source
 from mlirun.ir.signature import fits, group_sizes
 from mlirun.ir.tensors import TENSOR_DIALECTS, tensor_refusal
 from mlirun.ir.types import NoneType
+from mlirun.support.errors import CompileError, Error, count, suggestion
+from mlirun.support.location import Location, Source
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from mlirun.ir.attributes import DictAttr
-from mlirun.ir.base import Attribute, joined, quoted
+from mlirun.ir.base import Attribute, quoted
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.types import FunctionType
+from mlirun.support.text import joined
 from mlirun.syntax.op_syntax import OPAQUE_PROPERTIES, SEGMENTS, SYNTAX
 from mlirun.syntax.properties import I32S
 

@@ -13,8 +13,9 @@ from typing import Any, Final, Self
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
-from mlirun.ir.base import Attribute, Type, joined, quoted
-from mlirun.ir.diagnostics import suggestion
+from mlirun.ir.base import Attribute, Type, quoted
+from mlirun.support.errors import suggestion
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import AttributeParser
 
 REQUIRED: Final = object()

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.location import Location
+from mlirun.support.location import Location
 
 # A short line without strings or comments, where what follows cannot continue the op.
 _PLAIN_LINE = re.compile(

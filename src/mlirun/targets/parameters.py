@@ -7,11 +7,10 @@ import struct
 
 from mlirun.dialects.gpu.attributes import Object
 from mlirun.ir.base import quoted
+from mlirun.support import elf
 from mlirun.targets import target_name
 from mlirun.targets.nvptx.chips import ptx_name
 
-_ELF = b"\x7fELF"
-_SECTION = struct.Struct("<I20xQQ")  # Its name's place, and its offset and size.
 _SIZED_ATTRIBUTE, _PARAMETER_ATTRIBUTES = 4, (0x17, 0x45)
 
 
@@ -30,21 +29,18 @@ def parameter_count(compiled: Object, kernel: str) -> int | None:
     name = ptx_name(kernel).encode()
     if header := re.search(rb"\.entry\s+" + re.escape(name) + rb"\s*\(([^)]*)\)", compiled.data):
         return header[1].count(b".param")
-    start = compiled.data.find(_ELF)
+    start = compiled.data.find(elf.MAGIC)
     try:
-        return None if start < 0 else _count_in_cubin(compiled.data[start:], name)
-    except (struct.error, IndexError):
+        return None if start < 0 else _count_in_cubin(compiled.data[start:], ptx_name(kernel))
+    except (struct.error, IndexError, ValueError):
         return None
 
 
-def _count_in_cubin(data: bytes, name: bytes) -> int | None:
-    table, size, count, of_names = struct.unpack_from("<40xQ10xHHH", data)
-    sections = [_SECTION.unpack_from(data, table + at * size) for at in range(count)]
-    names = sections[of_names][1]
-    for name_at, at, length in sections:
-        if data.startswith(b".nv.info." + name + b"\0", names + name_at):
-            found, end = 0, at + length
-            while at < end:
+def _count_in_cubin(data: bytes, name: str) -> int | None:
+    for section in elf.sections(data):
+        if section.name == f".nv.info.{name}":
+            found, at = 0, section.offset
+            while at < section.offset + section.size:
                 form, attribute, value = struct.unpack_from("<BBH", data, at)
                 found += attribute in _PARAMETER_ATTRIBUTES
                 at += 4 + (value if form == _SIZED_ATTRIBUTE else 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.dialects.affine.maps import verify_inputs
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import count
+from mlirun.support.errors import count
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.directives import check_mixed
 from mlirun.syntax.properties import AFFINE_MAP, EXTENTS, UNIT

@@ -18,9 +18,9 @@ from mlirun.dialects.scf import sequential
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Expr, IntegerSet, Symbol
 from mlirun.ir.attributes import DenseAttr
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from mlirun.ir.affine import AffineMap, Dim, Expr, IntegerSet, Symbol
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.diagnostics import count
+from mlirun.support.errors import count
+from mlirun.support.text import joined
 from mlirun.syntax.affine_parser import Expression
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft, Name

@@ -8,10 +8,11 @@ from mlirun.dialects.affine.maps import InlineMap, inline_texts, verify_inputs
 from mlirun.dialects.memref.transfers import PREFETCH, PREFETCH_PROPERTIES
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.diagnostics import count
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import Draft, Name
 from mlirun.syntax.parser import Parser

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlirun.ir.attributes import DictAttr, IntegerAttr
-from mlirun.ir.base import Attribute, Type, joined, quoted
+from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.signature import CONCRETE_TYPES
 from mlirun.ir.types import AnyMemRefType, DialectType
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import ATTRIBUTE_PARSERS, TYPE_PARSERS, AttributeParser
 from mlirun.syntax.properties import Enum
 

@@ -6,9 +6,9 @@ from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.retired import printf_arguments_follow
 from mlirun.dialects.vector import COMBINING_KINDS, verify_combining_kind
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from mlirun.dialects.func import FUNCTION_TYPE, verify_return
 from mlirun.dialects.gpu.attributes import Object, SelectObject
 from mlirun.ir import attributes as a
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import name_of, symbol_name
 from mlirun.ir.types import FunctionType, MemRefType
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax import functions
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import Argument, Draft

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.host import AFTER, GIVES_TOKEN, dependencies
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft, Name

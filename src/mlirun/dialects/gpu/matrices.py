@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined, quoted
+from mlirun.ir.base import Type, quoted
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import count
-from mlirun.ir.limits import MOST_MATRIX_ELEMENTS
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
+from mlirun.support.limits import MOST_MATRIX_ELEMENTS
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import INDEX, UNIT, Enum

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import count
+from mlirun.support.errors import count
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|j|z|t|L|)(.?)", re.DOTALL)
 _INTEGERS, _FLOATS = frozenset("diouxXcp"), frozenset("fFeEgGaA")

@@ -9,8 +9,8 @@ from mlirun.ir.attributes import number
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Region, Value
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Location
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Location
 
 UNARY = {
     **{name: f"math.{name}" for name in ("exp", "log", "ceil", "floor", "round")},

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, value_of
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.diagnostics import count
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import Draft, Read, Write
 from mlirun.syntax.parser import Parser

@@ -21,7 +21,7 @@ from mlirun.dialects.linalg.model import (
 from mlirun.ir.affine import AffineMap, Dim, Expr, combine
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.diagnostics import count
+from mlirun.support.errors import count
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from mlirun.dialects.llvm.instructions import FASTMATH
-from mlirun.ir.base import joined, quoted
+from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.types import i64
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft

@@ -7,10 +7,10 @@ from mlirun.dialects.llvm.instructions import FASTMATH, TAIL_CALL
 from mlirun.dialects.llvm.types import ArrayType, FuncType, PointerType, is_llvm, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
-from mlirun.ir.base import joined, to_bytes
 from mlirun.ir.core import Operation, Region, types_of
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined, to_bytes
 from mlirun.syntax import functions
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined, quoted
+from mlirun.ir.base import Type, quoted
 from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
 

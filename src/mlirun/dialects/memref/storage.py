@@ -10,9 +10,9 @@ from mlirun.ir.attributes import UNIT as UNINITIALIZED
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
-from mlirun.ir.diagnostics import count
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.literals import parse_dense

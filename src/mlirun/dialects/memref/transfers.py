@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from mlirun.dialects.memref.storage import verify_indices
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft

@@ -11,9 +11,9 @@ from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.diagnostics import count
 from mlirun.ir.folding import integer_of
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
 from mlirun.syntax.affine_parser import parse_affine_map
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define

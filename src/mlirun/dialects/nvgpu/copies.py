@@ -6,7 +6,7 @@ from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.nvgpu.types import BarrierGroup, TensorMap
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import count
+from mlirun.support.errors import count
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import I32, INDEX, UNIT
 

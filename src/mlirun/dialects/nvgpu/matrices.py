@@ -8,10 +8,11 @@ from mlirun.dialects.nvgpu.copies import check_access
 from mlirun.dialects.nvgpu.types import Accumulator, TensorMap, TileDescriptor
 from mlirun.dialects.nvvm.matrices import BITS, fragment, mma_shapes
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.signature import CONCRETE_TYPES
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import BOOL, I32, I64, UNIT, Enum, ListOf
 

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any, ClassVar
 
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, Type, joined
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation
 from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft

@@ -7,8 +7,9 @@ import re
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DialectAttr
-from mlirun.ir.base import Attribute, joined
+from mlirun.ir.base import Attribute
 from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.properties import Enum, Property

@@ -8,9 +8,10 @@ from typing import TypeAlias
 from mlirun.dialects.llvm.types import StructType
 from mlirun.dialects.nvvm.kinds import Shape, keyword
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import DIRECTIVES, Piece, directive
 from mlirun.syntax.op_syntax import Argument, Draft, Name

@@ -7,9 +7,10 @@ from typing import ClassVar
 
 from mlirun.dialects.spirv.enums import enumerant, one_of
 from mlirun.ir.attributes import ArrayAttr, IntegerAttr
-from mlirun.ir.base import Attribute, joined
+from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation
-from mlirun.ir.spirv_grammar import Version
+from mlirun.support.spirv_grammar import Version
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import ATTRIBUTE_PARSERS, AttributeParser
 
 TARGET_ENV = "spirv.target_env"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from mlirun.dialects.spirv.composites import LITERALS
 from mlirun.dialects.spirv.enums import Enumerant
 from mlirun.ir.attributes import DenseAttr
-from mlirun.ir.base import joined
 from mlirun.ir.cfg import edges, successors
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import VectorType
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.directives import read_successor
 from mlirun.syntax.format import Piece, directive

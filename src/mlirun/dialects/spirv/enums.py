@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Attribute
-from mlirun.ir.diagnostics import suggestion
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.errors import suggestion
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.properties import Property
 

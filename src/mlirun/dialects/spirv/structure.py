@@ -8,11 +8,12 @@ from mlirun.dialects.spirv.composites import LITERALS
 from mlirun.dialects.spirv.enums import Enumerant
 from mlirun.dialects.spirv.types import PointerType, is_scalar, is_spirv, member_count, member_type
 from mlirun.ir.attributes import FloatAttr, IntegerAttr
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import FunctionType
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax import functions
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 from mlirun.dialects.spirv.enums import enumerant, one_of
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, Type, joined
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
+from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
 Decorations: TypeAlias = tuple[tuple[str, Attribute | None], ...]

@@ -8,8 +8,8 @@ from typing import Any
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.diagnostics import count
 from mlirun.ir.verifier import expect_types
+from mlirun.support.errors import count
 from mlirun.syntax.declare import define
 from mlirun.syntax.directives import check_mixed
 from mlirun.syntax.properties import EXTENTS, I64, I64S, ListOf

@@ -9,13 +9,13 @@ from mlirun.dialects.llvm.types import FuncType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Location
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.allocations import pointer_of
 from mlirun.passes.to_llvm.converter import Converter
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Location
 from mlirun.targets.cpu import checking
 from mlirun.targets.cpu.checking import Event, Site
 from mlirun.targets.llvm.layout import size_of

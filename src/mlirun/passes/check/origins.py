@@ -15,9 +15,9 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.cfg import edges, reverse_postorder, set_edges
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.diagnostics import CompileError
 from mlirun.passes.check.flow import Flow
 from mlirun.passes.check.instrumenter import Instrumenter
+from mlirun.support.errors import CompileError
 from mlirun.targets.cpu import checking
 from mlirun.targets.llvm.layout import size_of
 

@@ -7,11 +7,11 @@ from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import types as t
 from mlirun.ir.cfg import predecessors, reverse_postorder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.location import Location
 from mlirun.passes import emit
 from mlirun.passes.check.instrumenter import Instrumenter, Sites
 from mlirun.passes.expand import gpu
 from mlirun.passes.expand.matrices import expand_matrices
+from mlirun.support.location import Location
 from mlirun.targets.cpu import checking
 
 _STRICT = (matrices.LOAD, matrices.STORE, "gpu.all_reduce")

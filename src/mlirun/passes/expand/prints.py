@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Patterns, Rewriter
+from mlirun.support.text import joined
 
 PATTERNS = Patterns()
 

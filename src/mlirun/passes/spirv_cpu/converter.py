@@ -6,8 +6,8 @@ from mlirun.dialects.llvm import types as llvm
 from mlirun.dialects.spirv import types as spirv
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError
 from mlirun.passes.to_llvm.converter import Converter
+from mlirun.support.errors import CompileError
 from mlirun.targets.llvm.layout import alignment_of, size_of
 
 

@@ -18,12 +18,13 @@ from mlirun.dialects.llvm.types import (
 )
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DialectAttr, IntegerAttr, StringAttr, number
-from mlirun.ir.base import Attribute, Type, to_bytes
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value, types_of
-from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.rewrite import Rewriter
 from mlirun.ir.symbols import SymbolTable, name_of, symbol_name
+from mlirun.support.errors import CompileError
+from mlirun.support.text import to_bytes
 from mlirun.syntax.directives import unmixed
 
 SHARED_SPACE = 3

@@ -9,8 +9,8 @@ from mlirun.dialects.llvm.types import member_type
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
-from mlirun.ir.diagnostics import CompileError
 from mlirun.passes.to_llvm.converter import Converter
+from mlirun.support.errors import CompileError
 
 Size: TypeAlias = Value | int
 

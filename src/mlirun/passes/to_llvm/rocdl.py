@@ -12,7 +12,7 @@ from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import PointerType, ptr
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, to_bytes
+from mlirun.ir.base import Attribute
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -24,6 +24,7 @@ from mlirun.passes.kernel_output import printable
 from mlirun.passes.to_llvm import kernels, numbers
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.support.text import to_bytes
 from mlirun.targets import target_name
 from mlirun.targets.amdgpu import chips
 

@@ -7,7 +7,6 @@ from mlirun.dialects.nvgpu.copies import CREATE_MAP, bits_in
 from mlirun.dialects.nvgpu.types import MAP_OPTIONS
 from mlirun.dialects.nvvm.kinds import CLUSTER, GLOBAL
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import Patterns
@@ -15,6 +14,7 @@ from mlirun.passes import emit
 from mlirun.passes.expand.gpu import workgroup_global
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_nvvm.converter import NvgpuConverter
+from mlirun.support.text import joined
 
 PATTERNS = Patterns()
 

@@ -8,7 +8,6 @@ from mlirun.dialects.llvm.types import StructType
 from mlirun.dialects.nvgpu.matrices import FACTORS, SUMS, WARPGROUP_ROWS, sums_of, tiles_of
 from mlirun.dialects.nvvm.matrices import BITS, HALVES, packed, register_of
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes import emit
@@ -16,6 +15,7 @@ from mlirun.passes.emit import arith
 from mlirun.passes.expand.gpu import thread_number
 from mlirun.passes.to_nvvm import registers
 from mlirun.passes.to_nvvm.converter import WARPGROUP, NvgpuConverter
+from mlirun.support.text import joined
 
 PATTERNS = Patterns()
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv.attributes import TargetEnv, Vce
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr
 from mlirun.ir.builder import Builder
@@ -20,6 +19,7 @@ from mlirun.passes.to_spirv.lower import convert_module
 from mlirun.passes.to_spirv.matrices import use_vulkan_memory_model
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.target import Target
+from mlirun.support import spirv_grammar as grammar
 from mlirun.targets.spirv.interface import Features
 
 _SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}

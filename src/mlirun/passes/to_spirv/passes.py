@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu.kernels import KERNEL, is_kernel
 from mlirun.dialects.spirv import attributes
 from mlirun.dialects.spirv.attributes import TARGET_ENV, TargetEnv, Vce, target_env
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region
-from mlirun.ir.diagnostics import suggestion
 from mlirun.ir.symbols import name_of
 from mlirun.passes.attach import attach_target
 from mlirun.passes.base import Context, Pass
 from mlirun.passes.to_spirv.abi import attached_env
 from mlirun.passes.to_spirv.lower import convert_module
 from mlirun.passes.to_spirv.target import Target
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.errors import suggestion
 
 _DEFAULT_ENV = TargetEnv(Vce((1, 0), ("Shader",)))
 

@@ -14,9 +14,9 @@ from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
-from mlirun.ir.location import Location
 from mlirun.passes import emit
 from mlirun.passes.widen import Unfit
+from mlirun.support.location import Location
 
 _LONGEST_RECIPE = 12
 

@@ -8,7 +8,6 @@ from mlirun.dialects.gpu.device import AXES
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
 from mlirun.ir.symbols import Symbols
@@ -22,6 +21,7 @@ from mlirun.passes.structurize import structurize
 from mlirun.passes.widen import Unfit
 from mlirun.passes.widen.exits import remove_exits
 from mlirun.passes.widen.uniformity import SUBGROUP_OPS, is_unpredictable, is_workgroup_buffer
+from mlirun.support.errors import CompileError
 from mlirun.syntax.functions import has_body
 from mlirun.targets.cpu import LANES
 

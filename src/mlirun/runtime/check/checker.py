@@ -9,8 +9,6 @@ from ctypes import addressof, c_int64, c_void_p
 from math import gcd
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
-from mlirun.ir.location import Position
 from mlirun.runtime.check import native, records
 from mlirun.runtime.check.atomics import Handovers
 from mlirun.runtime.check.order import Order
@@ -18,6 +16,8 @@ from mlirun.runtime.check.records import Answer, Buffer, Call, Fault, List, Samp
 from mlirun.runtime.check.reports import Report, Reports
 from mlirun.runtime.memrefs import MemRef
 from mlirun.runtime.native import libc
+from mlirun.support.errors import RunError
+from mlirun.support.location import Position
 from mlirun.targets.cpu import checking
 from mlirun.targets.cpu.checking import Event, Site
 from mlirun.targets.llvm import GLOBAL_MEMORY, HOST_ARRAY

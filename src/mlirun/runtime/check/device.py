@@ -11,17 +11,17 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from mlirun.ir.diagnostics import KernelAssertionError, RunError
 from mlirun.runtime.check import native, records
 from mlirun.runtime.check.checker import Checker, Stop
 from mlirun.runtime.devices.cpu import CPU
 from mlirun.runtime.native import current
+from mlirun.support.errors import KernelAssertionError, RunError
 from mlirun.targets.cpu.checking import Event, Site
 
 if TYPE_CHECKING:
-    from mlirun.ir.location import Source
     from mlirun.passes.base import Step
     from mlirun.runtime.modules import Modules
+    from mlirun.support.location import Source
 
 
 class _Turn:

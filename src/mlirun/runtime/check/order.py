@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.check import native
 from mlirun.runtime.check.clocks import NOTHING, Chains, Clock
 from mlirun.runtime.check.records import ANSWERS, LAST_TIME, Answer, Checker, List
+from mlirun.support.errors import RunError
 from mlirun.targets.cpu.checking import DEVICE_ONLY
 
 

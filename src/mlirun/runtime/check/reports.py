@@ -7,12 +7,12 @@ from ctypes import string_at
 from dataclasses import dataclass, field
 from itertools import islice
 
-from mlirun.ir.base import from_bytes
-from mlirun.ir.diagnostics import RunError, count
-from mlirun.ir.location import Position
 from mlirun.runtime.check import native
 from mlirun.runtime.check.order import Order
 from mlirun.runtime.check.records import TIME_SHIFT, Fault, Sample, thread_of
+from mlirun.support.errors import RunError, count
+from mlirun.support.location import Position
+from mlirun.support.text import from_bytes
 from mlirun.targets.cpu.checking import FROM_ALLOC, FROM_GPU_ALLOC, SITE_MASK, Site
 
 _OF_ACCESSES = {

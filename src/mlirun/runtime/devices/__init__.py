@@ -6,8 +6,8 @@ import os
 import threading
 from importlib import import_module
 
-from mlirun.ir.diagnostics import Error, RunError, count, suggestion
 from mlirun.runtime.device import Absent, Device, Listing, forked
+from mlirun.support.errors import Error, RunError, count, suggestion
 from mlirun.targets.cpu import LANES, SUBGROUP_SIZES
 
 KINDS = ("cuda", "rocm", "vulkan", "opencl", "cpu")  # The best first.

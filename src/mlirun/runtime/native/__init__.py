@@ -14,8 +14,8 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from mlirun.ir.base import joined
 from mlirun.runtime import abi, jit
+from mlirun.support.text import joined
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _TYPES = {"P": "ptr", "q": "i64", "i": "i32", "h": "i16", "b": "i8", "f": "float", "d": "double"}

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import struct
 from io import BytesIO
 from typing import Any
 
-_NOTE_SECTION, _METADATA_NOTE = 7, 32
+from mlirun.support import elf
+
+_METADATA_NOTE = 32
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
 
 
-def kernels(elf: bytes) -> dict[str, dict[str, Any]]:
+def kernels(data: bytes) -> dict[str, dict[str, Any]]:
     """Each kernel's entries, such as ".args" and ".vgpr_count", by its name."""
-    (table,), (entry_size, count) = (
-        struct.unpack_from("<Q", elf, 40),
-        struct.unpack_from("<HH", elf, 58),
-    )
-    for header in range(table, table + entry_size * count, entry_size):
-        kind, at, size = struct.unpack_from("<4xI16xQQ", elf, header)
-        end = at + size
-        while kind == _NOTE_SECTION and at < end:
-            name_size, data_size, note = struct.unpack_from("<III", elf, at)
-            at += 12 + name_size + -name_size % 4
-            if note == _METADATA_NOTE:
-                described = _unpack(BytesIO(elf[at : at + data_size]))["amdhsa.kernels"]
-                return {each[".name"]: each for each in described}
-            at += data_size + -data_size % 4
+    for type, contents in elf.notes(data):
+        if type == _METADATA_NOTE:
+            return {each[".name"]: each for each in _unpack(BytesIO(contents))["amdhsa.kernels"]}
     return {}
 
 

@@ -9,9 +9,10 @@ from mlirun.dialects import rocdl
 from mlirun.dialects.gpu.attributes import Object, Target
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, joined, quoted
+from mlirun.ir.base import Attribute, quoted
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.support.text import joined
 from mlirun.targets import Options
 from mlirun.targets.amdgpu import chips, metadata, toolkit
 from mlirun.targets.amdgpu.rocdl import KernelWriter

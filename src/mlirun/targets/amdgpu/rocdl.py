@@ -8,8 +8,9 @@ from mlirun.dialects import rocdl
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import joined, quoted
+from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation
+from mlirun.support.text import joined
 from mlirun.syntax.declare import family
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm.function import FunctionWriter, Writers

@@ -7,9 +7,9 @@ import os
 from mlirun.dialects.gpu.attributes import Object, Target
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.ir.attributes import IntegerAttr, StringAttr
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
+from mlirun.support.text import joined
 from mlirun.syntax.functions import has_body
 from mlirun.targets import Options
 from mlirun.targets.cpu import (

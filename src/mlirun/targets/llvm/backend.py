@@ -11,8 +11,8 @@ import sys
 import threading
 from typing import IO, NamedTuple
 
-from mlirun.ir.diagnostics import CompileError
-from mlirun.ir.location import Location
+from mlirun.support.errors import CompileError
+from mlirun.support.location import Location
 
 _JOBS_PER_WORKER = 500  # The optimiser leaks a little with each.
 _LONGEST_MESSAGE = 600

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation, types_of
-from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.folding import constant_of
+from mlirun.support.errors import CompileError
+from mlirun.support.text import joined
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter

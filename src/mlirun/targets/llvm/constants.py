@@ -7,10 +7,11 @@ from typing import TypeAlias
 from mlirun.dialects.llvm.types import ArrayType, StructType
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import Attribute, Type, joined, quoted, to_bytes
+from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.limits import MOST_SPELT_ELEMENTS
 from mlirun.ir.numbers import bits_to_float, float_to_bits, signed
+from mlirun.support.limits import MOST_SPELT_ELEMENTS
+from mlirun.support.text import joined, to_bytes
 from mlirun.targets.llvm.layout import size_of, spelt
 
 CONSTANT_OPS = frozenset(

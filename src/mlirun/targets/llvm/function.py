@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias, TypeVar
 
-from mlirun.ir.base import joined
 from mlirun.ir.cfg import edges, reverse_postorder
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.rewrite import CAST
+from mlirun.support.text import joined
 from mlirun.targets.llvm import constants
 from mlirun.targets.llvm.layout import UnsupportedType, spelt
 

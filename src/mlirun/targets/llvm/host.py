@@ -9,9 +9,10 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.dialects.llvm.types import ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
-from mlirun.ir.base import joined, quoted, to_bytes
+from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
+from mlirun.support.text import joined, to_bytes
 from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, RELAY, constants
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered

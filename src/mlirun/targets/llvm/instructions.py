@@ -10,9 +10,10 @@ from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
 from mlirun.dialects.llvm.types import FuncType, void
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined, quoted
+from mlirun.ir.base import Type, quoted
 from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY
+from mlirun.support.text import joined
 from mlirun.syntax.declare import family
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, Writers

@@ -6,7 +6,8 @@ from functools import cache
 
 from mlirun.dialects.llvm.types import ArrayType, PointerType, StructType, token, void
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
+from mlirun.support.text import joined
 
 _NAMED = {
     t.f16: "half",

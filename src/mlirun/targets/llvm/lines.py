@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation
-from mlirun.ir.location import UNKNOWN_ORIGIN
 from mlirun.ir.symbols import name_of
+from mlirun.support.location import UNKNOWN_ORIGIN
 
 _FIRST_NODE = 16  # Lower numbers are left to the target.
 _MOST_OPS = 100_000  # For a larger function, lines would take too much memory.

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 
 from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
 from mlirun.ir.attributes import ArrayAttr, StringAttr
-from mlirun.ir.base import Attribute, joined, quoted
+from mlirun.ir.base import Attribute, quoted
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError
 from mlirun.ir.symbols import Symbols, name_of, symbol_name
+from mlirun.support.errors import CompileError
+from mlirun.support.text import joined
 from mlirun.syntax.functions import has_body
 from mlirun.targets.llvm import constants
 from mlirun.targets.llvm.constants import symbol

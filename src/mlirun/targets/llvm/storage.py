@@ -9,8 +9,8 @@ from mlirun.dialects.llvm.types import ArrayType, PointerType, StructType
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.ir.limits import ADDRESS_SPACES, MOST_GLOBAL_BYTES, MOST_VECTOR_ELEMENTS
 from mlirun.ir.types import VectorType
+from mlirun.support.limits import ADDRESS_SPACES, MOST_GLOBAL_BYTES, MOST_VECTOR_ELEMENTS
 from mlirun.targets.llvm.layout import size_of
 
 SHARED_SPACE = 3

@@ -10,10 +10,11 @@ from mlirun.dialects.llvm.types import PointerType
 from mlirun.dialects.nvvm.kinds import CLUSTER, SHARED
 from mlirun.dialects.nvvm.matrices import packed
 from mlirun.ir import types as t
-from mlirun.ir.base import Type, joined
+from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.folding import known_integer
+from mlirun.support.text import joined
 
 _NO_INTRINSIC = ("nvvm.inline_ptx", "nvvm.wgmma.mma_async", "nvvm.mbarrier.try_wait.parity")
 _FLOAT_REGISTERS: dict[Type, str] = {t.f32: "f", t.f64: "d"}

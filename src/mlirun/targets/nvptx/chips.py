@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from mlirun.ir.diagnostics import CompileError
+from mlirun.support.errors import CompileError
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation

@@ -8,10 +8,10 @@ from mlirun.dialects import nvvm
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.symbols import name_of
+from mlirun.support.text import joined
 from mlirun.syntax.functions import has_body
 from mlirun.targets import UNROLL
 from mlirun.targets.llvm.function import FunctionWriter, Writers

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 from mlirun.dialects.nvvm.kinds import CLUSTER, GENERIC
 from mlirun.dialects.nvvm.matrices import BITS, mma_types
-from mlirun.ir.base import joined
 from mlirun.ir.core import Operation
+from mlirun.support.text import joined
 from mlirun.syntax.declare import family
 from mlirun.targets.nvptx.assembly import Assembly, Spelling
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from mlirun.ir.core import Operation
-from mlirun.ir.diagnostics import CompileError
+from mlirun.support.errors import CompileError
 from mlirun.targets import Options
 from mlirun.targets.nvptx import chips
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from mlirun.dialects.spirv import matrices
 from mlirun.dialects.spirv.control import MERGE, switch_literals
 from mlirun.dialects.spirv.types import as_pointer
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.cfg import edges, reverse_postorder
 from mlirun.ir.core import Block, Operation, Value
+from mlirun.support import spirv_grammar as grammar
 from mlirun.syntax.op_syntax import SYNTAX
 from mlirun.targets.spirv.writer import Writer, literal
 

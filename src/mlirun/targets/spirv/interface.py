@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
-from mlirun.ir import spirv_grammar as grammar
-from mlirun.ir.diagnostics import RunError
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.errors import RunError
 from mlirun.targets.spirv.words import instructions, read_string, unpack
 
 # Specialisation constants of the general layout, all of 32 bits.

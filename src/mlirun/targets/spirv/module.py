@@ -6,10 +6,10 @@ import struct
 
 from mlirun.dialects.spirv.attributes import ARRAY_LENGTH, WORKGROUP_SIZE, Vce
 from mlirun.dialects.spirv.types import ArrayType
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.attributes import FloatAttr, SymbolRefAttr
 from mlirun.ir.core import Operation
+from mlirun.support import spirv_grammar as grammar
 from mlirun.syntax.functions import has_body
 from mlirun.targets.spirv.function import FunctionWriter
 from mlirun.targets.spirv.words import string

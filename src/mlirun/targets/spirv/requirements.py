@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlirun.dialects.spirv.attributes import Vce
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir.core import Operation
+from mlirun.support import spirv_grammar as grammar
 
 
 class _Need(NamedTuple):

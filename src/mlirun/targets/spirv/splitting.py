@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from mlirun.ir import spirv_grammar as grammar
+from mlirun.support import spirv_grammar as grammar
 from mlirun.targets.spirv import words
 
 # The operand that names what an instruction outside the functions is about.

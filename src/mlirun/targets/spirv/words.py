@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from mlirun.ir import spirv_grammar as grammar
-from mlirun.ir.base import from_bytes, to_bytes
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.text import from_bytes, to_bytes
 
 HEADER_WORDS = 5
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
-from mlirun.ir import spirv_grammar as grammar
+from mlirun.support import spirv_grammar as grammar
 from mlirun.targets.spirv import words
 from mlirun.targets.spirv.words import Instruction
 

@@ -16,11 +16,11 @@ from mlirun.dialects.spirv.types import (
     member_type,
 )
 from mlirun.ir import attributes as a
-from mlirun.ir import spirv_grammar as grammar
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation
 from mlirun.ir.numbers import unsigned
+from mlirun.support import spirv_grammar as grammar
 from mlirun.targets.spirv.requirements import Requirements
 from mlirun.targets.spirv.words import string
 

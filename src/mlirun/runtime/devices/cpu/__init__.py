@@ -9,9 +9,10 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
 from mlirun.runtime.device import Allocation, Device, Listing, out_of_memory
+from mlirun.support import elf
+from mlirun.support.errors import RunError
 from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class CPU(Device):
         return cpu.steps(self.subgroup_size)
 
     def load(self, code: bytes, level: int | None) -> jit.Library:
-        if not code.startswith(b"\x7fELF"):
+        if not code.startswith(elf.MAGIC):
             raise RunError("this binary was not compiled for the cpu device")
         return jit.Library(code, ())
 

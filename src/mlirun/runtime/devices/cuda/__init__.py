@@ -9,8 +9,6 @@ from functools import cache, partial
 from string import Template
 from typing import TYPE_CHECKING
 
-from mlirun.ir.base import to_bytes
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
 from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.devices import drivers
@@ -18,6 +16,8 @@ from mlirun.runtime.devices.cuda import driver
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
 from mlirun.runtime.devices.cuda.spares import Spares
 from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager
+from mlirun.support.errors import RunError
+from mlirun.support.text import to_bytes
 from mlirun.targets.nvptx import chips
 
 if TYPE_CHECKING:

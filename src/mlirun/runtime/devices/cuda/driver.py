@@ -6,9 +6,9 @@ import ctypes
 from functools import cache
 from typing import Any
 
-from mlirun.ir.diagnostics import KernelAssertionError, RunError
 from mlirun.runtime.device import CHECK_HINT, FORK_REMEDY, Absent
 from mlirun.runtime.devices import drivers
+from mlirun.support.errors import KernelAssertionError, RunError
 
 CONSTANTS = {
     "CUDA_ERROR_OUT_OF_MEMORY": 2,

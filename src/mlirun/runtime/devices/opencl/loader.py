@@ -7,8 +7,8 @@ import os
 from functools import cache
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.devices import drivers
+from mlirun.support.errors import RunError
 
 CONSTANTS = {
     "CL_DEVICE_TYPE_CPU": 2,

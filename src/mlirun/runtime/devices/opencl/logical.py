@@ -12,8 +12,6 @@ from functools import cache
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-from mlirun.ir.base import to_bytes
-from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, jit, native
 from mlirun.runtime.device import (
     CHECK_HINT,
@@ -28,6 +26,8 @@ from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
 from mlirun.runtime.devices.opencl.physical import EXTENSIONS, Physical
 from mlirun.runtime.regions import Regions
+from mlirun.support.errors import RunError, count
+from mlirun.support.text import to_bytes
 from mlirun.targets.spirv import interface
 
 if TYPE_CHECKING:

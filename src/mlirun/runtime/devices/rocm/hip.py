@@ -7,9 +7,9 @@ import os
 from functools import cache
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime.device import CHECK_HINT, Absent
 from mlirun.runtime.devices import drivers
+from mlirun.support.errors import RunError
 
 CONSTANTS = {
     "hipErrorOutOfMemory": 2,

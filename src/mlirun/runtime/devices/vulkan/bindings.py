@@ -13,13 +13,13 @@ from math import prod
 from operator import le
 from typing import Any, NamedTuple
 
-from mlirun.ir.diagnostics import RunError, count
 from mlirun.runtime import abi, native
 from mlirun.runtime.devices.vulkan.clock import Clock
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.kernels import MOST_BLOCKS, MOST_IN_GRID, Kernel, Module
 from mlirun.runtime.devices.vulkan.loader import array, fetch, vk
 from mlirun.runtime.devices.vulkan.queue import Queue
+from mlirun.support.errors import RunError, count
 from mlirun.targets.spirv import wrapping
 from mlirun.targets.spirv.interface import Binding, EntryPoint
 

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import native
 from mlirun.runtime.device import Absent
 from mlirun.runtime.devices.vulkan.loader import Failure, array, create, listed, prototype, vk
+from mlirun.support.errors import RunError
 
 _API_VERSION = 1 << 22 | 3 << 12
 _LAYER = b"VK_LAYER_KHRONOS_validation"

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import jit
 from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.devices import drivers
+from mlirun.support.errors import RunError
 
 
 @cache

@@ -7,7 +7,6 @@ from contextlib import suppress
 from ctypes import POINTER, addressof, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, native
 from mlirun.runtime.device import Allocation, Device
 from mlirun.runtime.devices.vulkan import instance
@@ -17,6 +16,7 @@ from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.kernels import GeneralKernel, Module
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import Queue
+from mlirun.support.errors import RunError
 from mlirun.targets.spirv.interface import Features
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from functools import cache
 from string import Template
 from typing import Any
 
-from mlirun.ir.diagnostics import RunError
 from mlirun.runtime import abi, jit, native
 from mlirun.runtime.device import OUTSIDE_BUFFER, outside_buffer
 from mlirun.runtime.devices import drivers
@@ -16,6 +15,7 @@ from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
+from mlirun.support.errors import RunError
 from mlirun.targets.spirv import interface
 
 MOST_ARGUMENT_BYTES = 65536  # What one command can write into a buffer.

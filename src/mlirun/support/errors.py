@@ -6,7 +6,7 @@ import os
 from bisect import bisect
 from collections.abc import Iterable
 
-from mlirun.ir.location import Location, Position, Source
+from mlirun.support.location import Location, Position, Source
 
 _WIDEST_EXCERPT = 200
 _LONGEST_MESSAGE = 4000

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from mlirun.ir.diagnostics import Error
+from mlirun.support.errors import Error
 
 
 def write_output(path: str, data: bytes) -> None:

@@ -16,7 +16,7 @@ _earlier: list[tuple[int, tuple[int, ...]]] = []  # The settings that each user 
 
 
 @contextmanager
-def room_for_ir() -> Iterator[None]:
+def tuned_for_ir() -> Iterator[None]:
     """A deep stack and a collector that seldom runs, until the last thread has left."""
     with _lock:
         _earlier.append((sys.getrecursionlimit(), gc.get_threshold()))

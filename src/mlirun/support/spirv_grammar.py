@@ -1,6 +1,6 @@
 """SPIR-V's opcodes and enumerants, from the table that `tools/generate_spirv_grammar.py` writes.
 
-They are outside the dialect so that a cached run can read them without loading any dialect.
+A cached run reads them too, without loading any dialect.
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, locations, limits, files and the formats of binaries."""
