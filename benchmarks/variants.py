@@ -6,9 +6,9 @@ from functools import partial
 
 from benchmarks import cases, harness
 from benchmarks.harness import Row
-from mlirun.passes.base import Context, Step, run_steps
+from mlirun.passes.manager.base import Context, Step, run_steps
 from mlirun.passes.pipelines import cuda, vulkan
-from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.passes.variants.passes import TuneKernels
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets.nvptx import toolkit

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import support
 
-from mlirun.passes import registry
-from mlirun.passes.base import Context, Nested, Pipeline, run_steps
-from mlirun.passes.binary import ModuleToBinary
-from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.manager import registry
+from mlirun.passes.manager.base import Context, Nested, Pipeline, run_steps
+from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
 from mlirun.program.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module

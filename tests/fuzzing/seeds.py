@@ -15,8 +15,8 @@ from subjects import steps_for
 import mlirun
 from mlirun.cli.values import to_npy
 from mlirun.dialects.gpu.kernels import selected_object
-from mlirun.passes import registry
-from mlirun.passes.base import Context, run_steps
+from mlirun.passes.manager import registry
+from mlirun.passes.manager.base import Context, run_steps
 from mlirun.program.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import mlirun
 from mlirun.cli.values import read_array, show
-from mlirun.passes.pipeline_text import parse_pipeline, pipeline_text
+from mlirun.passes.manager.text import parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.program.compiled import Parameter
 from mlirun.program.compiler import compile_request

@@ -14,8 +14,8 @@ from support import function
 
 import mlirun
 from mlirun.ir.folding import known_integer
-from mlirun.passes.base import Context
-from mlirun.passes.expand.rare import OffloadLoops
+from mlirun.passes.manager.base import Context
+from mlirun.passes.schedule.passes import OffloadLoops
 from mlirun.syntax.printer import print_module
 
 MATRIX = "memref<?x?xi32>"

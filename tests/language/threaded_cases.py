@@ -12,9 +12,9 @@ import oracle
 import snippets
 import support
 
+from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
-from mlirun.passes import emit
 from mlirun.syntax.printer import print_module
 
 BLOCKS, THREADS, LONE_THREAD = 5, 19, 41

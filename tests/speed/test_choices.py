@@ -7,11 +7,11 @@ import pytest
 import support
 
 from benchmarks import cases
-from mlirun.passes.base import Context, run_steps
-from mlirun.passes.binary import ModuleToBinary
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.manager.base import Context, run_steps
 from mlirun.passes.pipelines import cuda, vulkan
-from mlirun.passes.to_spirv.general import KernelsToSpirv
-from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.passes.to_spirv.for_device import KernelsToSpirv
+from mlirun.passes.variants.passes import TuneKernels
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets import VARIANT_SUFFIX

@@ -7,10 +7,10 @@ from unittest import mock
 
 import mlirun
 from mlirun.ir.builder import Builder
-from mlirun.passes.base import Pass
-from mlirun.passes.queueing import QueueOps
-from mlirun.passes.tuning.variants import TuneKernels
-from mlirun.passes.widen.passes import WidenKernels
+from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.manager.base import Pass
+from mlirun.passes.simd.passes import WidenKernels
+from mlirun.passes.variants.passes import TuneKernels
 from mlirun.runtime import devices
 from mlirun.targets import VARIANT_SUFFIX
 

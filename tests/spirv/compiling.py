@@ -8,10 +8,10 @@ import pytest
 
 import mlirun.dialects  # noqa: F401
 from mlirun.ir.verifier import verify
-from mlirun.passes.base import Context, Nested, run_steps
-from mlirun.passes.kernel_output import RecordKernelOutput
-from mlirun.passes.outline import OutlineKernels
-from mlirun.passes.pipeline_text import parse_pipeline
+from mlirun.passes.kernels.outline import OutlineKernels
+from mlirun.passes.kernels.output import RecordKernelOutput
+from mlirun.passes.manager.base import Context, Nested, run_steps
+from mlirun.passes.manager.text import parse_pipeline
 from mlirun.passes.pipelines import opencl, vulkan
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module

@@ -263,7 +263,7 @@ def random_graph(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_control_flow_graph(launch, seed, monkeypatch):
     if seed % 3 == 0:  # As if the graph were too deep to nest.
-        monkeypatch.setattr("mlirun.passes.structurize._DEEPEST", 1)
+        monkeypatch.setattr("mlirun.passes.control.structurize._DEEPEST", 1)
     body, reference = random_graph(seed)
     a = np.arange(32, dtype=np.int32)
     launch(kernel("%a: memref<?xi32>", body), *row(32), a)

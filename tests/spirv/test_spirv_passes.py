@@ -17,8 +17,8 @@ from compiling import (
 )
 from test_spirv_kernels import random_graph
 
-from mlirun.passes.pipeline_text import parse_pipeline
-from mlirun.passes.registry import PipelineError
+from mlirun.passes.manager.registry import PipelineError
+from mlirun.passes.manager.text import parse_pipeline
 from mlirun.support.errors import CompileError
 from mlirun.syntax.printer import print_module
 from mlirun.targets.spirv.interface import Field, Layout, reflect

@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from mlirun.cli.parser import Parser
 from mlirun.dialects.gpu.kernels import selected_object
-from mlirun.passes.base import Context, run_steps
+from mlirun.passes.manager.base import Context, run_steps
 from mlirun.program import lowering, source
 from mlirun.runtime import native
 from mlirun.support.errors import CompileError

@@ -14,9 +14,9 @@ from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report, run_command
 from mlirun.cli.watching import Watcher
 from mlirun.ir.verifier import verify
-from mlirun.passes import registry
-from mlirun.passes.base import Context, Step, run_steps
-from mlirun.passes.pipeline_text import make_step, parse_pipeline, pipeline_text
+from mlirun.passes.manager import registry
+from mlirun.passes.manager.base import Context, Step, run_steps
+from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
 from mlirun.program import source
 from mlirun.support.errors import Error
 from mlirun.support.files import write_output

@@ -58,7 +58,7 @@ def command(arguments: Sequence[str]) -> int:
     text = source.read(options.file)
     module = source.parse_program(text)
     if options.link_nested_modules:
-        from mlirun.passes.link_modules import link_nested_modules
+        from mlirun.passes.to_llvm.link_modules import link_nested_modules
 
         link_nested_modules(module)
     entry = linking.find_entry(module, options.entry)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from mlirun.ir.core import Operation
 from mlirun.ir.verifier import verify
-from mlirun.passes import registry
+from mlirun.passes.manager import registry
 from mlirun.support.text import to_bytes
 
 

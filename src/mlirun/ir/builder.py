@@ -49,6 +49,10 @@ class Builder:
     def insert(self, op: Operation) -> Operation:
         return self.block.insert(op, self.anchor)
 
+    def copy(self, op: Operation, mapping: dict[Value, Value]) -> Operation:
+        """Insert a clone of `op`."""
+        return self.insert(op.clone(mapping))
+
     def op(
         self,
         name: str,

@@ -57,6 +57,11 @@ class Rewriter(Builder):
         """Treat an op that came into being some other way, such as by cloning, as created."""
         self._created.append(op)
 
+    def copy(self, op: Operation, mapping: dict[Value, Value]) -> Operation:
+        copy = super().copy(op, mapping)
+        self._created += copy.walk()[1:]
+        return copy
+
     def converted(self, value: Value) -> Value:
         """`value` in its converted type."""
         type = self.convert(value.type)

@@ -6,9 +6,9 @@ import gc
 
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
-from mlirun.passes.binary import ModuleToBinary
-from mlirun.passes.entries import KeepEntries
-from mlirun.passes.lowered_kernels import bound_device
+from mlirun.passes.host.entries import KeepEntries
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.lowered import bound_device
 from mlirun.program import launchers, linking, lowering, signatures, source
 from mlirun.program.compiled import Compiled
 from mlirun.program.dump import Dump

@@ -10,7 +10,7 @@ from importlib import import_module
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
-from mlirun.passes.base import Context, Step, run_steps
+from mlirun.passes.manager.base import Context, Step, run_steps
 from mlirun.passes.to_llvm.control import C_INTERFACE, C_PREFIX
 from mlirun.program.dump import Dump
 from mlirun.support.errors import Error

@@ -12,8 +12,8 @@ from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of, symbol_name
-from mlirun.passes.cleanup import references
-from mlirun.passes.entries import EFFECTS
+from mlirun.passes.host.entries import EFFECTS
+from mlirun.passes.simplify.cleanup import references
 from mlirun.program.compiled import Parameter, Signature
 from mlirun.program.elements import ELEMENTS
 

@@ -15,7 +15,7 @@ from mlirun.runtime import abi, native
 from mlirun.support.errors import Error, RunError
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
     from mlirun.support.location import Source
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # The runtime imports this package, and a cached run needs no
 VARIANT_SUFFIX = "__tuned"
 # On an `scf.for`, and then on the branch that closes it: how often a GPU should unroll it.
 UNROLL = "mlirun.unroll"
+# On a store to a kernel's argument, which the kernel never reads.
+STREAMED = "mlirun.streamed"
 
 # For each target attribute, the module with its `serialize`, and the device that runs the result.
 _TARGETS = {

@@ -30,7 +30,7 @@ def is_workgroup(type: Type) -> bool:
 
 
 @dataclass(frozen=True)
-class Target(Attribute):
+class TargetAttr(Attribute):
     """`#nvvm.target<chip = "sm_90">` and its like: named options, with defaults left out."""
 
     name: str
@@ -49,13 +49,13 @@ class Target(Attribute):
 
 
 def define_target(name: str, options: dict[str, type[Attribute]]) -> None:
-    def parse(parser: AttributeParser) -> Target:
+    def parse(parser: AttributeParser) -> TargetAttr:
         start = parser.start
         given = parser.dictionary("<>") if parser.token == "<" else {}
         for option, value in given.items():
             if not isinstance(value, options.get(option, ())):
                 raise parser.error(f"'#{name}' does not take {option} = {value}", start)
-        return Target(name, tuple(given.items()))
+        return TargetAttr(name, tuple(given.items()))
 
     ATTRIBUTE_PARSERS[name] = parse
 

@@ -16,6 +16,7 @@ from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
 from mlirun.syntax.properties import I32, INDEX, STRING, UNIT, Enum
 
+MOST_THREADS = 1024  # In a block, on every device.
 AXES = ("x", "y", "z")
 AXIS_QUERIES = family(
     "gpu",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import TOKEN
 from mlirun.dialects.memref.storage import ALLOCATION, verify_allocation, verify_same_elements
+from mlirun.ir import types as t
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
@@ -69,3 +71,7 @@ define(
     "$memref attrs : type($memref)",
 )
 define("gpu.set_default_device", "ordinal: i32", "attrs $ordinal")
+
+
+def is_fillable(type: Type) -> bool:
+    return t.is_number(type) and t.bit_width(type) in (16, 32)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from mlirun.builders import emit
+from mlirun.builders.atomics import updated
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
 from mlirun.passes.check.instrumenter import Instrumenter, Sites, Word
-from mlirun.passes.expand.memref import combined, copy_body
 from mlirun.passes.expand.vector import TRANSFERS
 from mlirun.passes.to_llvm.descriptor import Descriptor
 from mlirun.targets.cpu import checking
@@ -140,11 +140,7 @@ def _atomic(rw: _Accesses, op: Operation) -> Value:
     if not place.is_whole(op.result.type):
         raise op.error(f"cannot update {op.result.type} atomically")
     old = rw.cast(place.load(rw.convert(op.result.type)), op.result.type)
-    if op.regions:
-        new = copy_body(rw, op.body, old)[0]
-    else:
-        new = combined(rw, op["kind"], old, op.operand("value"))
-    place.store(rw.converted(new))
+    place.store(rw.converted(updated(rw, op, old)))
     return old
 
 

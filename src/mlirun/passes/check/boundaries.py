@@ -6,13 +6,13 @@ import json
 import re
 from collections.abc import Sequence
 
+from mlirun.analysis.aliases import memrefs
 from mlirun.dialects.llvm.types import ArrayType, ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import name_of
-from mlirun.passes.aliases import memrefs
 from mlirun.passes.check.instrumenter import Instrumenter, Sites, Word
 from mlirun.passes.to_llvm import descriptor
 from mlirun.syntax.functions import has_body

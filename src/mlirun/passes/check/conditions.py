@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.passes import emit
 from mlirun.passes.check.instrumenter import Instrumenter, Numbers, Sites, Word
 from mlirun.passes.to_llvm.descriptor import SIZES, Descriptor
 from mlirun.syntax.directives import mixed

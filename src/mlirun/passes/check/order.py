@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mlirun.builders.memrefs import for_each_index, sizes_of
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.attributes import TOKEN
 from mlirun.dialects.gpu.host import token_of
 from mlirun.dialects.llvm.types import ptr
 from mlirun.ir.core import Operation, Value
-from mlirun.passes.base import Context, Pass
 from mlirun.passes.check.instrumenter import Instrumenter, Word
-from mlirun.passes.expand.memref import for_each_index, sizes_of
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.targets.cpu.checking import Event
 
 _LAUNCHES = ("gpu.launch", "gpu.launch_func")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import types as t
 from mlirun.ir.cfg import predecessors, reverse_postorder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.passes import emit
 from mlirun.passes.check.instrumenter import Instrumenter, Sites
 from mlirun.passes.expand import gpu
 from mlirun.passes.expand.matrices import expand_matrices

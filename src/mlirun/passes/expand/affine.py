@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
+from mlirun.builders.combiners import combine, neutral
+from mlirun.builders.emit import evaluate
+from mlirun.builders.nests import Range, combiner, parallel
 from mlirun.dialects.affine.control import bound_inputs, by_dimension
 from mlirun.dialects.affine.memory import dma_parts
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.expand.arith import combine, evaluate, neutral
-from mlirun.passes.loops.nests import Range, combiner, move_body, parallel
 from mlirun.syntax.directives import mixed
 
 PATTERNS = Patterns()
@@ -24,11 +26,6 @@ _ACCESSES = {
     "affine.vector_load": "vector.load",
     "affine.vector_store": "vector.store",
     "affine.prefetch": "memref.prefetch",
-}
-_KINDS = {
-    **{kind + suffix: kind for kind in ("add", "mul") for suffix in "if"},
-    **{kind + "i": kind for kind in ("and", "or", "xor")},
-    **{kind: kind + "i" for kind in ("maxs", "maxu", "mins", "minu")},
 }
 
 
@@ -81,11 +78,10 @@ def _parallel(rw: Rewriter, op: Operation) -> list[Value]:
         return [_tightest(rw, end, group) for group in by_dimension(op, end, values)]
 
     def terms(counters: list[Value]) -> list[Value]:
-        return move_body(rw, op.body, counters[: len(op.body.args)]).operands
+        return move_body(rw, op.body, counters[: len(op.body.args)])
 
     ranges = list(map(Range, bounds("lower"), bounds("upper"), op["steps"])) or [Range(0, 1)]
-    kinds = [_KINDS.get(kind, kind) for kind in op["reductions"]]
-    pairs = list(zip(kinds, types_of(op.results), strict=True))
+    pairs = list(zip(op["reductions"], types_of(op.results), strict=True))
     inits = [neutral(rw, kind, type) for kind, type in pairs]
     combiners = [combiner(rw, type, partial(combine, rw, kind)) for kind, type in pairs]
     return parallel(rw, ranges, terms, inits, combiners).results

@@ -2,50 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
-from math import inf, nan
 
+from mlirun.builders.emit import arith, compare, constant, evaluate, resize, select
 from mlirun.dialects import index
 from mlirun.ir import types as t
-from mlirun.ir.affine import Binary, Dim, Expr
-from mlirun.ir.base import Type
-from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes.emit import arith, compare, constant, resize, select
 
 DIVISIONS = Patterns()  # Those that round up or down.
 EXTREMES = Patterns()  # Minima and maxima.
 EXTENDED = Patterns()  # Results with their carry or upper half.
 INDEX = Patterns()
 AFFINE = Patterns()
-
-_COMBINERS = {"and": "andi", "or": "ori", "xor": "xori"}
-
-
-def combine(b: Builder, kind: str, lhs: Value, rhs: Value) -> Value:
-    """One step of a reduction of the given kind."""
-    if kind in ("add", "mul"):
-        kind += "f" if t.is_float_like(lhs.type) else "i"
-    return arith(b, _COMBINERS.get(kind, kind), lhs, rhs)
-
-
-def neutral(b: Builder, kind: str, type: Type) -> Value:
-    """The value that changes nothing in a reduction of the given kind."""
-    highest = (1 << t.bit_width(type) - 1) - 1
-    values = {
-        "mul": 1,
-        "and": -1,
-        "minui": -1,
-        "minsi": highest,
-        "maxsi": -highest - 1,
-        "minimumf": inf,
-        "maximumf": -inf,
-        "minnumf": nan,
-        "maxnumf": nan,
-    }
-    return constant(b, values.get(kind, 0), type)
 
 
 @DIVISIONS("arith.ceildivui")
@@ -145,17 +114,3 @@ def _affine(rw: Rewriter, op: Operation) -> Value:
     ]
     extreme = "minsi" if op.name == "affine.min" else "maxsi"
     return reduce(lambda lhs, rhs: arith(rw, extreme, lhs, rhs), values)
-
-
-def evaluate(b: Builder, expr: Expr, dims: Sequence[Value], symbols: Sequence[Value]) -> Value:
-    if isinstance(expr, int):
-        return constant(b, expr)
-    if not isinstance(expr, Binary):
-        return (dims if isinstance(expr, Dim) else symbols)[expr.position]
-    lhs, rhs = (evaluate(b, side, dims, symbols) for side in (expr.lhs, expr.rhs))
-    if expr.operator in "+*":
-        return arith(b, "addi" if expr.operator == "+" else "muli", lhs, rhs)
-    if expr.operator == "mod":
-        rest = arith(b, "remsi", lhs, rhs)
-        return select(b, compare(b, "slt", rest, 0), arith(b, "addi", rest, rhs), rest)
-    return arith(b, f"{expr.operator}si", lhs, rhs)

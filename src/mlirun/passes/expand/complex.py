@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.retype import everywhere, retype_ops
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.retype import everywhere, retype_ops
 
 PATTERNS = Patterns()  # To `complex.create`, `re` and `im`.
 

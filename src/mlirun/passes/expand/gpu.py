@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import TypeAlias
 
+from mlirun.builders import emit
+from mlirun.builders.combiners import combine
+from mlirun.builders.emit import arith, compare, constant, resize, select
 from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.device import AXES, MOST_THREADS
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
@@ -15,11 +18,6 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.emit import arith, compare, constant, resize, select
-from mlirun.passes.expand.arith import combine
-
-MOST_THREADS = 1024
 
 IDS = Patterns()  # Ids and sizes that follow from those of the thread and block.
 NO_CLUSTERS = Patterns()  # For devices that launch only clusters of one block.

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import inf
 
+from mlirun.builders.emit import arith, compare, constant, per_element, select, while_
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.numbers import bits_to_float
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes.emit import arith, compare, constant, per_element, select, while_
 
 MATH = Patterns()
 

@@ -10,16 +10,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
+from mlirun.builders import emit
+from mlirun.builders.emit import arith, compare, constant
 from mlirun.dialects.gpu import matrices as m
 from mlirun.dialects.gpu.matrices import MatrixType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
+from mlirun.ir.retype import retype
 from mlirun.ir.rewrite import CAST, Pattern, Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.emit import arith, compare, constant
-from mlirun.passes.retype import retype
 from mlirun.syntax.directives import unmixed
 
 PER_LANE = Patterns()  # For any way of dealing out the elements.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
-from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand import arith, memref, vector
-from mlirun.passes.expand.rare import expand_rare_ops
+from mlirun.passes.expand.stages import expand_rare_ops
+from mlirun.passes.manager.base import Context, Pass
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
 
 PATTERNS = Patterns()
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
+from mlirun.builders.memrefs import sizes_of
 from mlirun.dialects.memref.transfers import Place, dma_operands
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.expand.memref import sizes_of
 
 PATTERNS = Patterns()
 

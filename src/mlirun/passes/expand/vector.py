@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from functools import reduce
 
+from mlirun.builders import emit
+from mlirun.builders.combiners import combine
 from mlirun.ir import types as t
 from mlirun.ir.affine import Dim
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.expand.arith import combine
 
 TRANSFERS = Patterns()  # To loads and stores.
 PRINT = Patterns()  # To prints of scalars.

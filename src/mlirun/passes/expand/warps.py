@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
 from mlirun.dialects.vector.shapes import shape_of
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.loops.nests import move_body
-from mlirun.passes.vectors.lanes import positions
+from mlirun.passes.expand.vectors.lanes import positions
 
 PATTERNS = Patterns()
 
@@ -55,7 +55,5 @@ def _on_lane_0(rw: Rewriter, op: Operation) -> list[Value]:
     arguments = [gathered(part, whole.type) for part, whole in pairs]
     blanks = [emit.constant(rw, 0, value.type) for value in op.body.terminator.operands]
     is_first = emit.compare(rw, "eq", lane, 0)
-    made = emit.if_(
-        rw, is_first, lambda: move_body(rw, op.body, arguments).operands, lambda: blanks
-    )
+    made = emit.if_(rw, is_first, lambda: move_body(rw, op.body, arguments), lambda: blanks)
     return [own_share(from_lane(x, 0), y.type) for x, y in zip(made, op.results, strict=True)]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from mlirun.passes.base import Step
+from mlirun.passes.manager.base import Step
 from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.to_llvm.cpu import GpuToCPU
-from mlirun.passes.widen.passes import WidenKernels
+from mlirun.passes.simd.passes import WidenKernels
+from mlirun.passes.to_cpu.conversion import GpuToCPU
 from mlirun.targets.cpu import LANES
 
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.passes.base import Nested, Pipeline, Step
-from mlirun.passes.binary import ModuleToBinary
-from mlirun.passes.canonicalize import Canonicalize
-from mlirun.passes.cleanup import CSE, ReconcileCasts
+from mlirun.passes.control.scf_to_cf import ScfToCf
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
-from mlirun.passes.kernel_helpers import DropKernelHelpers
-from mlirun.passes.outline import OutlineKernels
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.helpers import DropKernelHelpers
+from mlirun.passes.kernels.outline import OutlineKernels
+from mlirun.passes.manager.base import Nested, Pipeline, Step
 from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.scf_to_cf import ScfToCf
+from mlirun.passes.simplify.canonicalize import Canonicalize
+from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
-from mlirun.passes.to_llvm.nvvm import AttachNVVMTarget, GpuToNVVM
+from mlirun.passes.to_nvvm.conversion import AttachNVVMTarget, GpuToNVVM
 from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM, RefuseCudaOpsOnTheHost
 from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
-from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.passes.variants.passes import TuneKernels
 
 
 def steps(chip: str, format: str = "isa") -> list[Step]:

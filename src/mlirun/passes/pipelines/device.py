@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mlirun.passes.base import Step
-from mlirun.passes.binary import ModuleToBinary
-from mlirun.passes.canonicalize import Canonicalize
-from mlirun.passes.cleanup import ReconcileCasts
-from mlirun.passes.entries import DescribeArguments
-from mlirun.passes.expand.rare import ExpandRareOps, OffloadLoops
-from mlirun.passes.host_access import TrackHostAccesses
-from mlirun.passes.inline import InlineThreadHelpers
-from mlirun.passes.kernel_helpers import DropKernelHelpers
-from mlirun.passes.kernel_output import RecordKernelOutput
-from mlirun.passes.launches import PrepareLaunches, SpecializeKernels
-from mlirun.passes.lowered_kernels import AdoptLoweredKernels
-from mlirun.passes.merge_modules import MergeKernelModules
-from mlirun.passes.outline import OutlineKernels
-from mlirun.passes.private_memory import LimitPrivateMemory
-from mlirun.passes.queueing import QueueOps
-from mlirun.passes.tasks.run import FunctionsAsTasks, LowerTasks
+from mlirun.passes.expand.stages import ExpandRareOps
+from mlirun.passes.host.accesses import TrackHostAccesses
+from mlirun.passes.host.entries import DescribeArguments
+from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.helpers import DropKernelHelpers, InlineThreadHelpers
+from mlirun.passes.kernels.launches import PrepareLaunches, SpecializeKernels
+from mlirun.passes.kernels.lowered import AdoptLoweredKernels
+from mlirun.passes.kernels.merge_modules import MergeKernelModules
+from mlirun.passes.kernels.outline import OutlineKernels
+from mlirun.passes.kernels.output import RecordKernelOutput
+from mlirun.passes.kernels.private_memory import LimitPrivateMemory
+from mlirun.passes.manager.base import Step
+from mlirun.passes.schedule.passes import OffloadLoops
+from mlirun.passes.simplify.canonicalize import Canonicalize
+from mlirun.passes.simplify.cleanup import ReconcileCasts
 from mlirun.passes.to_llvm.guards import GuardDivisions
 from mlirun.passes.to_llvm.runtime_calls import HostToLLVM
+from mlirun.passes.to_llvm.tasks.run import FunctionsAsTasks, LowerTasks
 from mlirun.passes.to_nvvm.passes import RefuseCudaOps
+from mlirun.passes.to_spirv.given_modules import SerializeSpirvModules
 
 
 def run_pipeline(
@@ -46,6 +47,7 @@ def run_pipeline(
         OutlineKernels(),
         DropKernelHelpers(),
         ExpandRareOps(),
+        SerializeSpirvModules(),
         AdoptLoweredKernels(),
         MergeKernelModules(),
         InlineThreadHelpers(),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from mlirun.passes.base import Step
+from mlirun.passes.manager.base import Step
 from mlirun.passes.pipelines.device import run_pipeline
 from mlirun.passes.pipelines.vulkan import preparation
-from mlirun.passes.plain_names import PlainKernelNames
-from mlirun.passes.to_spirv.general import KernelsToSpirv, target_for
+from mlirun.passes.to_spirv.for_device import KernelsToSpirv, target_for
+from mlirun.passes.workarounds.pocl import PlainKernelNames
 from mlirun.targets.spirv.interface import Features
 
 # For compiling without a device.

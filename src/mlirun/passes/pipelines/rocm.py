@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.passes.base import Nested, Pipeline, Step
-from mlirun.passes.binary import ModuleToBinary
-from mlirun.passes.canonicalize import Canonicalize
-from mlirun.passes.cleanup import CSE, ReconcileCasts
+from mlirun.passes.control.scf_to_cf import ScfToCf
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
-from mlirun.passes.kernel_helpers import DropKernelHelpers
-from mlirun.passes.outline import OutlineKernels
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.helpers import DropKernelHelpers
+from mlirun.passes.kernels.outline import OutlineKernels
+from mlirun.passes.manager.base import Nested, Pipeline, Step
 from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.scf_to_cf import ScfToCf
+from mlirun.passes.simplify.canonicalize import Canonicalize
+from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
-from mlirun.passes.to_llvm.rocdl import AMDGPUToROCDL, AttachROCDLTarget, GpuToROCDL
+from mlirun.passes.to_rocdl.conversion import AMDGPUToROCDL, AttachROCDLTarget, GpuToROCDL
 
 
 def steps(chip: str, format: str = "bin") -> list[Step]:

@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlirun.passes.base import Nested, Pipeline, Step
-from mlirun.passes.inline import InlineThreadHelpers
-from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
-from mlirun.passes.pipeline_text import make_step
+from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
+from mlirun.passes.kernels.helpers import InlineThreadHelpers
+from mlirun.passes.manager.base import Nested, Pipeline, Step
+from mlirun.passes.manager.text import make_step
 from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.to_spirv.general import (
-    GlobalsToArguments,
-    KernelsToSpirv,
-    target_for,
-)
+from mlirun.passes.to_spirv.for_device import GlobalsToArguments, KernelsToSpirv, target_for
 from mlirun.passes.to_spirv.guards import GuardKernels
 from mlirun.passes.to_spirv.matrices import ExpandOtherMatrices
-from mlirun.passes.tuning.variants import TuneKernels
+from mlirun.passes.variants.passes import TuneKernels
 from mlirun.targets.spirv.interface import Features
 
 _TYPICAL_CAPABILITIES = (

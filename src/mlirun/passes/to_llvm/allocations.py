@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from mlirun.builders.blocks import copy_body
+from mlirun.builders.emit import Size
 from mlirun.dialects.llvm.types import ptr
 from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes.expand.memref import copy_body
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.passes.to_llvm.descriptor import Size
 
 PATTERNS = Patterns()
 EXPANSIONS = Patterns()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mlirun.builders import emit
 from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, DenseAttr, DialectAttr, DictAttr
@@ -12,7 +13,6 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.ir.symbols import name_of
-from mlirun.passes import emit
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.numbers import converted_constant

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
 
+from mlirun.builders.emit import Size
 from mlirun.dialects.llvm.types import member_type
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.support.errors import CompileError
-
-Size: TypeAlias = Value | int
 
 ALLOCATED, ALIGNED, OFFSET, SIZES, STRIDES = range(5)
 

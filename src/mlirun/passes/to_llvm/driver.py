@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Pattern, Rewriter
-from mlirun.passes.cleanup import remove_dead_ops
+from mlirun.passes.control.scf_to_cf import lower_scf
 from mlirun.passes.expand import arith, math
 from mlirun.passes.expand import memref as memref_expansions
 from mlirun.passes.expand import vector as vector_expansions
-from mlirun.passes.expand.rare import expand_rare_ops, flatten_shaped_vectors
-from mlirun.passes.scf_to_cf import lower_scf
+from mlirun.passes.expand.stages import expand_rare_ops, flatten_shaped_vectors
+from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_llvm import allocations, control, memref, numbers, vector
 from mlirun.passes.to_llvm.converter import Converter
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.converter import Converter
 
 

@@ -7,19 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu import launch
-from mlirun.dialects.gpu.host import token_of
+from mlirun.dialects.gpu.host import is_fillable, token_of
 from mlirun.dialects.llvm.types import ptr
 from mlirun.ir import types as t
-from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
-from mlirun.passes.base import Context, Pass
-from mlirun.passes.lowered_kernels import CONVENTION, WITH_SIZES
-from mlirun.passes.tasks.run import may_have_tasks
+from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import descriptor, driver
 from mlirun.passes.to_llvm.allocations import allocated, allocation
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
+from mlirun.passes.to_llvm.tasks.run import may_have_tasks
 
 PATTERNS = Patterns(driver.PATTERNS)
 
@@ -42,7 +41,7 @@ class GpuToLLVM(Pass):
         for each in op.find("gpu.launch"):
             raise each.error("must be outlined first, by 'gpu-kernel-outlining'")
         if may_have_tasks():
-            from mlirun.passes.tasks.payloads import convert_payloads
+            from mlirun.passes.to_llvm.tasks.payloads import convert_payloads
 
             convert_payloads(HostConverter(op, self))
         driver.convert(HostConverter(op, self), PATTERNS, skip="gpu.module")
@@ -130,10 +129,6 @@ def _memcpy(rw: Converter, op: Operation) -> list[Value]:
     with _queued(rw, op) as stream:
         rw.call("mgpuMemcpy", *ends, source.bytes, stream)
     return _token(op, stream)
-
-
-def is_fillable(type: Type) -> bool:
-    return t.is_number(type) and t.bit_width(type) in (16, 32)
 
 
 @PATTERNS("gpu.memset")

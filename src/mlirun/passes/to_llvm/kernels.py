@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
-from mlirun.dialects.gpu.device import AXES
 from mlirun.dialects.llvm.types import ArrayType, PointerType
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseArrayAttr
@@ -25,7 +24,6 @@ PATTERNS = Patterns(driver.PATTERNS)
 DYNAMIC_SHARED = "__dynamic_shared_memory"
 
 _SHARED_ALIGNMENT = 16
-_LEVELS = {"thread_id": "block", "block_dim": "block", "block_id": "grid", "grid_dim": "grid"}
 
 
 def convert_kernels(
@@ -40,14 +38,6 @@ def convert_kernels(
     for op in converter.root.walk()[1:]:
         if op.name.startswith("gpu."):
             raise op.error("cannot stand inside a kernel")
-
-
-def known_extent(op: Operation) -> int | None:
-    """The size that a query of an id or size refers to, if its function says what it is."""
-    level = _LEVELS.get(op.name.removeprefix("gpu."))
-    function = op.enclosing("llvm.func", "gpu.func", "func.func")
-    size = kernels.known_size(function, level) if function and level else None
-    return size[AXES.index(op["dimension"])] if size else None
 
 
 @EXPANSIONS("gpu.func")

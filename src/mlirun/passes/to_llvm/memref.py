@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from mlirun.builders.atomics import update_atomically
+from mlirun.builders.combiners import combine
 from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, from_pattern
@@ -9,7 +11,6 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes.expand.memref import combined, update_atomically
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.allocations import may_outlive_iteration, pointer_of
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
@@ -53,7 +54,7 @@ def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
     kind, value = op["kind"], op.operands[0]
     if kind in _ATOMIC_INSTRUCTIONS and t.bit_width(value.type) >= 8:
         return KEEP
-    return update_atomically(rw, op, lambda old: combined(rw, kind, old, value))
+    return update_atomically(rw, op, lambda old: combine(rw, kind, old, value))
 
 
 @PATTERNS("memref.atomic_rmw")

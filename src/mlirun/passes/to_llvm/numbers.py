@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, IntegerAttr, wrapped
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
 from mlirun.passes.to_llvm.converter import Converter
 
 PATTERNS = Patterns()

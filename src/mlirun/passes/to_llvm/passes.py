@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.control import C_INTERFACE
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.driver import convert

@@ -12,7 +12,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.ir.symbols import name_of
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.targets.llvm import RELAY

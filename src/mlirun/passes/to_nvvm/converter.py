@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.builders import emit
 from mlirun.dialects.llvm.types import StructType, ptr
 from mlirun.dialects.nvgpu import types as nvgpu
 from mlirun.dialects.nvgpu.matrices import SUMS, WARPGROUP_ROWS
@@ -11,8 +12,7 @@ from mlirun.dialects.nvvm.matrices import fragment
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
-from mlirun.passes import emit
-from mlirun.passes.retype import retype
+from mlirun.ir.retype import retype
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
 from mlirun.dialects.llvm.types import ptr
 from mlirun.dialects.nvgpu.copies import CREATE_MAP, bits_in
 from mlirun.dialects.nvgpu.types import MAP_OPTIONS
@@ -10,7 +11,6 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
 from mlirun.passes.expand.gpu import workgroup_global
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_nvvm.converter import NvgpuConverter

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlirun.ir.core import Operation
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.passes import check_index_width
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.aliases import behind_views
+from mlirun.builders import emit
+from mlirun.builders.atomics import update_plainly
 from mlirun.dialects.gpu.kernels import buffers_of, is_kernel
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Replacement, Rewriter
-from mlirun.passes import emit
-from mlirun.passes.aliases import behind_views
-from mlirun.passes.expand.memref import combined, copy_body
 
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 
@@ -26,28 +26,17 @@ def expand_private_atomics(module: Operation) -> None:
     def expand(rw: Rewriter, op: Operation) -> Replacement:
         root = behind_views(op.operand("memref"))
         if root in private:
-            return _plain_update(rw, op)
+            return update_plainly(rw, op)
         if root in visible or op not in pending or t.as_memref(op.operand("memref").type).space:
             return KEEP
         return emit.if_(
             rw,
             _is_private(rw, op.operand("memref")),
-            lambda: [_plain_update(rw, op)],
+            lambda: [update_plainly(rw, op)],
             lambda: rw.insert(op.clone({})).results,
         )
 
     Rewriter(module).run(dict.fromkeys(ATOMICS, expand))
-
-
-def _plain_update(rw: Rewriter, op: Operation) -> Value:
-    place = op.operand("memref"), op.group("indices")
-    old = rw("memref.load", *place)
-    if op.regions:
-        [new] = copy_body(rw, op.body, old)
-    else:
-        new = combined(rw, op["kind"], old, op.operands[0])
-    rw.op("memref.store", new, *place)
-    return old
 
 
 def _is_private(rw: Rewriter, memref: Value) -> Value:

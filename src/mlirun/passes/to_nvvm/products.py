@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from itertools import count
 
+from mlirun.builders import emit
+from mlirun.builders.emit import arith
 from mlirun.dialects.llvm.types import StructType
 from mlirun.dialects.nvgpu.matrices import FACTORS, SUMS, WARPGROUP_ROWS, sums_of, tiles_of
 from mlirun.dialects.nvvm.matrices import BITS, HALVES, packed, register_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
-from mlirun.passes.emit import arith
 from mlirun.passes.expand.gpu import thread_number
 from mlirun.passes.to_nvvm import registers
 from mlirun.passes.to_nvvm.converter import WARPGROUP, NvgpuConverter

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.builders import emit
 from mlirun.dialects.llvm.types import StructType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Value
-from mlirun.passes import emit
 
 
 def _reshaped(b: Builder, vector: Value, type: Type) -> Value:

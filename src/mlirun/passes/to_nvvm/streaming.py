@@ -7,12 +7,10 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation
 from mlirun.passes.to_llvm import memref
 from mlirun.passes.to_llvm.converter import Converter
+from mlirun.targets import STREAMED
 
 _GLOBAL_SPACE = 1
 _REGISTERS = {16: "h", 32: "r", 64: "l"}
-
-# On a store to a kernel's argument, which the kernel never reads.
-STREAMED = "mlirun.streamed"
 
 
 def store(rw: Converter, op: Operation) -> None:

@@ -9,17 +9,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlirun.analysis.aliases import is_device_only
+from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.launch import launched
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.symbols import Symbols
-from mlirun.passes.aliases import is_device_only
-from mlirun.passes.base import Context, Pass
-from mlirun.passes.cleanup import keep_only_reachable
-from mlirun.passes.inline import CallGraph
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.simplify.cleanup import keep_only_reachable
+from mlirun.passes.simplify.inline import CallGraph
 
 _CREATE = "nvgpu.tma.create.descriptor"
 
@@ -35,14 +35,6 @@ def _launches(module: Operation) -> dict[Operation, list[Operation]]:
         if (kernel := launched(call, symbols)) and kernel.name == "gpu.func":
             launches.setdefault(kernel, []).append(call)
     return launches
-
-
-def _add_parameter(kernel: Operation, type: Type) -> Value:
-    inputs = kernel["function_type"].inputs
-    kernel.props["function_type"] = t.FunctionType((*inputs, type), ())
-    if kernel["arg_attrs"]:
-        kernel.props["arg_attrs"] += (DictAttr(),)
-    return kernel.body.add_argument(type, len(inputs))
 
 
 def _drop_unused_parameters(kernel: Operation, calls: list[Operation], wanted: set[Value]) -> None:
@@ -113,7 +105,7 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
         memref = Builder.before(call)("memref.cast", source, to=ranked)
         call.set_group("args", [*call.group("args"), memref, *maker.operands[1:]])
     b = Builder.at_start(kernel.body, makers[0].loc)
-    memref, *sizes = (_add_parameter(kernel, type) for type in (ranked, *types_of(box)))
+    memref, *sizes = (add_parameter(kernel, type) for type in (ranked, *types_of(box)))
     return b(_CREATE, b("memref.cast", memref, to=unranked), sizes, to=makers[0].result.type)
 
 
@@ -134,7 +126,7 @@ class HoistTensorMaps(Pass):
                     for each in (cast, maker):
                         Builder.before(call).insert(each.clone(given))
                     call.set_group("args", [*call.group("args"), given[maker.result]])
-                maker.replace_with([_add_parameter(kernel, maker.result.type)])
+                maker.replace_with([add_parameter(kernel, maker.result.type)])
                 if not cast.result.users:
                     cast.erase()
             _drop_unused_parameters(kernel, calls, spent)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices as m
 from mlirun.dialects.gpu.matrices import MatrixType, as_matrix
 from mlirun.dialects.nvvm.matrices import WMMA, Sizes, packed, register_of, wmma_fragment
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
 from mlirun.passes.expand.matrices import PER_LANE, MatrixRewriter
 from mlirun.passes.to_llvm.converter import Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor

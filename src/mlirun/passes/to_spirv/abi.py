@@ -19,7 +19,7 @@ from mlirun.ir.base import Attribute
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.syntax.functions import has_body
 from mlirun.targets.spirv.module import deduce_vce
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from mlirun.builders import emit
+from mlirun.builders.combiners import combine
+from mlirun.builders.emit import Size, arith, resize
 from mlirun.dialects.spirv.types import as_pointer
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.passes import emit
-from mlirun.passes.emit import arith, resize
-from mlirun.passes.expand.memref import combined
-from mlirun.passes.to_spirv.storage import Size, Storage, cell_of
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
+from mlirun.passes.to_spirv.storage import Storage, cell_of
 
 _NATIVE_ATOMICS = {
     "addi": "IAdd",
@@ -149,7 +149,7 @@ class Place:
         is_float_sum = (kind, self.type, space) == ("addf", t.f32, "PhysicalStorageBuffer")
         if is_float_sum and rw.target.has("AtomicFloat32AddEXT"):
             return self._atomic("FAdd", self.storage.pointer(self.base, self.index, t.f32), operand)
-        return self.update(lambda old: combined(rw, kind, old, operand))
+        return self.update(lambda old: combine(rw, kind, old, operand))
 
     def compare_and_swap(self, expected: Value, value: Value) -> list[Value]:
         rw, integer = self.rw, t.IntegerType(t.bit_width(self.type))

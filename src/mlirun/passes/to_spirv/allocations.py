@@ -11,6 +11,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import name_of
 from mlirun.passes.to_spirv.aliasing import Group, is_shared, root_key
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.storage import (
     Array,
     Pointer,
@@ -20,7 +21,6 @@ from mlirun.passes.to_spirv.storage import (
     static_parts,
     unit_for,
 )
-from mlirun.passes.to_spirv.target import KernelRewriter
 from mlirun.targets.spirv.interface import SHARED_WORDS_ID
 
 _SHARED_WORDS = "__shared_words__"

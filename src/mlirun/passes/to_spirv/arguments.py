@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import count
 
+from mlirun.builders import emit
+from mlirun.builders.emit import Size
 from mlirun.dialects.spirv.types import ArrayType, Member, PointerType, StructType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
-from mlirun.passes import emit
 from mlirun.passes.to_spirv.access import from_unit, reinterpret
 from mlirun.passes.to_spirv.aliasing import Group, is_memref, is_shared
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import assemble
 from mlirun.passes.to_spirv.storage import (
     Addresses,
     Array,
     Pointer,
-    Size,
     View,
     cell_of,
     extent,
@@ -26,7 +27,6 @@ from mlirun.passes.to_spirv.storage import (
     static_parts,
     unit_for,
 )
-from mlirun.passes.to_spirv.target import KernelRewriter
 from mlirun.targets.spirv.interface import ARGUMENTS_OFFSET, Field, Layout
 
 

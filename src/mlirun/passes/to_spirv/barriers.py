@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.aliases import behind_views, memrefs
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
-from mlirun.passes.aliases import behind_views, memrefs
 from mlirun.passes.to_spirv.aliasing import is_shared
 
 WORKGROUP_ONLY = "mlirun.workgroup_only"

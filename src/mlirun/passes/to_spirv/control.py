@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
 from mlirun.ir import types as t
-from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes import emit
 from mlirun.passes.to_spirv.instructions import Converter
 
 SIMPLER = Patterns()  # To scf.if, or to no op at all.
 CONTROL = Patterns()
-
-
-def move_body(rw: Builder, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:
-    """Move a block's ops to where `rw` builds, and give what it yielded."""
-    for parameter, argument in zip(block.args, arguments, strict=True):
-        parameter.replace_uses(argument)
-    *body, exit = block.ops()
-    for op in body:
-        rw.block.insert(op, rw.anchor)
-    exit.erase()
-    return exit.operands
 
 
 @SIMPLER("memref.alloca_scope")

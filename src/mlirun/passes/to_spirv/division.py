@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from mlirun.builders.formula import Term, branch
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
-from mlirun.passes.maths.formula import Term, branch
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 
 def divide_in_words(rw: KernelRewriter) -> None:

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from mlirun.analysis.flow import affected_by, controls
+from mlirun.builders import emit
+from mlirun.builders.emit import arith
 from mlirun.dialects.gpu.attributes import WORKGROUP
-from mlirun.dialects.gpu.device import SUBGROUP_OPS
+from mlirun.dialects.gpu.device import MOST_THREADS, SUBGROUP_OPS
 from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
-from mlirun.passes.dataflow import affected_by, controls
-from mlirun.passes.emit import arith
 from mlirun.passes.expand import gpu
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 BY_MEMORY = Patterns(gpu.SHUFFLES)
 
@@ -41,7 +41,7 @@ def _exchange(
     rw: KernelRewriter, op: Operation, value: Value, gather: Callable[[Value, Value], Value]
 ) -> Value:
     """`gather(values, own)`, while `values` holds each thread's value at its number."""
-    type = t.MemRefType((gpu.MOST_THREADS,), value.type, None, WORKGROUP)
+    type = t.MemRefType((MOST_THREADS,), value.type, None, WORKGROUP)
     values, own = rw.once(type, lambda: rw("memref.alloca", to=type)), gpu.thread_number(rw, op)
     rw.op("memref.store", value, values, [own])
     rw.op("gpu.barrier")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import inf
 
+from mlirun.builders import emit
+from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
-from mlirun.passes import emit
-from mlirun.passes.base import Context, Pass
-from mlirun.passes.expand.gpu import MOST_THREADS
-from mlirun.passes.structurize import structurize
+from mlirun.passes.control.structurize import structurize
+from mlirun.passes.manager.base import Context, Pass
 
 # Ops that are or may become loops, with the most iterations that they take for a scalar.
 _ITERATIONS = {

@@ -12,8 +12,8 @@ from mlirun.ir.folding import integer_of
 from mlirun.ir.numbers import unsigned
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.to_spirv.narrow import container
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import positions
-from mlirun.passes.to_spirv.target import KernelRewriter
 
 INSTRUCTIONS = Patterns()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv.attributes import (
     ENTRY_POINT_ABI,
@@ -17,23 +18,23 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.rewrite import CAST, Rewriter
 from mlirun.ir.symbols import SymbolTable, name_of
-from mlirun.passes import emit
-from mlirun.passes.base import Context
-from mlirun.passes.canonicalize import Canonicalize
-from mlirun.passes.cleanup import CSE, remove_dead_ops
+from mlirun.passes.control.structurize import structurize
 from mlirun.passes.expand import arith, gpu, memref, vector
-from mlirun.passes.expand.rare import expand_for_spirv
-from mlirun.passes.inline import InlineThreadHelpers
-from mlirun.passes.structurize import structurize
-from mlirun.passes.to_spirv import control, exchange, lavapipe, matrices, pocl, threads
+from mlirun.passes.expand.stages import expand_for_spirv
+from mlirun.passes.kernels.helpers import InlineThreadHelpers
+from mlirun.passes.manager.base import Context
+from mlirun.passes.simplify.canonicalize import Canonicalize
+from mlirun.passes.simplify.cleanup import CSE, remove_dead_ops
+from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.division import divide_in_words
-from mlirun.passes.to_spirv.idling import idle_instead_of_exiting
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
 from mlirun.passes.to_spirv.numerics import simplify_numerics
+from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.scalarize import scalarize
-from mlirun.passes.to_spirv.target import KernelRewriter, Target
+from mlirun.passes.to_spirv.stopped_threads import idle_instead_of_exiting
+from mlirun.passes.workarounds import lavapipe, pocl
 
 _EXPANSIONS = {
     **arith.INDEX,
@@ -49,7 +50,7 @@ _EXPANSIONS = {
 _ONLY_UNDER_RUN = ("gpu.printf", "cf.assert")
 
 
-def convert_module(source: Operation, target: Target, builder: Builder) -> Operation:
+def convert_module(source: Operation, target: Environment, builder: Builder) -> Operation:
     """Build the `spirv.module` for a `gpu.module`, which is left as it is."""
     work = source.clone({})
     InlineThreadHelpers(everything=True).run(work, Context())
@@ -73,7 +74,7 @@ def convert_module(source: Operation, target: Target, builder: Builder) -> Opera
     return module
 
 
-def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> Operation:
+def _convert_kernel(kernel: Operation, target: Environment, globals: SymbolTable) -> Operation:
     abi = kernel.attrs.get(ENTRY_POINT_ABI) if target.device is None else EntryPointAbi()
     has_size = isinstance(abi, EntryPointAbi) and abi.workgroup_size is not None
     if not (has_size or target.is_kernel or target.device):
@@ -102,8 +103,8 @@ def _convert_kernel(kernel: Operation, target: Target, globals: SymbolTable) -> 
         pocl.round_only_fractions(kernel)
     is_for_lavapipe = target.device is not None and target.device.is_lavapipe
     if is_for_lavapipe:
-        lavapipe.hide_zeros(rw)
-        lavapipe.hide_extensions(rw)
+        lavapipe.hide_zeros(kernel, rw.disguised)
+        lavapipe.hide_extensions(kernel, rw.disguised)
     _tidy(kernel)
     if is_for_lavapipe:
         lavapipe.carry_loop_results(kernel)
@@ -123,7 +124,7 @@ def _tidy(kernel: Operation) -> None:
     CSE().run(kernel, Context())
 
 
-def _check_types(kernel: Operation, target: Target) -> None:
+def _check_types(kernel: Operation, target: Environment) -> None:
     for op in kernel.walk():
         if op.name in ("func.call", "func.call_indirect"):
             raise op.error("needs a function with a body: SPIR-V kernels inline every call")
@@ -176,7 +177,7 @@ def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
 
 
 def _make_function(
-    kernel: Operation, target: Target, abi: Attribute, module: Operation
+    kernel: Operation, target: Environment, abi: Attribute, module: Operation
 ) -> Operation:
     inputs = types_of(kernel.body.args)
     bindings = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices as m
 from mlirun.dialects.spirv import matrices as khr
 from mlirun.dialects.spirv.types import (
@@ -20,13 +21,12 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.retype import retype
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes import emit
-from mlirun.passes.base import Context, Pass
 from mlirun.passes.expand.matrices import expand_matrices, signless
-from mlirun.passes.retype import retype
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.storage import Addresses, View
-from mlirun.passes.to_spirv.target import KernelRewriter, Target
 
 INSTRUCTIONS = Patterns()
 
@@ -48,7 +48,7 @@ class ExpandOtherMatrices(Pass):
     name = "mlirun-expand-matrices"
     anchor = "gpu.module"
 
-    target: Target
+    target: Environment
 
     def run(self, op: Operation, context: Context) -> None:
         lanes = self.target.lanes if self.target.lanes > 1 else _EMULATED_LANES
@@ -93,7 +93,7 @@ def _cooperative(type: Type) -> Type:
     return MatrixType(type.rows, type.columns, signless(type.element), "Subgroup", use)
 
 
-def give_cooperative_types(kernel: Operation, target: Target) -> None:
+def give_cooperative_types(kernel: Operation, target: Environment) -> None:
     for op in kernel.find(*m.MATRIX_OPS)[:1]:
         if target.device is None:
             raise op.error("cannot be converted to SPIR-V; `mlirun run` supports it")

@@ -4,29 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mlirun.builders import emit
+from mlirun.builders.emit import Size
+from mlirun.builders.memrefs import dense_strides
 from mlirun.dialects.gpu.matrices import LOAD, STORE
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
-from mlirun.passes import emit
-from mlirun.passes.expand.memref import dense_strides
 from mlirun.passes.to_spirv import matrices
 from mlirun.passes.to_spirv.access import Place
 from mlirun.passes.to_spirv.aliasing import ALLOCATIONS, find_groups, is_memref
 from mlirun.passes.to_spirv.allocations import Allocator
 from mlirun.passes.to_spirv.arguments import Arguments
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import assemble, elements
-from mlirun.passes.to_spirv.storage import (
-    Addresses,
-    Pointer,
-    Size,
-    Storage,
-    View,
-    size_of,
-    static_parts,
-)
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.storage import Addresses, Pointer, Storage, View, size_of, static_parts
 from mlirun.syntax.directives import mixed
 
 _PATTERNS = Patterns()

@@ -5,14 +5,14 @@ A narrow value travels as zero-extended bits in an i32 or i64, so no device feat
 
 from __future__ import annotations
 
+from mlirun.builders import emit
+from mlirun.builders.formula import Term, where
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
-from mlirun.passes import emit
-from mlirun.passes.maths.formula import Term, where
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 FLOAT_CASTS = Patterns()
 

@@ -5,24 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf, nan
 
+from mlirun.builders import emit
+from mlirun.builders.formula import Term, integer_parts, scaled, two_product, two_sum, where
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
-from mlirun.passes import emit
 from mlirun.passes.expand import arith, math
-from mlirun.passes.maths.formula import (
-    Term,
-    integer_parts,
-    scaled,
-    two_product,
-    two_sum,
-    where,
-)
-from mlirun.passes.maths.functions import ACCURATE_IN_F32, FORMULAS
+from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.to_spirv import narrow
 from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 _ANY_WIDTH = Patterns(arith.DIVISIONS | arith.EXTREMES | arith.EXTENDED | math.MATH)
 _WIDE = Patterns(narrow.FLOAT_CASTS)  # These see no narrow type, except the casts.

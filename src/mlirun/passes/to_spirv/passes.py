@@ -13,11 +13,11 @@ from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region
 from mlirun.ir.symbols import name_of
-from mlirun.passes.attach import attach_target
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.kernels.attach import attach_target
+from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.abi import attached_env
 from mlirun.passes.to_spirv.lower import convert_module
-from mlirun.passes.to_spirv.target import Target
+from mlirun.passes.to_spirv.rewriter import Environment
 from mlirun.support import spirv_grammar as grammar
 from mlirun.support.errors import suggestion
 
@@ -72,7 +72,7 @@ def _environment(module: Operation) -> TargetEnv:
 def _convert(module: Operation, index: t.IntegerType, is_nested: bool) -> Operation:
     env = _environment(module)
     capabilities = frozenset(grammar.with_implied(env.vce.capabilities))
-    target = Target(capabilities, index, env.limits.subgroup_size)
+    target = Environment(capabilities, index, env.limits.subgroup_size)
     if index is t.i64:
         target.require(module, "Int64", "'use-64bit-index'")
     builder = Builder.at_start(module.body, module.loc) if is_nested else Builder.before(module)

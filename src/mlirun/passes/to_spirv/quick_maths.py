@@ -11,9 +11,9 @@ from functools import partial
 from math import factorial, log, pi, sqrt
 from typing import TypeAlias
 
+from mlirun.builders.formula import Operand, Term, branch, where
 from mlirun.ir import types as t
-from mlirun.passes.maths.exponential import pieces
-from mlirun.passes.maths.formula import Operand, Term, branch, where
+from mlirun.passes.expand.maths.exponential import pieces
 
 Otherwise: TypeAlias = Callable[[], Term]
 

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
+from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, from_pattern
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes import emit
 from mlirun.syntax.directives import mixed
 
 _PATTERNS = Patterns()

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
+from mlirun.builders import emit
+from mlirun.builders.emit import Size
 from mlirun.dialects.memref.views import layout_of
 from mlirun.dialects.spirv.types import PointerType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
-from mlirun.passes import emit
 from mlirun.passes.to_spirv.aliasing import Group
-from mlirun.passes.to_spirv.target import KernelRewriter, Target
-
-Size: TypeAlias = Value | int
+from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 
 
-def cell_of(target: Target, element: Type) -> Type:
+def cell_of(target: Environment, element: Type) -> Type:
     """The SPIR-V type that holds a scalar in memory."""
     if element in (t.f32, t.f64):
         return element
@@ -27,7 +25,7 @@ def cell_of(target: Target, element: Type) -> Type:
     return t.IntegerType(8 * t.byte_size(element))
 
 
-def size_of(op: Operation, target: Target, element: Type) -> int:
+def size_of(op: Operation, target: Environment, element: Type) -> int:
     """The bytes from one element of a memref to the next."""
     scalar = t.scalar_of(element)
     if t.is_number(scalar) and t.bit_width(scalar) <= 64:
@@ -37,14 +35,14 @@ def size_of(op: Operation, target: Target, element: Type) -> int:
     raise op.error(f"uses a memref of {element}, which SPIR-V kernels do not support")
 
 
-def _can_point_at(target: Target, space: str, cell: Type) -> bool:
+def _can_point_at(target: Environment, space: str, cell: Type) -> bool:
     width = t.bit_width(cell)
     if width >= 32 or target.is_kernel:
         return True
     return target.has(f"StorageBuffer{width}BitAccess" if "Buffer" in space else f"Int{width}")
 
 
-def unit_for(target: Target, space: str, group: Group, default: Type) -> Type:
+def unit_for(target: Environment, space: str, group: Group, default: Type) -> Type:
     """The element type for an array that holds all of a group."""
     cells = list(dict.fromkeys(cell_of(target, each) for each in group.elements or [default]))
     sizes = {t.byte_size(cell) for cell in cells}
@@ -170,7 +168,7 @@ def static_parts(op: Operation, type: t.MemRefType) -> tuple[t.Extent, ...]:
     return (layout.offset, *type.shape, *layout.strides)
 
 
-def extent(op: Operation, target: Target, type: t.MemRefType) -> int | None:
+def extent(op: Operation, target: Environment, type: t.MemRefType) -> int | None:
     """The bytes from a memref's base to the end of its last element, if the type tells."""
     offset, *parts = static_parts(op, type)
     known = [part for part in parts if part is not None]

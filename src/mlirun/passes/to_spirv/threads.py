@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
+from mlirun.builders.emit import arith, resize
 from mlirun.dialects.gpu.device import AXES
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.dialects.spirv.attributes import ENTRY_POINT_ABI, WORKGROUP_SIZE, EntryPointAbi
@@ -10,12 +12,10 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import number
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Replacement
-from mlirun.passes import emit
-from mlirun.passes.emit import arith, resize
 from mlirun.passes.expand import gpu
 from mlirun.passes.to_spirv.allocations import spec_constant
 from mlirun.passes.to_spirv.barriers import WORKGROUP_ONLY
-from mlirun.passes.to_spirv.target import KernelRewriter
+from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.targets.spirv.interface import BLOCK_SIZE_IDS, THREAD_COUNT_ID
 
 GROUP_OPS = Patterns()  # To the ops below, or to SPIR-V's own reductions.

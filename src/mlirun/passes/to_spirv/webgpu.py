@@ -9,7 +9,7 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import number
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
-from mlirun.passes.base import Context, Pass
+from mlirun.passes.manager.base import Context, Pass
 
 _PATTERNS = Patterns()
 

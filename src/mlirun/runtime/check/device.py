@@ -19,7 +19,7 @@ from mlirun.support.errors import KernelAssertionError, RunError
 from mlirun.targets.cpu.checking import Event, Site
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
     from mlirun.runtime.modules import Modules
     from mlirun.support.location import Source
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from mlirun.dialects import rocdl
-from mlirun.dialects.gpu.attributes import Object, Target
+from mlirun.dialects.gpu.attributes import Object, TargetAttr
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, quoted
@@ -27,7 +27,7 @@ _COUNTS = (
 )
 
 
-def serialize(module: Operation, target: Target, options: Options) -> Object:
+def serialize(module: Operation, target: TargetAttr, options: Options) -> Object:
     chip, level, abi = target.get("chip", "gfx900"), target.get("O", 2), target.get("abi", "600")
     machine = backend.Machine(
         target.get("triple", "amdgcn-amd-amdhsa"), chip, target.get("features", "")

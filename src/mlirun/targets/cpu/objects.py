@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from mlirun.dialects.gpu.attributes import Object, Target
+from mlirun.dialects.gpu.attributes import Object, TargetAttr
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.ir.attributes import IntegerAttr, StringAttr
 from mlirun.ir.core import Operation
@@ -44,7 +44,7 @@ _SCHEDULES: dict[object, int] = {None: 0, StringAttr("blocks"): 1, StringAttr("s
 _ONCE = 3
 
 
-def serialize(module: Operation, target: Target, options: Options) -> Object:
+def serialize(module: Operation, target: TargetAttr, options: Options) -> Object:
     machine = backend.Machine(cpu=target.get("chip", backend.this_machine().cpu))
     wanted = ("llvm", "assembly", "object") if options.keep else ("object",)
     writer = _Writer(module)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from mlirun.dialects.gpu.attributes import Object, Target
+from mlirun.dialects.gpu.attributes import Object, TargetAttr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, DictAttr, IntegerAttr, StringAttr
 from mlirun.ir.core import Operation
@@ -25,7 +25,7 @@ _TWO_ADDS = (
 )
 
 
-def serialize(module: Operation, target: Target, options: Options) -> Object:
+def serialize(module: Operation, target: TargetAttr, options: Options) -> Object:
     chip, level = target.get("chip", "sm_50"), target.get("O", 2)
     flags = dict(target.get("flags", DictAttr()).items)
     assembly.inline(op for op in module.walk() if op.name.startswith("nvvm."))

@@ -16,7 +16,7 @@ from mlirun.support.errors import RunError
 from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
 
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 

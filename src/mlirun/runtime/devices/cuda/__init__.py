@@ -21,7 +21,7 @@ from mlirun.support.text import to_bytes
 from mlirun.targets.nvptx import chips
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
 
 _MOST_IN_CLUSTER = 8
 _LOG_SIZE = 4096

@@ -31,7 +31,7 @@ from mlirun.support.text import to_bytes
 from mlirun.targets.spirv import interface
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
 
 _ALIGNMENT = 256
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024

@@ -17,7 +17,7 @@ from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
 
 NAME_SIZE, PROPERTIES_ROOM = 256, 8192
 

@@ -20,7 +20,7 @@ from mlirun.support.errors import RunError
 from mlirun.targets.spirv.interface import Features
 
 if TYPE_CHECKING:
-    from mlirun.passes.base import Step
+    from mlirun.passes.manager.base import Step
 
 
 class VulkanDevice(Device):

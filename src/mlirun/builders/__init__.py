@@ -1,0 +1,1 @@
+"""Shorthand for making IR."""

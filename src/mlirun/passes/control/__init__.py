@@ -1,0 +1,1 @@
+"""From structured control flow to branches, and back."""

@@ -1,0 +1,85 @@
+"""Upstream's passes from linalg and scf.forall to loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.builders import nests
+from mlirun.dialects.linalg.model import NESTS, ins_and_outs, nest_of
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Region
+from mlirun.ir.rewrite import Rewriter
+from mlirun.passes.expand import linalg
+from mlirun.passes.expand.loops import SEQUENTIAL
+from mlirun.passes.manager.base import Context, Pass
+
+
+@dataclass(frozen=True)
+class LinalgToLoops(Pass):
+    """Lower linalg ops to scf.for."""
+
+    name = "convert-linalg-to-loops"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(linalg.SEQUENTIAL)
+
+
+@dataclass(frozen=True)
+class LinalgToParallelLoops(Pass):
+    """Lower linalg ops to scf.parallel, with scf.for inside for their reductions."""
+
+    name = "convert-linalg-to-parallel-loops"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(linalg.PARALLEL)
+
+
+@dataclass(frozen=True)
+class LinalgToAffineLoops(Pass):
+    """Lower linalg ops to affine.for."""
+
+    name = "convert-linalg-to-affine-loops"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(linalg.AFFINE)
+
+
+@dataclass(frozen=True)
+class GeneralizeNamedOps(Pass):
+    """Write named linalg ops as linalg.generic."""
+
+    name = "linalg-generalize-named-ops"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for named in op.find(*NESTS.keys() - {"linalg.generic"}):
+            nest = nest_of(named)
+            Builder.before(named).op(
+                "linalg.generic",
+                *ins_and_outs(named),
+                regions=[Region(named.regions[0].take_blocks())],
+                indexing_maps=tuple(nest.maps),
+                iterator_types=tuple("parallel" if x else "reduction" for x in nest.is_parallel),
+            )
+            named.erase()
+
+
+@dataclass(frozen=True)
+class ForallToFor(Pass):
+    """Lower scf.forall to scf.for."""
+
+    name = "scf-forall-to-for"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run({"scf.forall": SEQUENTIAL["scf.forall"]})
+
+
+@dataclass(frozen=True)
+class ForallToParallel(Pass):
+    """Write scf.forall as scf.parallel."""
+
+    name = "scf-forall-to-parallel"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for forall in op.find("scf.forall"):
+            nests.as_parallel(Builder.before(forall), forall)
+            forall.erase()

@@ -1,0 +1,117 @@
+"""Rewriting the rarer parts of the language into the ops that every code generator knows.
+
+Each stage is imported only when a program has an op for it, and may leave ops for later stages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple
+
+from mlirun.ir import types as t
+from mlirun.ir.base import Type
+from mlirun.ir.core import Operation
+from mlirun.ir.rewrite import Rewriter
+from mlirun.passes.expand.vectors import is_rare_vector_op
+from mlirun.passes.manager.base import Context, Pass
+
+_COMMON = frozenset(
+    {"affine.apply", "affine.min", "affine.max", "complex.create", "complex.re", "complex.im"}
+)
+
+
+class _Stage(NamedTuple):
+    prefixes: tuple[str, ...]  # Of the names of its ops, which all are of one dialect.
+    module: str
+    table: str = "PATTERNS"
+    applies: Callable[[Operation], bool] = lambda op: op.name not in _COMMON
+
+
+def _is_in_kernel(op: Operation) -> bool:
+    return op.enclosing("gpu.module", "gpu.launch") is not None
+
+
+def _has_direction(op: Operation) -> bool:
+    return op["roundingmode"] not in (None, "to_nearest_even")
+
+
+_STAGES = (
+    _Stage(("linalg.",), "linalg", "SEQUENTIAL"),
+    _Stage(("affine.",), "affine"),
+    _Stage(("scf.parallel", "scf.forall"), "loops", "SEQUENTIAL"),
+    _Stage(("complex.",), "complex"),
+    _Stage(("arith.truncf",), "rounding", "PATTERNS", _has_direction),
+    _Stage(("memref.dma", "memref.prefetch", "memref.distinct"), "transfers"),
+    _Stage(("gpu.warp_execute",), "warps"),
+    _Stage(("vector.print",), "prints", "PATTERNS", _is_in_kernel),
+)
+
+
+def expand_rare_ops(root: Operation, dialects: Collection[str] | None = None) -> None:
+    """Expand the rare ops of `dialects`, by default of all."""
+    groups = _by_name(root)
+    for stage in _STAGES:
+        is_asked = dialects is None or stage.prefixes[0].partition(".")[0] in dialects
+        ops = (op for name in groups if name.startswith(stage.prefixes) for op in groups[name])
+        if is_asked and any(map(stage.applies, ops)):
+            patterns = getattr(import_module(f"mlirun.passes.expand.{stage.module}"), stage.table)
+            Rewriter(root).run(patterns, for_created={}, only=stage.applies)
+            groups = _by_name(root)
+    if dialects is None or "vector" in dialects:
+        ops = (op for name in groups if name.startswith("vector.") for op in groups[name])
+        if any(map(is_rare_vector_op, ops)) or _has_type(groups, _has_several_dimensions):
+            from mlirun.passes.expand.vectors.flatten import flatten_vectors
+
+            flatten_vectors(root)
+
+
+def flatten_shaped_vectors(root: Operation) -> None:
+    """What every conversion to the llvm dialect needs first, whichever ops it is for."""
+    if _has_type(_by_name(root), _has_several_dimensions):
+        expand_rare_ops(root, ["affine", "gpu", "vector"])
+
+
+def expand_for_spirv(root: Operation) -> None:
+    expand_rare_ops(root)
+    if _has_type(_by_name(root), lambda type: isinstance(type, t.ComplexType)):
+        from mlirun.passes.expand.complex import complex_as_vectors
+
+        complex_as_vectors(root)
+
+
+def _by_name(root: Operation) -> dict[str, list[Operation]]:
+    groups: dict[str, list[Operation]] = {}
+    for op in root.walk():
+        groups.setdefault(op.name, []).append(op)
+    return groups
+
+
+def _has_several_dimensions(type: Type) -> bool:
+    return isinstance(type, t.VectorType) and len(type.shape) > 1
+
+
+def _has_type(groups: dict[str, list[Operation]], is_wanted: Callable[[Type], bool]) -> bool:
+    """Whether a value or signature has such a type, or is a memref of it."""
+    types = {value.type for ops in groups.values() for op in ops for value in op.results}
+    for function in (op for name in ("func.func", "gpu.func") for op in groups.get(name, ())):
+        types.update(function["function_type"].inputs, function["function_type"].results)
+        types.update(
+            value.type
+            for region in function.regions
+            for block in region.blocks
+            for value in block.args
+        )
+    types.update(op["type"] for op in groups.get("memref.global", ()))
+    return any(is_wanted(x.element if isinstance(x, t.AnyMemRefType) else x) for x in types)
+
+
+@dataclass(frozen=True)
+class ExpandRareOps(Pass):
+    """Runs after outlining, when it is plain which ops are in kernels."""
+
+    name = "mlirun-expand-rare-ops"
+
+    def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op)

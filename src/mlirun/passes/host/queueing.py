@@ -1,0 +1,67 @@
+"""Letting ops without tokens queue instead of block, and waiting only where the host could tell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.analysis.aliases import is_device_only
+from mlirun.dialects.gpu.attributes import TOKEN
+from mlirun.dialects.gpu.host import token_of
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.syntax.functions import has_body
+
+_QUEUED = ("gpu.launch_func", "gpu.memcpy", "gpu.memset", "gpu.dealloc")
+_CALLS = ("func.call", "func.call_indirect", "llvm.call")
+
+
+@dataclass(frozen=True)
+class QueueOps(Pass):
+    name = "mlirun-queue-ops"
+    anchor = "builtin.module"
+
+    is_immediate: bool = False  # The device has run each op by the time that it returns.
+
+    def run(self, op: Operation, context: Context) -> None:
+        ops, symbols = op.walk("gpu.module"), Symbols()
+        uses_device = any(each.name in _QUEUED for each in ops)
+        has_output = any(each.name == "mlirun.output_buffer" for each in ops)
+        for each in ops:
+            if each.name in _QUEUED:
+                self._queue(each)
+            elif each.name == "gpu.wait" and not each.operands and not each.results:
+                Builder.before(each).op("mlirun.wait")
+                each.erase()
+            elif uses_device and not self.is_immediate:
+                is_print = each.name == "vector.print"
+                if (is_print and has_output) or leaves_program(each, symbols):
+                    Builder.before(each).op("mlirun.wait")
+
+    def _queue(self, op: Operation) -> None:
+        is_blocking = token_of(op) is None
+        if op.name == "gpu.launch_func" and op.optional("stream"):
+            return
+        if is_blocking and op.attrs.get(CONVENTION) == WITH_SIZES:
+            Builder.after(op).op("mlirun.wait")
+        if is_blocking:
+            op.set_group("after", [Builder.before(op)("mlirun.main_queue")])
+            op.results.append(Value(TOKEN, op))
+        if self.is_immediate:
+            must_wait = any(value.made_by("mlirun.output_buffer") for value in op.operands)
+        else:
+            is_copy = is_blocking and op.name == "gpu.memcpy"
+            must_wait = is_copy and not all(map(is_device_only, op.operands[-2:]))
+        if must_wait:
+            Builder.after(op).op("mlirun.wait")
+
+
+def leaves_program(op: Operation, symbols: Symbols) -> bool:
+    """Whether `op` calls code that cannot be seen, which may print, time or touch anything."""
+    if op.name not in _CALLS:
+        return False
+    name = op.props.get("callee")
+    callee = symbols.around(op).get(name) if name else None
+    return callee is None or not has_body(callee)

@@ -1,0 +1,1 @@
+"""From launches to modules of kernels, and from those to binaries."""

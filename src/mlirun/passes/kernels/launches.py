@@ -1,0 +1,175 @@
+"""Making launches keep the guarantees of `mlirun run`, and telling kernels what launches know."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+
+from mlirun.builders import emit
+from mlirun.builders.emit import product
+from mlirun.builders.memrefs import sizes_of
+from mlirun.dialects.gpu import kernels, launch
+from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.device import MOST_THREADS
+from mlirun.dialects.gpu.host import is_fillable
+from mlirun.dialects.memref.views import VIEWS
+from mlirun.ir import types as t
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.folding import known_integer
+from mlirun.ir.symbols import Symbols, name_of
+from mlirun.passes.kernels.outline import sink
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.simplify.inline import CallGraph
+
+_HELPER_BLOCK, _MOST_HELPER_BLOCKS = 256, 32768
+
+
+@dataclass(frozen=True)
+class PrepareLaunches(Pass):
+    """Runs before outlining."""
+
+    name = "mlirun-prepare-launches"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for transfer in op.find("gpu.memcpy", "gpu.memset"):
+            if not _suits_runtime(transfer):
+                _replace_with_kernel(transfer)
+        launches = op.find("gpu.launch")
+        if launches:
+            _share_globals(op, launches)
+        for each in launches:
+            for cast in each.find("memref.cast"):
+                source = cast.operands[0]
+                if isinstance(source.type, t.UnrankedMemRefType) and not each.defines(source):
+                    Builder.before(each).insert(cast)
+            sink(each, lambda maker: maker.has("constant") or maker.name == "index.constant")
+
+
+def _suits_runtime(op: Operation) -> bool:
+    """Whether a driver can do this copy or fill by itself."""
+    memrefs = [x.type for x in op.operands if isinstance(x.type, t.MemRefType)]
+    if not all(type.is_contiguous for type in memrefs):
+        return False
+    if op.name == "gpu.memcpy":
+        return True
+    target = op.operand("dst")
+    while target.op and target.op.name in VIEWS:
+        target = target.op.operands[0]
+    allocation = target.made_by("gpu.alloc")
+    return (
+        is_fillable(memrefs[0].element) and allocation is not None and not allocation["hostShared"]
+    )
+
+
+def _replace_with_kernel(op: Operation) -> None:
+    b, target = Builder.before(op), op.operand("dst")
+
+    def write(indices: list[Value]) -> None:
+        is_fill = op.name == "gpu.memset"
+        value = op.operand("value") if is_fill else b("memref.load", op.operand("src"), indices)
+        b.op("memref.store", value, target, indices)
+
+    op.replace_with(launch_over(b, sizes_of(b, target), write, op).results)
+
+
+def launch_over(
+    b: Builder, sizes: list[Value], visit: Callable[[list[Value]], None], instead_of: Operation
+) -> Operation:
+    """A launch that visits each index below `sizes`, with the tokens of the op that it replaces."""
+    count = emit.constant(b, product(b, sizes))
+    blocks = emit.arith(
+        b, "minui", emit.arith(b, "ceildivui", count, _HELPER_BLOCK), _MOST_HELPER_BLOCKS
+    )
+    one, width = emit.constant(b, 1), emit.constant(b, _HELPER_BLOCK)
+    body, loop = Block([t.index] * 12), Block([t.index])
+    with b.at(loop):
+        indices, rest = [], loop.args[0]
+        for size in sizes[:0:-1]:
+            indices.append(emit.arith(b, "remui", rest, size))
+            rest = emit.arith(b, "divui", rest, size)
+        visit([rest, *reversed(indices)][: len(sizes)])
+        b.op("scf.yield")
+    with b.at(body):
+        first, step = b("gpu.global_id", dimension="x"), emit.arith(b, "muli", body.args[6], width)
+        b.op("scf.for", first, count, step, to=(), regions=[Region([loop])])
+        b.op("gpu.terminator")
+    return b.op(
+        "gpu.launch",
+        instead_of.group("after"),
+        *(blocks, one, one, width, one, one),
+        to=types_of(instead_of.results),
+        regions=[Region([body])],
+        attrs={kernels.WORKGROUP_COUNT: IntegerAttr(0)},
+    )
+
+
+def _share_globals(module: Operation, launches: list[Operation]) -> None:
+    """Pass globals as arguments, since outlining would give each kernel a copy of its own."""
+    graph = CallGraph(module)
+
+    def host_globals(op: Operation) -> list[Operation]:
+        return [each for each in op.find("memref.get_global") if not is_workgroup(each.result.type)]
+
+    users = graph.callers_of([function for function in graph.calls if host_globals(function)])
+    graph.inline_within(launches, users)
+    for each in launches:
+        for use in host_globals(each):
+            Builder.before(each).insert(use)
+
+
+@dataclass(frozen=True)
+class SpecializeKernels(Pass):
+    """Check each launch against its kernel, and note the sizes on which all launches agree."""
+
+    name = "mlirun-specialize-kernels"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        symbols = Symbols()
+        launches: dict[Operation, list[Operation]] = {}
+        for call in op.find("gpu.launch_func"):
+            _check_launch(call)
+            kernel = launch.launched(call, symbols)
+            if kernel is not None and kernel.name == "gpu.func":
+                launches.setdefault(kernel, []).append(call)
+        for kernel, calls in launches.items():
+            for level in ("block", "grid"):
+                _settle_size(kernel, calls, level)
+
+
+def _known_sizes(call: Operation, level: str) -> tuple[int | None, ...]:
+    return tuple(known_integer(size) for size in launch.sizes(call, level))
+
+
+def _check_launch(call: Operation) -> None:
+    threads = prod(size or 1 for size in _known_sizes(call, "block"))
+    if threads > MOST_THREADS:
+        raise call.error(f"has blocks of {threads} threads, but the limit is {MOST_THREADS}")
+    for value in call.group("args"):
+        if isinstance(value.type, t.UnrankedMemRefType):
+            raise call.error(f"cannot pass {value.type} to a kernel; cast it to a ranked memref")
+        if isinstance(value.type, t.MemRefType) and isinstance(value.type.element, t.AnyMemRefType):
+            raise call.error(f"cannot pass {value.type} to a kernel: its elements are memrefs")
+
+
+def _settle_size(kernel: Operation, calls: list[Operation], level: str) -> None:
+    declared = kernels.known_size(kernel, level)
+    if declared is None:
+        size, *others = {_known_sizes(call, level) for call in calls}
+        if not others and all(each is not None and 0 < each < 2**31 for each in size):
+            kernel.props[f"known_{level}_size"] = size
+        return
+    claim = f"'@{name_of(kernel)}' has a known_{level}_size of {list(declared)}"
+    for call in calls:
+        b = Builder.before(call)
+        for value, wanted in zip(launch.sizes(call, level), declared, strict=True):
+            given = known_integer(value)
+            if given is None:
+                agrees = emit.compare(b, "eq", value, wanted)
+                b.op("cf.assert", agrees, msg=f"{claim}, which this launch contradicts")
+            elif given != wanted:
+                raise call.error(f"contradicts its kernel: {claim}").note("here", kernel.loc)

@@ -1,1 +1,0 @@
-"""Parallel loops and linalg ops: as plain loops, or as kernels."""

@@ -1,0 +1,1 @@
+"""What a pass is, the registry of all, and the text that names them."""

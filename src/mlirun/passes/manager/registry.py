@@ -1,0 +1,74 @@
+"""The passes and pipelines that users can name. Each is imported on first use."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from mlirun.passes.manager.base import Pass, Pipeline
+from mlirun.support.errors import Error, suggestion
+
+_MODULES = {
+    "simplify.canonicalize": "canonicalize",
+    "simplify.cleanup": "cse reconcile-unrealized-casts strip-debuginfo symbol-dce",
+    "simplify.fold_aliases": "fold-memref-alias-ops",
+    "simplify.inline": "inline",
+    "expand.loop_passes": "convert-linalg-to-affine-loops convert-linalg-to-loops"
+    " convert-linalg-to-parallel-loops linalg-generalize-named-ops scf-forall-to-for"
+    " scf-forall-to-parallel",
+    "expand.passes": "arith-expand convert-complex-to-standard convert-vector-to-scf"
+    " expand-strided-metadata lower-affine",
+    "control.scf_to_cf": "convert-scf-to-cf",
+    "control.structurize": "lift-cf-to-scf",
+    "schedule.mapping": "convert-parallel-loops-to-gpu gpu-map-parallel-loops"
+    " scf-parallel-loop-tiling",
+    "kernels.binary": "gpu-module-to-binary",
+    "kernels.outline": "gpu-kernel-outlining gpu-launch-sink-index-computations",
+    "host.async_region": "gpu-async-region",
+    "to_llvm.host": "gpu-to-llvm",
+    "to_llvm.passes": "convert-arith-to-llvm convert-cf-to-llvm convert-complex-to-llvm"
+    " convert-func-to-llvm convert-index-to-llvm convert-math-to-llvm convert-to-llvm"
+    " convert-ub-to-llvm convert-vector-to-llvm finalize-memref-to-llvm llvm-request-c-wrappers",
+    "to_llvm.tasks.conversion": "convert-async-to-llvm",
+    "to_llvm.tasks.coroutines": "async-func-to-async-runtime async-to-async-runtime",
+    "to_llvm.tasks.references": "async-runtime-ref-counting async-runtime-ref-counting-opt",
+    "to_nvvm.conversion": "convert-gpu-to-nvvm nvvm-attach-target",
+    "to_nvvm.passes": "convert-nvgpu-to-nvvm convert-nvvm-to-llvm",
+    "to_rocdl.conversion": "convert-amdgpu-to-rocdl convert-gpu-to-rocdl rocdl-attach-target",
+    "to_spirv.abi": "spirv-lower-abi-attrs spirv-update-vce",
+    "to_spirv.passes": "convert-gpu-to-spirv spirv-attach-target test-convert-to-spirv",
+    "to_spirv.webgpu": "spirv-webgpu-prepare",
+    "from_spirv.host": "lower-host-to-llvm",
+    "from_spirv.modules": "convert-spirv-to-llvm",
+    "pipelines.cuda": "gpu-lower-to-nvvm-pipeline",
+    "pipelines.rocm": "gpu-lower-to-rocdl-pipeline",
+    "pipelines.spirv_cpu": "test-spirv-cpu-runner-pipeline",
+    "pipelines.vulkan": "test-vulkan-runner-pipeline",
+}
+NAMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+_RETIRED = {
+    "gpu-to-cubin": "'nvvm-attach-target' and 'gpu-module-to-binary'",
+    "gpu-to-hsaco": "'rocdl-attach-target' and 'gpu-module-to-binary'",
+    "test-lower-to-nvvm": "'gpu-lower-to-nvvm-pipeline'",
+    "gpu-lower-to-nvvm": "'gpu-lower-to-nvvm-pipeline'",
+    "convert-memref-to-llvm": "'finalize-memref-to-llvm'",
+}
+
+
+class PipelineError(Error):
+    """A pass or option that does not exist, or a pipeline that cannot be read."""
+
+
+def find(name: str) -> type[Pass] | type[Pipeline]:
+    if name in _RETIRED:
+        raise PipelineError(f"upstream has retired '{name}'; use {_RETIRED[name]}")
+    if name not in NAMES:
+        raise PipelineError(f"unknown or unsupported pass '{name}'{suggestion(name, NAMES)}")
+    module = import_module(f"mlirun.passes.{NAMES[name]}")
+    return next(
+        each
+        for each in vars(module).values()
+        if isinstance(each, type)
+        and issubclass(each, Pass | Pipeline)
+        and getattr(each, "name", None) == name
+    )

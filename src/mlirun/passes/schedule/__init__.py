@@ -1,0 +1,1 @@
+"""Parallel loops and linalg ops as launches."""

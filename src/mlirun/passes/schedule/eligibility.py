@@ -1,0 +1,89 @@
+"""Which of the host's loops every device could run."""
+
+from __future__ import annotations
+
+from mlirun.dialects.gpu.attributes import GLOBAL, is_workgroup
+from mlirun.ir import types as t
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.base import Type
+from mlirun.ir.core import Operation
+from mlirun.passes.simplify.inline import CallGraph
+
+_DIALECTS = frozenset(
+    {"affine", "arith", "cf", "complex", "index", "linalg", "math", "memref", "scf", "ub", "vector"}
+)
+_HOST_ONLY = frozenset(
+    {
+        "memref.alloc",
+        "memref.dealloc",
+        "memref.realloc",
+        "memref.extract_aligned_pointer_as_index",
+        "vector.print",  # People expect the lines in order.
+    }
+)
+_MOST_STACK_ELEMENTS = 1024
+
+
+def is_block_op(op: Operation) -> bool:
+    """Whether the op makes sense only for a block of threads as a whole."""
+    if op.name in ("memref.alloc", "memref.alloca", "memref.dealloc"):
+        type = (op.results or op.operands)[0].type
+        return is_workgroup(type) and isinstance(type, t.MemRefType) and type.count is not None
+    return op.name == "gpu.barrier"
+
+
+def _suits(type: Type) -> bool:
+    if isinstance(type, t.MemRefType):
+        is_reachable = type.space in (None, GLOBAL, IntegerAttr(1)) or is_workgroup(type)
+        is_flat = not isinstance(type.element, t.AnyMemRefType)
+        return is_reachable and is_flat and type.strided is not None and _suits(type.element)
+    scalar = type.part if isinstance(type, t.ComplexType) else t.scalar_of(type)
+    return t.is_number(scalar) and t.bit_width(scalar) in (1, 8, 16, 32, 64)
+
+
+class Eligibility:
+    def __init__(self, module: Operation) -> None:
+        self.graph = CallGraph(module)
+        self._table = self.graph.symbols.table(module)
+        self.in_kernels: set[Operation] = set()  # Functions that kernels call.
+        self._callable: set[Operation] = set()
+        for function in self.graph.callees_first():  # This leaves out the recursive ones.
+            if self.admits(function):
+                self._callable.add(function)
+        for launch in module.find("gpu.launch"):
+            self.note_kernel(launch)
+
+    def admits(self, root: Operation, as_block: bool = False) -> bool:
+        return all(
+            (as_block and is_block_op(op)) or self._admits_one(op, root) for op in root.walk()
+        )
+
+    def _admits_one(self, op: Operation, root: Operation) -> bool:
+        if op.name == "func.call":
+            is_known = self._table.get(op["callee"]) in self._callable
+        elif op.name == "memref.alloca":
+            size = t.as_memref(op.result.type).count
+            is_known = size is not None and size <= _MOST_STACK_ELEMENTS and not is_block_op(op)
+        else:
+            is_plain = op.name.partition(".")[0] in _DIALECTS and op.name not in _HOST_ONLY
+            is_known = is_plain or op.name in ("func.func", "func.return")
+        return is_known and all(
+            _suits(value.type) and (not is_workgroup(value.type) or root.defines(value))
+            for value in op.operands + op.results
+        )
+
+    def note_kernel(self, root: Operation) -> None:
+        pending = [root]
+        while pending:
+            for call in pending.pop().find("func.call"):
+                callee = self._table.get(call["callee"])
+                if callee is not None and callee not in self.in_kernels:
+                    self.in_kernels.add(callee)
+                    pending.append(callee)
+
+
+_PARALLEL_LOOPS = ("scf.parallel", "scf.forall", "affine.parallel")
+
+
+def is_parallel_work(op: Operation) -> bool:
+    return op.name in _PARALLEL_LOOPS or (op.name.startswith("linalg.") and bool(op.regions))

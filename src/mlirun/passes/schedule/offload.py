@@ -1,0 +1,187 @@
+"""Turning the host's parallel loops and linalg ops into launches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlirun.builders import launches
+from mlirun.builders.blocks import copy_body, move_body
+from mlirun.builders.launches import Space
+from mlirun.builders.nests import Range, as_parallel, for_nest, ranges_of, settled
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Value, types_of
+from mlirun.ir.rewrite import Rewriter
+from mlirun.passes.expand import arith
+from mlirun.passes.expand.stages import expand_rare_ops
+from mlirun.passes.schedule.coalescing import coalescing_order
+from mlirun.passes.schedule.eligibility import Eligibility, is_block_op, is_parallel_work
+from mlirun.passes.schedule.reductions import fold_partials, free, reduce_on_device
+
+_FEWEST_THREADS = 32  # Inner loops that are known to be shorter do not get a block to themselves.
+
+
+def offload(module: Operation) -> None:
+    expand_rare_ops(module, ["affine"])
+    Rewriter(module).run(arith.AFFINE)
+    for forall in module.find("scf.forall"):
+        as_parallel(Builder.before(forall), forall)
+        forall.erase()
+    eligibility = Eligibility(module)
+    for function in reversed(eligibility.graph.callees_first()):
+        if function not in eligibility.in_kernels:
+            for op in function.walk("gpu.launch"):
+                if op.block and is_parallel_work(op) and not op.enclosing("gpu.launch"):
+                    _offload(op, eligibility)
+
+
+def _offload(op: Operation, eligibility: Eligibility) -> None:
+    is_loop = op.name == "scf.parallel"
+    if not eligibility.admits(op, as_block=is_loop):
+        return
+    needs_blocks = any(map(is_block_op, op.walk()))
+    if is_loop:
+        for inner in _block_level(op.body):
+            if inner.name.startswith("linalg."):
+                _as_loops(inner)
+        if not needs_blocks:
+            while _collapse(op):
+                pass
+    inner_loops = _thread_loops(op) if is_loop else []
+    if needs_blocks and not inner_loops:
+        return
+    eligibility.note_kernel(op)
+    if not is_loop:
+        _offload_linalg(op)
+    elif needs_blocks or any(map(_is_long, inner_loops)):
+        _one_block_each(op, inner_loops)
+    else:
+        _one_thread_each(op)
+
+
+def _as_loops(op: Operation) -> Operation | None:
+    from mlirun.passes.expand.linalg import to_parallel_loops
+
+    loop = to_parallel_loops(Builder.before(op), op)
+    op.erase()
+    return loop
+
+
+def _offload_linalg(op: Operation) -> None:
+    from mlirun.passes.expand.linalg import Structured
+    from mlirun.passes.schedule.linalg_reductions import offload_full_reduction
+
+    loops = Structured(Builder.before(op), op)
+    if loops.parallel:
+        loop = _as_loops(op)
+        assert loop is not None
+        _one_thread_each(loop)
+    elif not offload_full_reduction(loops):
+        body = launches.launch(loops.b, (), ()).body
+        body.insert(op, body.first)
+        _as_loops(op)
+
+
+def _collapse(outer: Operation) -> bool:
+    """Merge a loop with the only one inside it, if that one's bounds are the same each time."""
+    inner = outer.body.terminator.previous
+    if inner is None or inner.name != "scf.parallel" or outer.results or inner.results:
+        return False
+    before = outer.body.ops()[:-2]
+    if not all(op.has("pure") for op in before):
+        return False
+    for op in before:
+        if not any(map(outer.defines, op.operands)):
+            Builder.before(outer).insert(op)
+    if any(map(outer.defines, inner.operands)):
+        return False
+    for group in ("lower", "upper", "step"):
+        outer.set_group(group, outer.group(group) + inner.group(group))
+    counters = [outer.body.add_argument(value.type) for value in inner.body.args]
+    move_body(Builder.before(inner), inner.body, counters)
+    inner.erase()
+    return True
+
+
+def _block_level(block: Block) -> list[Operation]:
+    """The ops of a loop's body, and of the sequential control flow in it."""
+    ops = block.ops()
+    for op in ops:
+        if op.name in ("scf.for", "scf.if"):
+            ops += [x for region in op.regions for inner in region.blocks for x in inner.ops()]
+    return ops
+
+
+def _thread_loops(outer: Operation) -> list[Operation]:
+    """The inner parallel loops, if all threads of a block may run whatever is around them."""
+    loops = []
+    for op in _block_level(outer.body):
+        if op.name == "scf.parallel" and not op.results:
+            if any(map(is_block_op, op.walk())):
+                return []
+            loops.append(op)
+        elif not (
+            op.name in ("scf.for", "scf.if", "scf.yield", "scf.reduce")
+            or op.has("pure")
+            or op.has("reads")
+            or is_block_op(op)
+        ):
+            return []
+    return [] if outer.results else loops
+
+
+def _is_long(loop: Operation) -> bool:
+    total = 1
+    for each in ranges_of(loop):
+        lower, upper, step = map(settled, each)
+        if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)):
+            return True
+        total *= len(range(lower, upper, step))
+    return total >= _FEWEST_THREADS
+
+
+def _space(b: Builder, loop: Operation) -> Space:
+    return Space(b, ranges_of(loop), coalescing_order(loop))
+
+
+def _one_block_each(outer: Operation, inner_loops: list[Operation]) -> None:
+    for op in _block_level(outer.body):
+        is_last = op.next is outer.body.terminator
+        if (op.name == "scf.parallel" or op.has("reads")) and not is_last:
+            Builder.after(op).op("gpu.barrier")
+    for loop in inner_loops:
+        _share_among_threads(loop)
+    b = Builder.before(outer)
+    space = _space(b, outer)
+    launches.launch_each(b, space.count, lambda at: move_body(b, outer.body, space.counters(at)), 1)
+    outer.erase()
+
+
+def _share_among_threads(loop: Operation) -> None:
+    b = Builder.before(loop)
+    space = _space(b, loop)
+    mine = Range(b("gpu.thread_id", dimension="x"), space.count, launches.BLOCK)
+    for_nest(b, [mine], lambda at, _: move_body(b, loop.body, space.counters(at[0])))
+    loop.erase()
+
+
+def _one_thread_each(loop: Operation) -> None:
+    b = Builder.before(loop)
+    if not loop.results:
+        space = _space(b, loop)
+        launches.launch_each(b, space.count, lambda at: move_body(b, loop.body, space.counters(at)))
+        loop.erase()
+        return
+    space = Space(b, ranges_of(loop), range(len(loop.body.args)))
+    combiners = [region.blocks[0] for region in loop.body.terminator.regions]
+
+    def terms(number: Value) -> list[Value]:
+        return copy_body(b, loop.body, space.counters(number))
+
+    def combine(totals: Sequence[Value], values: Sequence[Value]) -> list[Value]:
+        triples = zip(combiners, totals, values, strict=True)
+        return [copy_body(b, block, pair)[0] for block, *pair in triples]
+
+    buffers, count = reduce_on_device(b, space.count, types_of(loop.results), terms, combine)
+    totals = fold_partials(b, buffers, count, combine, loop.group("inits"))
+    free(b, buffers)
+    loop.replace_with(totals)

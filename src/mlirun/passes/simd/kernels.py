@@ -1,0 +1,39 @@
+"""Widening the kernels of a module, each as far as it can be."""
+
+from __future__ import annotations
+
+from mlirun.ir.attributes import UNIT
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.manager.base import Context
+from mlirun.passes.simd import Unfit, prepare
+from mlirun.passes.simd.blocks import run_for_all_threads
+from mlirun.passes.simd.phases import split_into_phases
+from mlirun.passes.simd.private_counters import find_tallies
+from mlirun.passes.simd.strided_loops import share_loops
+from mlirun.passes.simplify.cleanup import CSE
+from mlirun.targets.cpu import WHOLE_BLOCK
+
+
+def widen(kernel: Operation, symbols: Symbols) -> None:
+    """Replace a kernel with one that runs a whole block, or else leave it as it is."""
+    if len(kernel.walk()) > prepare.MOST_OPS:
+        return
+    copy = Builder.after(kernel).insert(kernel.clone({}))
+    try:
+        prepare.simplify(copy, symbols)
+        tallies = find_tallies(copy)
+        pauses = prepare.expand(copy, symbols)
+        CSE().run(copy, Context())
+        pauses += share_loops(copy)
+        for phase in split_into_phases(copy, pauses):
+            run_for_all_threads(phase, copy)
+    except Unfit:
+        copy.erase()
+        return
+    for tally in tallies:
+        tally.open_and_close()
+    CSE().run(copy, Context())
+    copy.attrs[WHOLE_BLOCK] = UNIT
+    kernel.erase()

@@ -1,0 +1,32 @@
+"""Choosing the kernels that are worth widening."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.dialects.gpu.kernels import is_kernel, known_size
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.kernels.output import PRINTS
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.simplify.cleanup import keep_only_reachable
+
+
+@dataclass(frozen=True)
+class WidenKernels(Pass):
+    name = "mlirun-widen-kernels"
+    anchor = "gpu.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        kernels = [each for each in op.body.ops() if each.name == "gpu.func" and is_kernel(each)]
+        # Lines come out in the order of the threads only if those run one by one.
+        silent = (each for each in kernels if PRINTS not in each.attrs)
+        chosen = [each for each in silent if known_size(each, "block") != (1, 1, 1)]
+        if chosen:
+            from mlirun.passes.simd.kernels import widen
+
+            symbols = Symbols()
+            symbols.table(op)  # Before a kernel and its copy share a name.
+            for kernel in chosen:
+                widen(kernel, symbols)
+            keep_only_reachable(op, list(filter(is_kernel, op.body.ops())))

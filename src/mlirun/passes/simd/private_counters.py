@@ -1,0 +1,120 @@
+"""Integer atomics on a small buffer that a kernel does nothing else with, as in a histogram.
+
+Nobody can see their order. So the blocks that one processor runs in a row update a tally of their
+own, without atomic instructions, and the last of them adds it to the buffer.
+"""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from mlirun.builders import emit
+from mlirun.builders.combiners import neutral
+from mlirun.builders.emit import arith, compare, product
+from mlirun.builders.memrefs import metadata
+from mlirun.builders.spans import are_apart, has_span, span_of
+from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
+from mlirun.ir import types as t
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+
+_MOST_ELEMENTS, _MOST_TALLIES = 4096, 4
+_KINDS = ("addi", "andi", "ori", "xori", "mins", "minu", "maxs", "maxu")
+
+
+def find_tallies(kernel: Operation) -> list[Tally]:
+    """Makes the threads use them."""
+    parameters = kernel.body.args[: len(kernel["function_type"].inputs)]
+    buffers = [each for each in parameters if not t.is_number(t.scalar_of(each.type))]
+    chosen = list(filter(_is_only_updated, buffers))[:_MOST_TALLIES]
+    if (
+        not chosen
+        or not all(map(has_span, buffers))
+        or any(map(_may_reach_anything, kernel.walk()))
+    ):
+        return []
+    return [Tally(kernel, each, [x for x in buffers if x is not each]) for each in chosen]
+
+
+def _may_reach_anything(op: Operation) -> bool:
+    return op.name.startswith(("llvm.", "func.", "builtin.", "memref.reinterpret_cast"))
+
+
+def _updates(buffer: Value) -> list[Operation]:
+    return [user for user in buffer.users if user.name != "memref.dim"]
+
+
+def _is_only_updated(buffer: Value) -> bool:
+    type, updates = buffer.type, _updates(buffer)
+    if not isinstance(type, t.MemRefType) or type.layout or (type.count or 0) > _MOST_ELEMENTS:
+        return False
+    kinds = {
+        x["kind"] if x.name == "memref.atomic_rmw" and not x.result.users else "" for x in updates
+    }
+    return len(kinds) == 1 and kinds.pop() in _KINDS and not is_workgroup(type)
+
+
+class Tally:
+    def __init__(self, kernel: Operation, buffer: Value, others: list[Value]) -> None:
+        self.kernel, self.buffer, self.others = kernel, buffer, others
+        self.element, updates = t.as_memref(buffer.type).element, _updates(buffer)
+        self.kind = updates[0]["kind"]
+        b = Builder.at_start(kernel.body, updates[0].loc)
+        type = t.MemRefType((_MOST_ELEMENTS,), self.element, None, WORKGROUP)
+        self.memory, is_used = b("memref.alloc", to=type), self._is_used(b)
+        for op in updates:
+            self._redirect(op, is_used)
+
+    def _count(self, b: Builder) -> Value:
+        return emit.constant(b, product(b, metadata(b, self.kernel, self.buffer).sizes))
+
+    def _is_used(self, b: Builder) -> Value:
+        """Whether the buffer is small enough, and no other argument overlaps it."""
+        own = span_of(b, self.kernel, self.buffer)
+        checks = [compare(b, "ule", self._count(b), _MOST_ELEMENTS)]
+        checks += [are_apart(b, own, span_of(b, self.kernel, other)) for other in self.others]
+        return reduce(partial(arith, b, "andi"), checks)
+
+    def _redirect(self, op: Operation, is_used: Value) -> None:
+        b = Builder.before(op)
+
+        def in_tally() -> None:
+            at: Value | int = 0
+            strides = metadata(b, op, self.buffer).strides
+            for index, stride in zip(op.group("indices"), strides, strict=True):
+                at = emit.add(b, at, emit.multiply(b, index, stride))
+            place = self.memory, [emit.constant(b, at)]
+            b.op("memref.atomic_rmw", op.operands[0], *place, kind=self.kind)
+
+        def in_buffer() -> None:
+            b.insert(op)
+
+        b.anchor = op.next
+        emit.if_(b, is_used, in_tally, in_buffer)
+
+    def open_and_close(self) -> None:
+        """For a kernel that runs a whole block by now."""
+        first, b = self.memory.op, Builder.before(self.kernel.body.terminator)
+        assert first is not None
+        self.kernel.body.insert(first, self.kernel.body.first)
+
+        def clear(at: Value) -> None:
+            b.op("memref.store", neutral(b, self.kind, self.element), self.memory, [at])
+
+        def hand_over(at: Value) -> None:
+            value = b("memref.load", self.memory, [at])
+            indices: list[Value] = []
+            for size in metadata(b, self.kernel, self.buffer).sizes[::-1]:
+                indices.insert(0, arith(b, "remui", at, size))
+                at = arith(b, "divui", at, size)
+
+            def update() -> None:
+                b.op("memref.atomic_rmw", value, self.buffer, indices, kind=self.kind)
+
+            empty = neutral(b, self.kind, self.element)
+            emit.if_(b, compare(b, "ne", value, empty), update)
+
+        for anchor, place, visit in ((b.anchor, "last", hand_over), (first.next, "first", clear)):
+            b.anchor = anchor
+            is_due = arith(b, "andi", b(f"mlirun.is_{place}_block"), self._is_used(b))
+            emit.for_(b, 0, emit.select(b, is_due, self._count(b), 0), visit)

@@ -1,0 +1,154 @@
+"""Passes that only remove things."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mlirun.ir.attributes import ArrayAttr, DictAttr, SymbolRefAttr
+from mlirun.ir.cfg import DominatorTree
+from mlirun.ir.core import Block, Operation, Region, types_of
+from mlirun.ir.rewrite import CAST
+from mlirun.ir.symbols import symbol_name
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.support.location import UNKNOWN_ORIGIN
+
+
+def is_dead(op: Operation) -> bool:
+    traits = op.definition.traits
+    return ("pure" in traits or "reads" in traits) and not any(each.users for each in op.results)
+
+
+def remove_dead_ops(root: Operation) -> None:
+    pending = root.walk()[1:]
+    while pending:
+        op = pending.pop()
+        if op.block is not None and is_dead(op):
+            op.erase()
+            pending += [value.op for value in op.operands if value.op]
+
+
+@dataclass(frozen=True)
+class CSE(Pass):
+    """Merge equal pure ops."""
+
+    name = "cse"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for region in op.regions:
+            _merge_in_region(region, {})
+        remove_dead_ops(op)
+
+
+def _merge_in_region(region: Region, known: dict[Hashable, Operation]) -> None:
+    added: list[list[Hashable]] = []
+    for block, is_entering in DominatorTree(region).traverse():
+        if is_entering:
+            added.append(_merge_in_block(block, known))
+        else:
+            for key in added.pop():
+                del known[key]
+
+
+def _merge_in_block(block: Block, known: dict[Hashable, Operation]) -> list[Hashable]:
+    added: list[Hashable] = []
+    for op in block.ops():
+        # A value from outside a launch would become a kernel argument.
+        is_closed = op.has("isolated") or op.name == "gpu.launch"
+        for region in op.regions:
+            _merge_in_region(region, {} if is_closed else known)
+        if op.has("pure") and not op.regions:
+            described = (*op.props.items(), *op.attrs.items(), op.segments)
+            key = (op.name, *op.operands, types_of(op.results), described)
+            earlier = known.setdefault(key, op)
+            if earlier is op:
+                added.append(key)
+            else:
+                op.replace_with(earlier.results)
+    return added
+
+
+@dataclass(frozen=True)
+class ReconcileCasts(Pass):
+    """Remove chains of conversion casts that lead back to the type they began with."""
+
+    name = "reconcile-unrealized-casts"
+
+    def run(self, op: Operation, context: Context) -> None:
+        casts = op.find(CAST)
+        for cast in casts:
+            shorten_cast(cast)
+        while casts:
+            cast = casts.pop()
+            if cast.block is not None and is_dead(cast):
+                cast.erase()
+                casts += [value.op for value in cast.operands if value.op and value.op.name == CAST]
+
+
+def shorten_cast(cast: Operation) -> None:
+    wanted, link = types_of(cast.results), cast
+    while link.operands:
+        if types_of(link.operands) == wanted:
+            for result, value in zip(cast.results, link.operands, strict=True):
+                result.replace_uses(value)
+            return
+        earlier = link.operands[0].made_by(CAST)
+        if earlier is None or earlier.results != link.operands:
+            return
+        link = earlier
+
+
+@dataclass(frozen=True)
+class StripDebugInfo(Pass):
+    """Forget locations."""
+
+    name = "strip-debuginfo"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for each in op.walk():
+            each.loc = each.loc._replace(origin=UNKNOWN_ORIGIN)
+
+
+@dataclass(frozen=True)
+class SymbolDCE(Pass):
+    """Remove private symbols that nothing refers to."""
+
+    name = "symbol-dce"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for module in op.walk():
+            if module.has("symbol_table"):
+                members = module.body.ops()
+                public = [each for each in members if each.props.get("sym_visibility") != "private"]
+                keep_only_reachable(module, public)
+
+
+def keep_only_reachable(module: Operation, roots: list[Operation]) -> None:
+    """Erase each symbol of `module` that no chain of references from `roots` leads to."""
+    unreached = {name: each for each in module.body.ops() if (name := symbol_name(each))}
+    for root in roots:
+        unreached.pop(symbol_name(root) or "", None)
+    pending = list(roots)
+    while pending:
+        pending += [unreached.pop(name) for name in references(pending.pop()) if name in unreached]
+    for each in unreached.values():
+        each.erase()
+
+
+def references(op: Operation) -> Iterator[str]:
+    """The names that `op` and all inside it may refer to, in the symbol table around it."""
+    for each in [op] if op.has("symbol_table") else op.walk():
+        if each.definition.verify_symbols:
+            yield from _names(tuple(each.props.values()), True)
+        yield from _names(tuple(each.attrs.values()), False)
+
+
+def _names(value: Any, strings_count: bool) -> Iterator[str]:
+    if isinstance(value, str) and strings_count:
+        yield value
+    elif isinstance(value, SymbolRefAttr):
+        yield value.path[0]
+    elif isinstance(value, tuple | ArrayAttr | DictAttr):
+        for item in value if isinstance(value, tuple) else value.items:
+            yield from _names(item, strings_count)

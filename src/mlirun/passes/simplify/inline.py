@@ -1,0 +1,140 @@
+"""Replacing calls with the bodies of their callees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.simplify.cleanup import keep_only_reachable
+from mlirun.support.limits import MOST_INLINED_OPS
+from mlirun.syntax.functions import has_body
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    """Inline every function that is not recursive, and remove the private ones left unused."""
+
+    name = "inline"
+
+    def run(self, op: Operation, context: Context) -> None:
+        for module in op.walk():
+            if module.has("symbol_table"):
+                graph = CallGraph(module)
+                allowed = {each for each in graph.callers if not each["no_inline"]}
+                allowed -= {
+                    each for each in allowed if each.find("async.coro.id", "llvm.intr.coro.id")
+                }
+                graph.inline(allowed - graph.recursive())
+                members = module.body.ops()
+                roots = [
+                    each
+                    for each in members
+                    if each.name != "func.func" or each["sym_visibility"] != "private"
+                ]
+                keep_only_reachable(module, roots)
+
+
+class CallGraph:
+    """Which of a module's functions call which of its defined `func.func`s."""
+
+    def __init__(self, module: Operation) -> None:
+        self.symbols = Symbols()
+        table = self._table = self.symbols.table(module)
+        self.calls: dict[Operation, list[tuple[Operation, Operation]]] = {}
+        self.callers: dict[Operation, list[Operation]] = {}
+        for function in module.body.ops():
+            if function.name in ("func.func", "gpu.func") and has_body(function):
+                pairs = ((call, table.get(call["callee"])) for call in function.find("func.call"))
+                self.calls[function] = [(call, to) for call, to in pairs if to and has_body(to)]
+                for _, callee in self.calls[function]:
+                    self.callers.setdefault(callee, []).append(function)
+
+    def callers_of(self, functions: list[Operation]) -> set[Operation]:
+        """These functions and all that reach them."""
+        found, pending = set(functions), list(functions)
+        while pending:
+            fresh = set(self.callers.get(pending.pop(), ())) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def callees_first(self) -> list[Operation]:
+        order: list[Operation] = []
+        seen: set[Operation] = set()
+        pending = [(function, False) for function in reversed(self.calls)]
+        while pending:
+            function, is_done = pending.pop()
+            if is_done:
+                order.append(function)
+            elif function not in seen:
+                seen.add(function)
+                pending += [(function, True), *((to, False) for _, to in self.calls[function])]
+        return order
+
+    def recursive(self) -> set[Operation]:
+        """At least one function of every cycle."""
+        rank = {function: at for at, function in enumerate(self.callees_first())}
+        return {to for f, calls in self.calls.items() for _, to in calls if rank[to] >= rank[f]}
+
+    def inline(self, chosen: set[Operation]) -> None:
+        """Inline the chosen functions wherever they are called."""
+        order = self.callees_first()
+        self._check_growth([call for each in order for call, _ in self.calls[each]], chosen)
+        for function in order:
+            for call, callee in self.calls[function]:
+                if callee in chosen:
+                    inline_call(call, callee)
+
+    def inline_within(self, holders: list[Operation], chosen: set[Operation]) -> None:
+        """Inline the chosen functions in `holders` alone, which copies each op only once."""
+        pending = [call for holder in holders for call in holder.find("func.call")]
+        self._check_growth(pending, chosen)
+        recursive = self.recursive()
+        while pending:
+            call = pending.pop()
+            if (callee := self._table.get(call["callee"])) and callee in chosen:
+                if callee in recursive:
+                    raise call.error(f"must be inlined here, but '@{call['callee']}' is recursive")
+                pending += inline_call(call, callee)
+
+    def _check_growth(self, calls: list[Operation], chosen: set[Operation]) -> None:
+        """Functions that each call the next twice would fill any memory."""
+        sizes: dict[Operation | None, int] = {}
+        for function in filter(chosen.__contains__, self.callees_first()):
+            inlined = sum(sizes.get(callee, 0) for _, callee in self.calls[function])
+            sizes[function] = len(function.walk()) + inlined
+        total = 0
+        for call in calls:
+            total += sizes.get(self._table.get(call["callee"]), 0)
+            if total > MOST_INLINED_OPS:
+                raise call.error(f"inlines more than the limit of {MOST_INLINED_OPS:,} ops")
+
+
+def inline_call(call: Operation, callee: Operation) -> list[Operation]:
+    """Gives the calls that came with the callee's body."""
+    body = callee.regions[0].clone({})
+    calls = [x for block in body.blocks for op in block.ops() for x in op.find("func.call")]
+    entry = body.blocks[0]
+    for parameter, argument in zip(entry.args, call.operands, strict=True):
+        parameter.replace_uses(argument)
+    entry.args = []
+    builder = Builder.before(call)
+    results: list[Value]
+    if len(body.blocks) == 1 and entry.terminator.name == "func.return":
+        *ops, exit = entry.ops()
+        for op in ops:
+            builder.insert(op)
+        results = exit.operands
+        exit.erase()
+    else:
+        for exit in [block.terminator for block in body.blocks]:
+            if exit.name == "func.return":
+                Builder.before(exit).op("scf.yield", exit.operands)
+                exit.erase()
+        types = types_of(call.results)
+        results = builder.op("scf.execute_region", to=types, regions=[body]).results
+    call.replace_with(results)
+    return calls

@@ -1,0 +1,1 @@
+"""Kernels as the llvm dialect, for the CPU device."""

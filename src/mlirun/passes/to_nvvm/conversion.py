@@ -1,0 +1,245 @@
+"""Kernels as the llvm and nvvm dialects."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from mlirun.analysis.bounds import known_extent
+from mlirun.builders import emit
+from mlirun.dialects import nvvm
+from mlirun.dialects.gpu.attributes import TargetAttr
+from mlirun.dialects.gpu.device import AXIS_QUERIES
+from mlirun.dialects.gpu.kernels import is_kernel, known_size
+from mlirun.dialects.gpu.matrices import MATRIX_OPS
+from mlirun.dialects.gpu.printf import fitted_format
+from mlirun.dialects.llvm.types import StructType
+from mlirun.ir import attributes as a
+from mlirun.ir import types as t
+from mlirun.ir.base import Attribute
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.folding import known_integer
+from mlirun.ir.rewrite import Patterns, Replacement
+from mlirun.ir.symbols import name_of
+from mlirun.passes.expand import gpu
+from mlirun.passes.kernels.attach import attach_target
+from mlirun.passes.kernels.output import printable
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.to_llvm import kernels, numbers
+from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
+from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.passes.to_nvvm import streaming
+from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
+from mlirun.passes.workarounds.nvptx import WORKAROUNDS
+from mlirun.targets.llvm.layout import size_of
+
+_LANES = 32
+_PATTERNS = Patterns(kernels.PATTERNS | {"memref.store": streaming.store})
+_EXPANSIONS = Patterns(kernels.EXPANSIONS | WORKAROUNDS)
+del _EXPANSIONS["gpu.lane_id"]
+
+_REGISTERS = {
+    "thread_id": "tid", "block_dim": "ntid", "block_id": "ctaid", "grid_dim": "nctaid",
+    "cluster_id": "clusterid", "cluster_dim": "nclusterid", "cluster_block_id": "cluster.ctaid",
+    "cluster_dim_blocks": "cluster.nctaid",
+}  # fmt: skip
+_LIBDEVICE = "acos asin atan atan2 cos cosh exp exp2 log log10 log2 sin sinh tan tanh"
+_LIBRARY_NAMES = {
+    **{f"{x}.{name}": name for x in ("math", "llvm.intr") for name in _LIBDEVICE.split()},
+    **{f"math.{name}": name for name in numbers.LIBRARY_ONLY},
+    **dict.fromkeys(("math.powf", "llvm.intr.pow"), "pow"),
+    **dict.fromkeys(("arith.remf", "llvm.frem"), "fmod"),  # LLVM's own is not exact.
+}
+_USES_TILES = re.compile(r"wgmma|wmma|(ld|st)matrix|cp\.(reduce\.)?async")
+_TILE_ALIGNMENT = 1024  # A swizzle repeats after this many bytes.
+_APPROXIMATED = ("cos", "exp", "log", "log10", "log2", "pow", "sin", "tan")
+
+
+@dataclass(frozen=True)
+class GpuToNVVM(Pass):
+    """Convert kernels to the llvm and nvvm dialects."""
+
+    name = "convert-gpu-to-nvvm"
+    anchor = "gpu.module"
+
+    index_bitwidth: int = 0
+    use_bare_ptr_memref_call_conv: bool = False
+    has_redux: bool = False  # A permission to use `redux.sync`; shuffles give the same results.
+    allow_pattern_rollback: bool = True  # How upstream's driver works; the result is the same.
+
+    def __post_init__(self) -> None:
+        check_index_width(self.index_bitwidth)
+
+    def run(self, op: Operation, context: Context) -> None:
+        expand_private_atomics(op)
+        converter = Converter(op, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
+        if op.find(*MATRIX_OPS):
+            from mlirun.passes.to_nvvm.wmma import convert_wmma
+
+            convert_wmma(converter)
+        kernels.convert_kernels(converter, _PATTERNS, _EXPANSIONS, _LANES)
+        _align_tiles(op)
+        for function in op.body.ops():
+            if is_kernel(function):
+                function.attrs["nvvm.kernel"] = a.UNIT
+                if size := known_size(function, "block"):
+                    function.attrs["nvvm.maxntid"] = a.DenseArrayAttr(t.i32, size)
+
+
+@dataclass(frozen=True)
+class AttachNVVMTarget(Pass):
+    """Give each gpu.module an #nvvm.target."""
+
+    name = "nvvm-attach-target"
+
+    module: str = ""
+    triple: str = "nvptx64-nvidia-cuda"
+    chip: str = "sm_50"
+    features: str = "+ptx60"
+    O: int = 2  # noqa: E741  Upstream's name.
+    fast: bool = False
+    ftz: bool = False
+    l: tuple[str, ...] = ()  # noqa: E741
+    ptxas_cmd_options: str = ""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.O <= 3:
+            raise ValueError("needs an optimisation level from 0 to 3")
+        if not re.fullmatch(r"sm_\d{2,3}[af]?", self.chip):
+            raise ValueError(f"needs a chip such as sm_90, but got '{self.chip}'")
+
+    def run(self, op: Operation, context: Context) -> None:
+        options: dict[str, Attribute] = {}
+        if self.O != AttachNVVMTarget.O:
+            options["O"] = a.IntegerAttr(self.O)
+        for name in ("triple", "chip", "features"):
+            if getattr(self, name) != getattr(AttachNVVMTarget, name):
+                options[name] = a.StringAttr(getattr(self, name))
+        flags: dict[str, Attribute] = {x: a.UNIT for x in ("fast", "ftz") if getattr(self, x)}
+        if words := self.ptxas_cmd_options.split():
+            flags["ptxas-cmd-options"] = a.ArrayAttr(tuple(map(a.StringAttr, words)))
+        if flags:
+            options["flags"] = a.DictAttr.of(flags)
+        if self.l:
+            options["link"] = a.ArrayAttr(tuple(map(a.StringAttr, self.l)))
+        attach_target(op, TargetAttr(nvvm.TARGET, tuple(options.items())), self.module)
+
+
+def _align_tiles(module: Operation) -> None:
+    """Align shared buffers as matrix units and the copy engine need, which no type can say."""
+    texts = {
+        op.props.get("asm_string") or op.props.get("ptxCode") or op.name for op in module.walk()
+    }
+    if not any(map(_USES_TILES.search, texts)):
+        return
+    for op in module.body.ops():
+        if op.props.get("addr_space") == SHARED_SPACE:
+            size = min(size_of(op["global_type"]) or _TILE_ALIGNMENT, _TILE_ALIGNMENT)
+            op.props["alignment"] = max(op["alignment"] or 1, 128, 1 << size.bit_length() - 1)
+
+
+def _register(rw: Converter, name: str, range: tuple[int, int] | None = None) -> Value:
+    return rw.resize(rw(f"{nvvm.REGISTER}.{name}", range=range), rw.index)
+
+
+@_PATTERNS(*(name for name in AXIS_QUERIES if name != "gpu.global_id"))
+def _query(rw: Converter, op: Operation) -> Value:
+    known = known_extent(op)
+    is_id = op.name.endswith("_id")
+    if known is not None and (not is_id or known == 1):
+        return rw.constant(0 if is_id else known)
+    bound = known or op["upper_bound"]
+    range = ((0, bound) if is_id else (1, bound + 1)) if bound and bound < 2**31 - 1 else None
+    return _register(rw, f"{_REGISTERS[op.name.removeprefix('gpu.')]}.{op['dimension']}", range)
+
+
+@_PATTERNS("gpu.lane_id")
+def _lane(rw: Converter, op: Operation) -> Value:
+    return _register(rw, "laneid", (0, _LANES))
+
+
+@_PATTERNS("gpu.barrier")
+def _barrier(rw: Converter, op: Operation) -> None:
+    rw.op("nvvm.barrier0")
+
+
+@_PATTERNS("gpu.dynamic_shared_memory")
+def _dynamic_shared_memory(rw: Converter, op: Operation) -> Value:
+    size = rw("llvm.call_intrinsic", to=t.i32, intrin="llvm.nvvm.read.ptx.sreg.dynamic_smem_size")
+    return kernels.dynamic_shared_memory(rw, op, rw.resize(size, rw.index))
+
+
+@_EXPANSIONS("gpu.shuffle")
+def _shuffle(rw: gpu.SubgroupRewriter, op: Operation) -> Replacement:
+    """A shuffle of a whole warp by a known distance is one instruction for each word."""
+    value, offset, width = op.operands
+    distance, mode = known_integer(offset), op["mode"]
+    if known_integer(width) != _LANES or distance is None or not 0 <= distance < _LANES:
+        return gpu.shuffle(rw, op)
+    everyone = emit.constant(rw, -1, t.i32)
+    edge = emit.constant(rw, 0 if mode == "up" else _LANES - 1, t.i32)
+    kind = "bfly" if mode == "xor" else mode
+
+    def move(word: Value) -> Value:
+        return rw("nvvm.shfl.sync", everyone, word, offset, edge, to=t.i32, kind=kind)
+
+    source = emit.add(rw, rw.lane(), {"up": -distance, "down": distance}.get(mode, 0))
+    return [gpu.in_words(rw, value, move), emit.compare(rw, "ult", source, _LANES)]
+
+
+@_PATTERNS("mlirun.read_lane")
+def _read_lane(rw: Converter, op: Operation) -> Value:
+    value, lane, mask = op.operands
+    last = rw.constant(_LANES - 1, t.i32)
+    return rw("nvvm.shfl.sync", mask, value, lane, last, to=t.i32, kind="idx")
+
+
+@_PATTERNS("mlirun.active_lanes")
+def _active_lanes(rw: Converter, op: Operation) -> Value:
+    return rw("llvm.call_intrinsic", to=t.i32, intrin="llvm.nvvm.activemask")
+
+
+@_PATTERNS("mlirun.exit_thread")
+def _exit(rw: Converter, op: Operation) -> None:
+    rw.op("nvvm.exit")
+
+
+@_PATTERNS("mlirun.fail")
+def _fail(rw: Converter, op: Operation) -> None:
+    position, origin = op.loc.position, op.loc.origin
+    function = op.enclosing("llvm.func")
+    name = (origin and origin.name) or (name_of(function) if function else "(unknown)")
+    rw.call(
+        "__assertfail",
+        rw.string("assert_message", op["message"]),
+        rw.string("assert_file", position.file),
+        rw.constant(position.line, t.i32),
+        rw.string("assert_func", name),
+        rw.constant(1, t.i64),
+    )
+
+
+@_PATTERNS("gpu.printf")
+def _printf(rw: Converter, op: Operation) -> None:
+    format, arguments = fitted_format(op)
+    values = [printable(rw, x, *each) for x, each in zip(op.operands, arguments, strict=True)]
+    type = StructType(tuple(argument.type for argument in arguments))
+    buffer = rw.slot(type, alignment=8) if values else rw.null()
+    for at, value in enumerate(values):
+        rw.op("llvm.store", value, rw.step(buffer, type, 0, at))
+    rw.call("vprintf", rw.string("printfFormat", format), buffer, to=t.i32)
+
+
+@_PATTERNS(*_LIBRARY_NAMES)
+def _libdevice(rw: Converter, op: Operation) -> Value:
+    name = _LIBRARY_NAMES[op.name]
+    flags = op.props.get("fastmath") or op.props.get("fastmathFlags") or ()
+    single = f"fast_{name}f" if "afn" in flags and name in _APPROXIMATED else f"{name}f"
+    return numbers.call_library(rw, op, lambda type: f"__nv_{single if type is t.f32 else name}")
+
+
+@_PATTERNS("math.rsqrt")
+def _reciprocal_root(rw: Converter, op: Operation) -> Value:
+    if op.result.type is t.f32:  # The instruction is within the 2 ulp of a root and a division.
+        return rw("llvm.call_intrinsic", op.operands, to=t.f32, intrin="llvm.nvvm.rsqrt.approx.f")
+    return numbers.reciprocal_root(rw, op)

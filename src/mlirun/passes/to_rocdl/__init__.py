@@ -1,0 +1,1 @@
+"""Kernels as the llvm and rocdl dialects, for AMD's cards."""

@@ -1,0 +1,69 @@
+"""What a variant knows about its buffers, and what it tells the code generator about them."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from mlirun.analysis.aliases import behind_views, effects
+from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT, DictAttr, IntegerAttr
+from mlirun.ir.base import Attribute
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import Symbols
+from mlirun.targets import STREAMED
+
+ALIGNMENT = 16  # Of the widest access.
+
+_MOST_COMPARED = 12
+
+
+class Buffers:
+    """A kernel's memref arguments, which the lists name by their places."""
+
+    def __init__(self, kernel: Operation) -> None:
+        self._kernel = kernel
+        arguments = kernel.body.args[: len(kernel["function_type"].inputs)]
+        self.values = {at: x for at, x in enumerate(arguments) if isinstance(x.type, t.MemRefType)}
+        self.written = [at for at, x in self.values.items() if "written" in effects(x, Symbols())]
+        self._accesses: dict[int, list[Operation]] = {at: [] for at in self.values}
+        places = {value: at for at, value in self.values.items()}
+        for op in kernel.walk():
+            is_access = "indices" in op.definition.positions
+            if is_access and (root := behind_views(op.operand("memref"))) in places:
+                self._accesses[places[root]].append(op)
+        # Only across the passes of a loop is there much to gain from knowing them apart.
+        is_worth = len(self.values) <= _MOST_COMPARED and kernel.find("scf.for", "scf.while")
+        read = (at for at, ops in self._accesses.items() if ops and at not in self.written)
+        self.constant = list(read) if is_worth else []
+        self.aligned = list(filter(self._gains_from_alignment, self.values))
+
+    @property
+    def apart(self) -> list[tuple[int, int]]:
+        return [(at, other) for at in self.constant for other in self.written]
+
+    def _gains_from_alignment(self, at: int) -> bool:
+        """Whether it has vectors, or neighbouring accesses that might become one."""
+        layout = t.as_memref(self.values[at].type).strided
+        counts = Counter((op.name, op.block) for op in self._accesses[at])
+        is_wide = any(name.startswith("vector.") or n > 1 for (name, _), n in counts.items())
+        return is_wide and layout is not None and layout.offset is not None
+
+    def spare_the_cache(self) -> None:
+        """If one loop reads what another has read, keep the output from displacing that."""
+        loops = ({op.enclosing("scf.for") for op in self._accesses[at]} for at in self.constant)
+        if any(len(each - {None}) > 1 for each in loops):
+            for ops in self._accesses.values():
+                if all(op.name == "memref.store" for op in ops):
+                    for op in ops:
+                        op.attrs[STREAMED] = UNIT
+
+    def declare(self) -> None:
+        given, described = self._kernel["arg_attrs"] or (), []
+        for at in range(len(self._kernel["function_type"].inputs)):
+            own: dict[str, Attribute] = dict(given[at].items) if at < len(given) else {}
+            if at in self.constant:
+                own |= dict.fromkeys(("llvm.noalias", "llvm.readonly"), UNIT)
+            if at in self.aligned:
+                own.setdefault("llvm.align", IntegerAttr(ALIGNMENT))
+            described.append(DictAttr.of(own))
+        self._kernel.props["arg_attrs"] = tuple(described)

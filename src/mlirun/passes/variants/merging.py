@@ -1,0 +1,108 @@
+"""Letting one block do the work of several, in kernels whose threads never meet.
+
+With one element a thread, too few loads are under way to keep memory busy, and starting a block
+takes longer than running it.
+"""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from mlirun.builders import emit
+from mlirun.builders.launches import add_parameter
+from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.kernels import buffers_of
+from mlirun.ir import types as t
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Block, Operation, Value
+from mlirun.ir.folding import known_integer
+from mlirun.passes.variants.costs import WRITES, Weigher, is_quiet, loads_from
+from mlirun.passes.variants.early_loads import load_early
+
+_MOST_MERGED, _MOST_WEIGHT, _MOST_LOADS = 4, 400, 32
+_ENOUGH_BYTES = 16  # For one thread to write.
+_NEAR = 4  # Elements between those that neighbouring threads write.
+
+
+def merging_factor(kernel: Operation, weigh: Weigher) -> int:
+    """How many blocks should become one."""
+    ops = kernel.walk()[1:]
+    has_buffers = any(buffers_of(kernel)) or any(
+        is_workgroup(value.type) for op in ops for value in op.results
+    )
+    is_lone = all((is_quiet(op) or op.name in WRITES) and "cluster" not in op.name for op in ops)
+    if has_buffers or not is_lone or _scatters(ops):
+        return 1
+    widest = max(
+        (t.byte_size(op.operand("value").type) for op in ops if op.name in WRITES), default=1
+    )
+    loads = weigh(loads_from(ops, kernel.body.args))
+    factor = _MOST_MERGED
+    while factor > 1 and (
+        factor * weigh(ops) > _MOST_WEIGHT
+        or factor * loads > _MOST_LOADS
+        or factor * widest > _ENOUGH_BYTES
+    ):
+        factor //= 2
+    return factor
+
+
+def _scatters(ops: list[Operation]) -> bool:
+    """Whether neighbouring threads may write far apart. More such writes at once run slower."""
+    near: set[Value] = set()
+    far: set[Value] = set()
+    for op in ops:
+        if op.name in WRITES:
+            indices = op.group("indices")
+            if not far.isdisjoint(indices) or not near.isdisjoint(indices[:-1]):
+                return True
+            far.update(op.results)
+        elif op.name == "gpu.thread_id" and op["dimension"] == "x":
+            near.add(op.result)
+        elif op.name.startswith(("arith.div", "arith.shr")) and far.isdisjoint(op.operands):
+            continue  # Neighbours mostly get the same quotient.
+        elif op.regions or not far.isdisjoint(op.operands):
+            far.update(op.results)
+        elif not near.isdisjoint(op.operands):
+            (near if _keeps_near(op) else far).update(op.results)
+    return False
+
+
+def _keeps_near(op: Operation) -> bool:
+    numbers = [abs(x) for x in map(known_integer, op.operands) if x is not None]
+    if op.name in ("arith.muli", "arith.shli"):
+        return bool(numbers) and numbers[0] <= (_NEAR if op.name == "arith.muli" else _NEAR // 2)
+    return op.name.startswith("arith.")
+
+
+def merge_blocks(kernel: Operation, factor: int) -> None:
+    """Afterwards the grid is `factor` times narrower, and its old width is the last argument."""
+    body = kernel.body
+    kernel.props.pop("known_grid_size", None)
+    kernel.attrs.pop("gpu.known_grid_size", None)
+    width, (*work, exit) = add_parameter(kernel, t.index), body.ops()
+    # Blocks are not ordered, so a load need only follow the writes of its own.
+    first_loads = loads_from(list(takewhile(is_quiet, kernel.walk()[1:])), body.args)
+    b, loads = Builder(kernel.loc, body, exit), []
+    first = emit.arith(b, "muli", b("gpu.block_id", dimension="x"), factor)
+    for step in range(factor):
+        block_id, copies = emit.constant(b, emit.add(b, first, step)), dict[Value, Value]()
+        place = body
+        if step:
+            emit.if_(b, emit.compare(b, "ult", block_id, width), lambda: None)
+            assert exit.previous is not None
+            place = exit.previous.body
+        _copy(work, place, copies, {"gpu.block_id": block_id, "gpu.grid_dim": width})
+        loads += [copies[load.result].op for load in first_loads]
+    for op in work:
+        op.erase()
+    load_early(body, filter(None, loads))
+
+
+def _copy(
+    work: list[Operation], place: Block, copies: dict[Value, Value], along_x: dict[str, Value]
+) -> None:
+    inserted = [place.insert(op.clone(copies), place.terminator) for op in work]
+    for query in (each for op in inserted for each in op.find(*along_x)):
+        if query["dimension"] == "x":
+            query.replace_with([along_x[query.name]])

@@ -1,1 +1,0 @@
-"""Vectors of any rank, and the rarer vector ops, as the common ops on vectors of rank 1."""
