@@ -16,9 +16,9 @@ from typing import NamedTuple
 import mlirun
 from benchmarks.harness import Row
 from benchmarks.large_programs import SHAPES
-from mlirun.program.compiler import compile_request
-from mlirun.program.request import Request, Stages
-from mlirun.runtime.libraries import Libraries
+from mlirun.program.compile.compiler import compile_request
+from mlirun.program.compile.request import Request, Stages
+from mlirun.runtime.link.libraries import Libraries
 from mlirun.support.location import Source
 
 CHIPS = {"cpu": (), "cuda": ("sm_90",), "rocm": ("gfx90a",), "vulkan": (), "opencl": ()}

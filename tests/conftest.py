@@ -2,11 +2,12 @@ import os
 from contextlib import suppress
 
 import pytest
-import support
 
 from mlirun.runtime import devices
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices.base import Absent
 from mlirun.runtime.devices.vulkan import instance
+
+from helpers import support
 
 
 @pytest.fixture(autouse=True, scope="session")

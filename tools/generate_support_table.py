@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-sys.path += [str(ROOT / "tests"), str(ROOT / "tests/language")]
+sys.path.append(str(ROOT / "tests"))
 
-import support_table  # noqa: E402
+from helpers import support_table  # noqa: E402
 
 if __name__ == "__main__":
     support_table.PAGE.write_text(support_table.page(support_table.compiled_places()))

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import call, numbers, opt, run, run_error, upstream
 
 import mlirun
+
+from helpers.support import call, numbers, opt, run, run_error, upstream
 
 # Each print depends on the one before, so the order holds on upstream's threads too. Its runtime
 # hangs if a task awaits what has just woken it, so `main` awaits those values first.

@@ -15,9 +15,10 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 FOLDER = Path(__file__).with_name("cases")
 KINDS = "out-of-bounds|race|uninitialized|barrier|use-after-free|division-by-zero|device-memory"

@@ -3,11 +3,11 @@
 import re
 
 import pytest
-import random_kernels
-import support
 
 import mlirun
 from benchmarks import cases
+
+from helpers import random_kernels, support
 
 # Each is taken out of a kernel in turn: a barrier, or one test of an index against its bound.
 MUTATIONS = (

@@ -7,10 +7,11 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
 from mlirun.runtime.devices.cuda import driver
+
+from helpers import support
 
 GRID = "memref<?x?xi32>"
 ROW = "memref<?xi32>"

@@ -5,9 +5,10 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 BLOCKS, PHASES, THREADS, STEPS, CELLS = 2, 3, 3, 2, 3
 LOAD, STORE, IGNORED_ATOMIC, ATOMIC = 1, 2, 3, 4

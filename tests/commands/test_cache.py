@@ -3,7 +3,8 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import support
+
+from helpers import support
 
 SUM = (support.ROOT / "examples/reduction.mlir").read_text()
 OUTPUT = f"{sum(range(50000))}\n"
@@ -24,7 +25,7 @@ def test_a_second_run_parses_and_compiles_nothing(folder, device):
     command = "mlirun", "run", "-", "--device", device
     done = support.call(*command, stdin=SUM, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.stdout == OUTPUT
-    assert "mlirun.runtime.jit" in done.stderr
+    assert "mlirun.runtime.native.jit" in done.stderr
     assert "mlirun.syntax" not in done.stderr
     assert "mlirun.passes" not in done.stderr
 

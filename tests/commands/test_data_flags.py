@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
-import support
-from support import function, launch
+
+from helpers import support
+from helpers.support import function, launch
 
 SAXPY = support.ROOT / "examples/saxpy.mlir"
 ECHO = function(

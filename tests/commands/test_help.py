@@ -3,10 +3,11 @@ import shutil
 
 import llvmlite
 import pytest
-import support
 
 import mlirun
 from mlirun.cli.help import EXAMPLES
+
+from helpers import support
 
 
 @pytest.mark.slow

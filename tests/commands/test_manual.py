@@ -4,7 +4,8 @@ import re
 import sys
 
 import pytest
-import support
+
+from helpers import support
 
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
 

@@ -2,8 +2,9 @@ import re
 from pathlib import Path
 
 import pytest
-import support
-from support import function
+
+from helpers import support
+from helpers.support import function
 
 ELEMENTS = {
     "I8": "i8", "I16": "i16", "I32": "i32", "I64": "i64", "Ind": "index", "F16": "f16",

@@ -4,16 +4,17 @@ import re
 from pathlib import Path
 
 import pytest
-import support
 
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Context, Nested, Pipeline, run_steps
 from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
-from mlirun.program.source import parse
+from mlirun.program.compile.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 from mlirun.targets.llvm.standalone import translate
+
+from helpers import support
 
 SHADER = (support.ROOT / "tests/lit/vulkan.mlir").read_text()
 PLAIN = (support.ROOT / "examples/saxpy.mlir").read_text()

@@ -5,9 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
-import support
-
 from mlirun.runtime.devices.opencl import loader
+
+from helpers import support
 
 HEADER = "#define CL_TARGET_OPENCL_VERSION 300\n#include <CL/cl.h>\n"
 WIDTHS = {"ptr": 8, "i64": 8, "i32": 4, "P": 8, "Q": 8, "I": 4, "i": 4}

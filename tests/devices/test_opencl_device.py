@@ -5,9 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 TO_SPIRV = (
     "spirv-attach-target{ver=v1.0 caps=Addresses,Int8,Int16,Int64,Float64,Kernel},"

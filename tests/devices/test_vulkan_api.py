@@ -5,10 +5,10 @@ import re
 import subprocess
 from pathlib import Path
 
-import support
-
 from mlirun.runtime.devices.vulkan import loader
 from mlirun.runtime.devices.vulkan.loader import vk
+
+from helpers import support
 
 PACKAGE = Path(loader.__file__).parent
 HEADER = "#include <stddef.h>\n#include <vulkan/vulkan.h>\n"

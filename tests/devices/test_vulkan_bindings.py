@@ -3,9 +3,10 @@
 import re
 
 import pytest
-import support
 
 from mlirun.runtime import devices
+
+from helpers import support
 
 
 @pytest.fixture(autouse=True)

@@ -6,12 +6,13 @@ import textwrap
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
 from mlirun.runtime import devices
 from mlirun.runtime.devices.vulkan import instance
 from mlirun.runtime.devices.vulkan.loader import vk
+
+from helpers import support
 
 ONE = "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index"
 COUNT = f"""
@@ -271,7 +272,7 @@ def test_the_validation_layer_is_heard(vulkan):
         from mlirun.runtime.devices.vulkan.loader import vk
 
         program = mlirun.compile(COUNT, "vulkan")
-        device, data = devices.select("vulkan"), np.zeros(4, np.uint8)
+        device, data = select("vulkan"), np.zeros(4, np.uint8)
         vk.VkMemoryBarrier.from_address(device.queue.record.barrier).srcAccessMask = 0
         address = device.allocate(4, False).address
         device.queue.copy(address, data.ctypes.data, 4)

@@ -2,8 +2,8 @@
 
 import sys
 
-import support
-from processes import finished
+from helpers import support
+from helpers.processes import finished
 
 SAXPY = support.ROOT / "examples/saxpy.mlir"
 

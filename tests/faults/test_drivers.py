@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import support
-from processes import WAYS, command_for, finished, installed
-from support import function, launch
 
 from mlirun.targets.amdgpu import toolkit
+
+from helpers import support
+from helpers.processes import WAYS, command_for, finished, installed
+from helpers.support import function, launch
 
 
 class Driver(NamedTuple):

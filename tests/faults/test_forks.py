@@ -2,8 +2,8 @@
 
 import sys
 
-from processes import finished
-from support import function, launch
+from helpers.processes import finished
+from helpers.support import function, launch
 
 NUMBER = function(
     "%m: memref<64xindex>", launch("memref.store %bx, %m[%bx] : memref<64xindex>", 64)

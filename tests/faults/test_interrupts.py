@@ -10,12 +10,13 @@ import time
 
 import numpy as np
 import pytest
-import support
-from processes import WAYS, command_for, started
-from support import function, launch
 
 import mlirun
-from mlirun.runtime import interrupts
+from mlirun.runtime.session import interrupts
+
+from helpers import support
+from helpers.processes import WAYS, command_for, started
+from helpers.support import function, launch
 
 SPIN = """
   %last = scf.for %i = %c0 to %n step %c1 iter_args(%x = %n) -> index {

@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 import pytest
-import support
-from processes import command_for, finished
-from support import function, launch
 
 import mlirun
+
+from helpers import support
+from helpers.processes import command_for, finished
+from helpers.support import function, launch
 
 STORE = "memref.store %c1, %m[%c0] : memref<?xindex>"
 FAULTS = {

@@ -7,12 +7,13 @@ import resource
 import signal
 
 import pytest
-import support
-from processes import WAYS, command_for, finished, installed, started
-from support import function, launch
 
 import mlirun
-from mlirun.runtime import output
+from mlirun.runtime.session import output
+
+from helpers import support
+from helpers.processes import WAYS, command_for, finished, installed, started
+from helpers.support import function, launch
 
 SAXPY = support.ROOT / "examples/saxpy.mlir"
 PRINTS = {

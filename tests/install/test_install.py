@@ -8,7 +8,8 @@ import tomllib
 import zipfile
 
 import pytest
-from support import ROOT, need_tool
+
+from helpers.support import ROOT, need_tool
 
 pytestmark = pytest.mark.slow
 

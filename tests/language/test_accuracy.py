@@ -1,6 +1,7 @@
-import accuracy
 import numpy as np
 import pytest
+
+from helpers import accuracy
 
 each_type = pytest.mark.parametrize("type", accuracy.DTYPES)
 each_device = pytest.mark.parametrize("device", accuracy.DEVICES, indirect=True)

@@ -2,10 +2,9 @@
 
 from functools import cache
 
-import oracle
 import pytest
-import snippets
-import support
+
+from helpers import oracle, snippets, support
 
 each_file = pytest.mark.parametrize("file", snippets.FILES)
 TO_LLVM = (

@@ -1,64 +1,31 @@
 """Every elementwise op, for each type, over all pairs of edge values."""
 
 import math
-import re
 from functools import cache
 from itertools import product
 
-import elementwise
 import ml_dtypes
 import numpy as np
-import oracle
 import pytest
-import snippets
-import support
-from elementwise import FLOATS, INTEGERS
 
 import mlirun
 from mlirun.ir.definition import REGISTRY
 
-TYPES = [*INTEGERS, *FLOATS]
+from helpers import elementwise, oracle, snippets
+from helpers.elementwise import FLOATS, INTEGERS
+from helpers.elementwise_programs import (
+    PARALLEL,
+    SEQUENTIAL,
+    TYPES,
+    cases,
+    complex_source,
+    pairs,
+    source,
+)
+
 DTYPES = FLOATS | {name: f"i{bits // 8}" if bits > 1 else "?" for name, bits in INTEGERS.items()}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def pairs(type):
-    return list(product(elementwise.edge_values(type), repeat=2))
-
-
-def cases(type, lanes):
-    return [x for x in elementwise.cases(type) if lanes == 1 or "= index." not in x.text]
-
-
-def source(type, lanes, loop):
-    """A function that writes each case's results to its row of the buffer for their type."""
-
-    def shaped(element):
-        return element if lanes == 1 else f"vector<{lanes}x{element}>"
-
-    def access(verb, place, rank, element):
-        memref = f"memref<{'?x' * rank}{element}>"
-        vector = f"vector.{verb} {place} : {memref}, {shaped(element)}"
-        return f"memref.{verb} {place} : {memref}" if lanes == 1 else vector
-
-    def filled(match):
-        kind, _, number = match[1].partition(":")
-        return (number if lanes == 1 else f"dense<{number}>") if number else shaped(kind or type)
-
-    lines = [f"%{x} = {access('load', f'%{x}s[%i]', 1, type)}" for x in "ab"]
-    for row, case in enumerate(cases(type, lanes)):
-        text = re.sub(r"\{(.*?)\}", filled, case.text)
-        store = access("store", f"%r, %out_{case.result}[%row, %i]", 2, case.result)
-        text = f"%row = arith.constant {row} : index\n{text}\n{store}"
-        lines.append(re.sub(r"%(r|_|row)\b", rf"%\1_{row}", text))
-    outputs = ", ".join(f"%out_{name}: memref<?x?x{name}>" for name in TYPES)
-    return support.function(
-        f"%as: memref<?x{type}>, %bs: memref<?x{type}>, %n: index, {outputs}",
-        loop.format(step=f"%c{lanes}") + " {",
-        *lines,
-        "}",
-    )
 
 
 def is_right(case, got, wanted, flushes):
@@ -97,8 +64,6 @@ def check(type, lanes, device, loop):
     assert not wrong, "\n".join(map(str, wrong.items()))
 
 
-SEQUENTIAL = "scf.for %i = %c0 to %n step {step}"
-PARALLEL = "scf.parallel (%i) = (%c0) to (%n) step ({step})"
 each_form = pytest.mark.parametrize(
     ("type", "lanes"),
     [*((x, 1) for x in TYPES), *((x, 2) for x in ("i1", "i8", "index", "bf16", "f32"))],
@@ -113,27 +78,6 @@ def test_on_the_host(type, lanes):
 @each_form
 def test_in_kernels(type, lanes, device):
     check(type, lanes, device, PARALLEL)
-
-
-def complex_source(part):
-    type = f"complex<{part}>"
-    lines = [f"%{x} = memref.load %{x}s[%i] : memref<?x{type}>" for x in "ab"]
-    lines += ["%five = arith.constant 5 : i32", "%minus_two = arith.constant -2 : i32"]
-    lines += [f"%zero = arith.constant 0.0 : {part}"]
-    for row, (text, result, _) in enumerate(elementwise.COMPLEX):
-        value = f"%r{row}"
-        lines += [f"%row{row} = arith.constant {row} : index", f"{value} = {text.format(type)}"]
-        if result == "i1":
-            lines.append(f"{value}_ = arith.uitofp {value} : i1 to {part}")
-            value += "_"
-        if result != "{}":
-            lines.append(f"{value}_ = complex.create {value}, %zero : {type}")
-            value += "_"
-        lines.append(f"memref.store {value}, %out[%row{row}, %i] : memref<?x?x{type}>")
-    parameters = (
-        f"%as: memref<?x{type}>, %bs: memref<?x{type}>, %n: index, %out: memref<?x?x{type}>"
-    )
-    return support.function(parameters, PARALLEL.format(step="%c1") + " {", *lines, "}")
 
 
 @pytest.mark.parametrize(("part", "dtype"), [("f32", np.complex64), ("f64", np.complex128)])
@@ -168,8 +112,7 @@ def test_complex_lengths_and_quotients_do_not_overflow():
 
 
 def test_every_declared_op_has_a_case():
-    import gpu_cases
-    import named_ops
+    from helpers import gpu_cases, named_ops
 
     texts = [source(type, 1, SEQUENTIAL) for type in TYPES] + [complex_source("f32")]
     texts += [*map(snippets.source, snippets.FILES), named_ops.program()]

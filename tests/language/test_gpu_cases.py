@@ -1,10 +1,10 @@
-import gpu_cases
 import numpy as np
 import pytest
-import support
-from gpu_cases import BLOCKS, IN_KERNELS, THREADS
 
 import mlirun
+
+from helpers import gpu_cases, support
+from helpers.gpu_cases import BLOCKS, IN_KERNELS, THREADS
 
 
 def each_thread(name, device):

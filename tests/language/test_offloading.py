@@ -4,19 +4,17 @@ import re
 import shlex
 from functools import cache
 
-import named_ops
 import numpy as np
-import oracle
 import pytest
-import snippets
-import support
-from support import function
 
 import mlirun
 from mlirun.ir.folding import known_integer
 from mlirun.passes.manager.base import Context
 from mlirun.passes.schedule.passes import OffloadLoops
 from mlirun.syntax.printer import print_module
+
+from helpers import named_ops, oracle, snippets, support
+from helpers.support import function
 
 MATRIX = "memref<?x?xi32>"
 ADD = "{\n^bb0(%x: i32, %y: i32):\n%s = arith.addi %x, %y : i32\nscf.reduce.return %s : i32\n}"

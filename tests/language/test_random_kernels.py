@@ -1,6 +1,6 @@
 from functools import cache
 
-import random_kernels
+from helpers import random_kernels
 
 SEEDS = range(12)
 

@@ -1,7 +1,7 @@
 import re
 
-import support_table
-from support_table import PAGE
+from helpers import support_table
+from helpers.support_table import PAGE
 
 STALE = "run tools/generate_support_table.py"
 

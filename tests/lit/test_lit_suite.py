@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-import support
+
+from helpers import support
 
 FOLDER = Path(__file__).parent
 

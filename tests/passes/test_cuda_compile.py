@@ -2,7 +2,8 @@ import re
 import struct
 
 import pytest
-import support
+
+from helpers import support
 
 SAXPY = (support.ROOT / "examples/saxpy.mlir").read_text()
 STATIC = support.function(

@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-import support
+
+from helpers import support
 
 PROGRAM = Path(__file__).with_name("host_program.mlir").read_text()
 EXPECTED = [-15, -14, 20, -10, -9, 9, -8, -7, 20, 7, 11, 13, -100, -100, 3, 5, 2.5]

@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-import support
-from support import function, launch
 
 import mlirun
+
+from helpers import support
+from helpers.support import function, launch
 
 SAXPY = support.ROOT / "examples/saxpy.mlir"
 STRIDED = "memref<?x?xf32, strided<[?, ?], offset: ?>>"

@@ -5,9 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 EXAMPLES = support.ROOT / "examples"
 

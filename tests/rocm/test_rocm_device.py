@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-from support import absent, call, need_tool, numbers, opt
 
 from mlirun.runtime.devices import rocm
 from mlirun.targets.amdgpu import toolkit
+
+from helpers.support import absent, call, need_tool, numbers, opt
 
 HEADER = "#define __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime_api.h>\n"
 

@@ -4,11 +4,12 @@ import os
 import re
 
 import pytest
-from support import absent, call, function, launch, opt, upstream
 
-from mlirun.program.source import parse
+from mlirun.program.compile.source import parse
 from mlirun.support.location import Source
 from mlirun.targets.amdgpu import metadata, toolkit
+
+from helpers.support import absent, call, function, launch, opt, upstream
 
 CHIPS = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32}
 KERNELS = """

@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 import pytest
-import support
-from support import function, launch
 
 import mlirun
+
+from helpers import support
+from helpers.support import function, launch
 
 INTS = "memref<?xi32>"
 ANY = "memref<?xi32, strided<[?], offset: ?>>"

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-import support
-from support import function, launch
 
 import mlirun
+
+from helpers import support
+from helpers.support import function, launch
 
 
 def test_kernel_output_is_formatted_and_in_order_with_the_host_s(device):

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support import function, launch
 
 import mlirun
+
+from helpers.support import function, launch
 
 WORKGROUP = "#gpu.address_space<workgroup>"
 INTS = "memref<?xi32>"

@@ -4,11 +4,11 @@ import os
 
 import numpy as np
 import pytest
-import random_gangs
-import support
-from support import function, launch
 
 import mlirun
+
+from helpers import random_gangs, support
+from helpers.support import function, launch
 
 WORDS, BYTES = "memref<?xi32>", "memref<?xi8>"
 SHARED = "#gpu.address_space<workgroup>"
@@ -307,9 +307,8 @@ def test_every_block_runs_once_as_launches_change_between_tiny_and_long():
 
 @pytest.mark.slow
 def test_a_processor_without_masks_or_gathers():
-    script = "import random_gangs, sys; sys.exit(bool(random_gangs.differing(range(10, 13))))"
+    script = "from helpers.random_gangs import differing; assert not differing(range(10, 13))"
     if os.uname().machine != "x86_64":
         pytest.skip("no x86-64 processor")
-    folders = f"{support.ROOT / 'tests'}:{support.ROOT / 'tests/language'}"
-    search = f"{folders}:{os.environ.get('PYTHONPATH', '')}"
+    search = f"{support.ROOT / 'tests'}:{os.environ.get('PYTHONPATH', '')}"
     support.call("python", "-c", script, env={"MLIRUN_CPU": "x86-64", "PYTHONPATH": search})

@@ -4,7 +4,6 @@ import re
 import subprocess
 
 import pytest
-import support
 
 from benchmarks import cases
 from mlirun.passes.kernels.binary import ModuleToBinary
@@ -17,6 +16,8 @@ from mlirun.syntax.parser import parse_module
 from mlirun.targets import VARIANT_SUFFIX
 from mlirun.targets.spirv.interface import reflect
 from mlirun.targets.spirv.splitting import Splitter
+
+from helpers import support
 
 MATRIX = "memref<?x?xf32>"
 ASSERTION = '%near = arith.cmpi ult, %k, %c4 : index\ncf.assert %near, "too far"\n'

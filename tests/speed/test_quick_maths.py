@@ -3,12 +3,12 @@
 import math
 from unittest import mock
 
-import accuracy
 import numpy as np
 import pytest
-import support
 
 from mlirun.passes.to_spirv import numerics
+
+from helpers import accuracy, support
 
 COUNT = 1 << 17
 

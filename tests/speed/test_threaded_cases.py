@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import snippets
-import threaded_cases
-from tuning import compile_tuned
 
 import mlirun
+
+from helpers import snippets, threaded_cases
+from helpers.variants import compile_tuned
 
 
 @pytest.mark.slow

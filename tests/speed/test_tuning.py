@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-import random_indices
-import support
-from tuning import compile_tuned
 
 from benchmarks import cases
 from mlirun.runtime import devices
+
+from helpers import random_indices, support
+from helpers.variants import compile_tuned
 
 ROW, MATRIX = "memref<?xi32>", "memref<?x?xi32>"
 VIEW = "memref<?xi32, strided<[?], offset: ?>>"

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from compiling import LAVAPIPE, parse, validate
 
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir import types as t
 from mlirun.passes.pipelines import vulkan
-from mlirun.program import linking, lowering
+from mlirun.program.compile import host_code, lowering
 from mlirun.runtime import devices
-from mlirun.runtime.device import Absent
-from mlirun.runtime.libraries import Libraries
+from mlirun.runtime.devices.base import Absent
+from mlirun.runtime.link.libraries import Libraries
+
+from helpers.spirv_kernels import LAVAPIPE, parse, validate
 
 # No narrow storage and no subgroup instructions, so that their stand-ins run too.
 LEAN = replace(
@@ -81,7 +82,7 @@ def launch(request):
     def run(source, grid, block, *arguments, shared=0):
         module = parse(_with_main(source, grid, block, arguments, shared))
         lowering.lower(module, vulkan.steps(LEAN) if is_lean else device.steps())
-        program = linking.link(module, ["main"], device, Libraries([]))
+        program = host_code.link(module, ["main"], device, Libraries([]))
         try:
             program.call("main", (ctypes.c_uint64 * 1)())
             program.finish()

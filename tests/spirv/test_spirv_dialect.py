@@ -6,7 +6,6 @@ import struct
 from pathlib import Path
 
 import pytest
-from compiling import parse, tool, upstream, validate
 
 from mlirun.ir.definition import REGISTRY
 from mlirun.support import spirv_grammar as grammar
@@ -14,6 +13,8 @@ from mlirun.support.errors import CompileError, RunError
 from mlirun.syntax.printer import print_module
 from mlirun.targets.spirv.interface import Binding, Parameter, reflect
 from mlirun.targets.spirv.module import deduce_vce, to_binary
+
+from helpers.spirv_kernels import parse, tool, upstream, validate
 
 FOLDER = Path(__file__).parent
 GENERIC = "--mlir-print-op-generic"

@@ -1,13 +1,11 @@
 """Arguments, memory, atomics, threads and control flow of SPIR-V kernels on real drivers."""
 
-import random
-
 import numpy as np
 import pytest
-from compiling import kernel
-from test_spirv_numerics import DTYPES
 
 from mlirun.support.errors import RunError
+
+from helpers.spirv_kernels import DTYPES, kernel, random_graph
 
 ONE = (1, 1, 1)
 SHARED = "#gpu.address_space<workgroup>"
@@ -213,51 +211,6 @@ def test_shuffles_and_clusters(launch, type):
     launch(kernel(f"%a: {memref}", body), *row(4), a)
     assert a[1:6].tolist() == [[x[source(at)] for at in range(4)] for source in moves.values()]
     assert a[6].tolist() == [703, 8950, 703, 8950]
-
-
-def random_graph(seed):
-    """Blocks that hash a value and branch on it until a budget ends: as text, and as a function."""
-    rng = random.Random(seed)
-    count = rng.randint(2, 9)
-    exits = [[rng.randrange(count + 1) for _ in range(rng.randint(1, 3))] for _ in range(count)]
-    lines = [
-        "%start = memref.load %a[%t] : memref<?xi32>",
-        *(f"%c{n} = arith.constant {n} : i32" for n in range(32)),
-        "cf.br ^b0(%start, %c20 : i32, i32)",
-    ]
-    for n, targets in enumerate(exits):
-        edges = [f"^b{to}(%{'hx'[at % 2]}{n}, %g{n} : i32, i32)" for at, to in enumerate(targets)]
-        jump = f"cf.br {edges[0]}"
-        if edges[1:]:
-            cases = ", ".join(f"{at}: {edge}" for at, edge in enumerate(edges[1:], 1))
-            jump = f"cf.switch %k{n} : i32, [default: {edges[0]}, {cases}]"
-        lines.append(f"""
-          ^b{n}(%x{n}: i32, %f{n}: i32):
-            %m{n} = arith.muli %x{n}, %c31 : i32
-            %h{n} = arith.addi %m{n}, %f{n} : i32
-            %g{n} = arith.subi %f{n}, %c1 : i32
-            %spent{n} = arith.cmpi eq, %f{n}, %c0 : i32
-            cf.cond_br %spent{n}, ^b{count}(%h0, %c{n} : i32, i32), ^on{n}
-          ^on{n}:
-            %k{n} = arith.remui %h{n}, %c3 : i32
-            {jump}""")
-    lines.append(f"""
-      ^b{count}(%last: i32, %rest: i32):
-        %r = arith.xori %last, %rest : i32
-        memref.store %r, %a[%t] : memref<?xi32>""")
-
-    def reference(x):
-        at, fuel, first_hash = 0, 20, None
-        while at < count:
-            hashed = (x * 31 + fuel) % 2**32
-            first_hash = hashed if at == 0 else first_hash
-            if fuel == 0:
-                return first_hash ^ at
-            edge = hashed % 3 if hashed % 3 < len(exits[at]) else 0
-            at, x, fuel = exits[at][edge], x if edge % 2 else hashed, fuel - 1
-        return x ^ fuel
-
-    return "\n".join(lines), reference
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -6,18 +6,9 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from compiling import kernel
 
-DTYPES = {
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "i64": np.int64,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-}
+from helpers.spirv_kernels import DTYPES, kernel
+
 NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5, 3.0, 1000.0, math.inf, -math.inf, math.nan]
 

@@ -3,7 +3,14 @@
 from dataclasses import replace
 
 import pytest
-from compiling import (
+
+from mlirun.passes.manager.registry import PipelineError
+from mlirun.passes.manager.text import parse_pipeline
+from mlirun.support.errors import CompileError
+from mlirun.syntax.printer import print_module
+from mlirun.targets.spirv.interface import Field, Layout, reflect
+
+from helpers.spirv_kernels import (
     LAVAPIPE,
     MINIMAL,
     POCL,
@@ -11,17 +18,11 @@ from compiling import (
     binaries,
     kernel,
     lower_for,
+    random_graph,
     tool,
     upstream,
     validate,
 )
-from test_spirv_kernels import random_graph
-
-from mlirun.passes.manager.registry import PipelineError
-from mlirun.passes.manager.text import parse_pipeline
-from mlirun.support.errors import CompileError
-from mlirun.syntax.printer import print_module
-from mlirun.targets.spirv.interface import Field, Layout, reflect
 
 ABI = "attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [4, 1, 1]>}"
 FINISH = "gpu.module(spirv.module(spirv-lower-abi-attrs,spirv-update-vce))"

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from support import call, numbers, opt, run, upstream
+
+from helpers.support import call, numbers, opt, run, upstream
 
 PIPELINE = "--test-spirv-cpu-runner-pipeline"
 FLAGS = "--entry-point-result=void", "--link-nested-modules"

@@ -8,7 +8,8 @@ import os
 from pathlib import Path
 
 import pytest
-import support
+
+from helpers import support
 
 OUTPUTS = {"saxpy": "( 10, 12, 14, 16, 18, 20, 22, 24 )", "hello": "Hello from thread 2"}
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
 from mlirun.runtime import devices
-from mlirun.runtime.tensor_maps import check_layout
+from mlirun.runtime.exports.tensor_maps import check_layout
+
+from helpers import support
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.mlir").read_text()
 EXAMPLE = (support.ROOT / "examples/hopper_matmul.mlir").read_text()

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "si8": "i1", "ui8": "u1", "i32": "i4"}
 LEAD = 48  # Each matrix lies in a wider buffer, from row 2 and column 16.

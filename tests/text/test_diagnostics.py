@@ -1,7 +1,8 @@
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 BODIES = {
     "did you mean 'arith.addi'": "%y = arith.adi %x, %x : i32 // HERE",

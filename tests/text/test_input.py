@@ -7,10 +7,11 @@ import subprocess
 import sys
 
 import pytest
-import support
 
 import mlirun
-from mlirun.program import source
+from mlirun.program.compile import source
+
+from helpers import support
 
 PROGRAM = """// Déjà vu
 func.func @main() {

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
-from mlirun.program.source import parse
+from mlirun.program.compile.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
+
+from helpers import support
 
 BUFFER = "memref<?xi32>"
 

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import support
 
 import mlirun
+
+from helpers import support
 
 ODD = r"a\22b\0A; .entry */ \5C %s$0{}`x`/../é"
 

@@ -1,10 +1,10 @@
 """What only LLVM or ptxas can check is still refused at the line that holds it."""
 
 import pytest
-import subjects
-import support
 
 import mlirun
+
+from helpers import fuzz_subjects, support
 
 GOOD = """%good = llvm.call_intrinsic "llvm.ctpop"(%x) : (i32) -> i32
 %f = arith.sitofp %good : i32 to f32"""
@@ -21,7 +21,7 @@ ON_THE_HOST = {
 
 def assert_refused(kind, text, words):
     with pytest.raises(mlirun.CompileError, match=words) as caught:
-        subjects.compile_for(kind, text)
+        fuzz_subjects.compile_for(kind, text)
     assert caught.value.where.shown_at.line == support.line_of(text, "HERE")
 
 
@@ -58,7 +58,7 @@ def test_more_workgroup_memory_than_an_amd_chip_has():
     type = "memref<30000xi32, 3>"
     line = f"memref.atomic_rmw addi %x, %w[%tx] : (i32, {type}) -> i32"
     with pytest.raises(mlirun.CompileError, match=r"120,000 bytes of workgroup memory.*65,536"):
-        subjects.compile_for("rocm", in_kernel(line, f"workgroup(%w: {type})"))
+        fuzz_subjects.compile_for("rocm", in_kernel(line, f"workgroup(%w: {type})"))
 
 
 def test_an_nvvm_op_on_the_host():

@@ -2,16 +2,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import support
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlirun.ir import types as t
 from mlirun.ir.numbers import float_literal, float_to_bits
-from mlirun.program.source import parse
+from mlirun.program.compile.source import parse
 from mlirun.support.errors import CompileError
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
+
+from helpers import support
 
 SAMPLE = Path(__file__).with_name("every_form.mlir")
 FILES = [SAMPLE, *(support.ROOT / "examples" / f"{x}.mlir" for x in ("matmul", "reduction"))]

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import statistics
 import sys
-import time
 from argparse import Namespace
-from collections.abc import Callable
 
 from mlirun.cli import flags, reports
-from mlirun.cli.entry import Entry
+from mlirun.cli.entry import load_entry
 from mlirun.cli.parser import Parser
-from mlirun.program import source
-from mlirun.runtime.profiler import Profiler
-
-_SECONDS, _FEWEST_CALLS, _MOST_CALLS = 1.0, 3, 10_000
+from mlirun.program.call.profiles import summary, write_trace
+from mlirun.program.compile import source
+from mlirun.runtime.session.profiler import Profiler
+from mlirun.testing.timing import time_calls
 
 
 def describe(parser: Parser) -> None:
@@ -33,17 +31,17 @@ def command(options: Namespace, parser: Parser) -> int:
     device = flags.device_name(options, parser)
     text = source.read(options.file)
     with reports.progress("compiling"):
-        entry = Entry(options, text, device, receive=lambda _: None)
+        entry = load_entry(options, text, device, receive=lambda _: None)
     call = entry.function.bind(*entry.arguments)
     with reports.progress("timing whole calls"):
         call()
-        times = _time(call, options.repeat)
+        times = time_calls(call, options.repeat)
     # Kernels are timed in calls of their own, since timing them slows the call.
     profiler = Profiler(entry.loaded.executable.idle[0])
     with reports.progress("timing kernels"):
-        _time(call, len(times))
+        time_calls(call, len(times))
         profiler.stop()
-    report = reports.summary(entry.loaded, profiler)
+    report = summary(entry.loaded, profiler)
     report["call"] = {
         "name": entry.signature.name,
         "calls": len(times),
@@ -53,17 +51,5 @@ def command(options: Namespace, parser: Parser) -> int:
     }
     reports.show(report, options.json, sys.stdout)
     if options.trace:
-        reports.write_trace(options.trace, entry.loaded, profiler)
+        write_trace(options.trace, entry.loaded, profiler)
     return 0
-
-
-def _time(call: Callable[[], object], repeat: int | None) -> list[float]:
-    times: list[float] = []
-    deadline = time.perf_counter() + _SECONDS
-    while len(times) < (repeat or _MOST_CALLS):
-        start = time.perf_counter()
-        if not repeat and len(times) >= _FEWEST_CALLS and start > deadline:
-            break
-        call()
-        times.append(time.perf_counter() - start)
-    return times

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from mlirun.cli.parser import Parser
-from mlirun.program.request import ONLY_FUNCTION
+from mlirun.program.compile.request import ONLY_FUNCTION
 from mlirun.runtime import devices
 
 

@@ -4,32 +4,31 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from typing import NoReturn
 
-from mlirun.cli.expectations import surprises
 from mlirun.cli.parser import Parser
+from mlirun.cli.pass_reports import PassReports
 from mlirun.cli.process import FAILURE, report, run_command
-from mlirun.cli.watching import Watcher
 from mlirun.ir.verifier import verify
 from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Context, Step, run_steps
 from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
-from mlirun.program import source
+from mlirun.program.compile import source
+from mlirun.program.compile.source import SEPARATOR, split
 from mlirun.support.errors import Error
 from mlirun.support.files import write_output
-from mlirun.support.location import Source
 from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
+from mlirun.testing.diagnostics import surprises
 
 _NAME = "mlirun-opt"
-_SEPARATOR = "// -----"
 _SWITCHES = {
     "list-passes": "list the passes and their options",
     "dump-pass-pipeline": "print the passes that will run",
-    "split-input-file": f"treat each part between '{_SEPARATOR}' lines by itself",
+    "split-input-file": f"treat each part between '{SEPARATOR}' lines by itself",
     "verify-diagnostics": "check errors against 'expected-error' comments",
     "verify-each": "verify after each pass, not only after the last",
     "allow-unregistered-dialect": "keep ops of unknown dialects that are in generic form",
@@ -75,7 +74,7 @@ def _pass_list() -> str:
 
 
 def _local_chip() -> str | None:
-    from mlirun.program.lowering import local_chip
+    from mlirun.program.compile.lowering import local_chip
 
     return local_chip()
 
@@ -102,24 +101,13 @@ def _read_arguments(parser: Parser, arguments: Sequence[str]) -> tuple[Namespace
     return options, steps
 
 
-def _parts(whole: Source) -> Iterator[Source]:
-    """Each keeps its line numbers."""
-    lines: list[str] = []
-    for line in whole.text.split("\n"):
-        if line.strip() == _SEPARATOR:
-            yield Source(whole.name, "\n".join(lines))
-            lines = [""] * len(lines)
-        lines.append(line)
-    yield Source(whole.name, "\n".join(lines))
-
-
 def command(arguments: Sequence[str]) -> int:
     parser = _parser()
     try:
         options, steps = _read_arguments(parser, arguments)
         generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
         show = partial(print_module, generic=generic, locations=locations)
-        watcher = Watcher(options, show)
+        reports = PassReports(options, show)
     except registry.PipelineError as error:
         parser.error(error.message)
     if options.list_passes:
@@ -127,17 +115,17 @@ def command(arguments: Sequence[str]) -> int:
         return 0
     if options.dump_pass_pipeline:
         print(pipeline_text(steps), file=sys.stderr, flush=True)
-    context = Context(watcher.after_pass, local_chip=_local_chip, before_pass=watcher.before_pass)
+    context = Context(reports.after_pass, local_chip=_local_chip, before_pass=reports.before_pass)
     whole = source.read(options.file)
     outputs: list[str] = []
     errors: list[Error] = []
-    for part in _parts(whole) if options.split_input_file else [whole]:
+    for part in split(whole) if options.split_input_file else [whole]:
         failure, output = None, ""
         try:
-            with watcher.timing("Parser"):
+            with reports.timing("Parser"):
                 module = source.parse(part, options.allow_unregistered_dialect)
             run_steps(steps, module, context)
-            with watcher.timing("Output"):
+            with reports.timing("Output"):
                 if steps:
                     verify(module)
                 output = show(module)
@@ -150,7 +138,7 @@ def command(arguments: Sequence[str]) -> int:
     for each in errors:
         report(each, _NAME)
     if options.mlir_timing:
-        watcher.report_times()
+        reports.report_times()
     if not errors or (options.output == "-" and any(outputs)):
-        write_output(options.output, to_bytes(f"\n{_SEPARATOR}\n".join(outputs)))
+        write_output(options.output, to_bytes(f"\n{SEPARATOR}\n".join(outputs)))
     return FAILURE if errors else 0

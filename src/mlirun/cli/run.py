@@ -7,13 +7,13 @@ from argparse import Namespace
 from typing import Any
 
 from mlirun.cli import flags
-from mlirun.cli.entry import Entry
+from mlirun.cli.entry import load_entry
 from mlirun.cli.parser import Parser
-from mlirun.program import source
-from mlirun.program.compiled import Parameter
+from mlirun.program.compile import source
 from mlirun.support.errors import Error, count
 from mlirun.support.files import write_outputs
 from mlirun.targets.cpu import SUBGROUP_SIZES
+from mlirun.testing.entry import Entry, Output
 
 
 def describe(parser: Parser) -> None:
@@ -51,7 +51,7 @@ def command(options: Namespace, parser: Parser) -> int:
             options.device = options.device or "cpu"
             if options.device.partition(":")[0] != "cpu":
                 parser.error(f"{flag} needs the cpu device, not {options.device}")
-    entry = Entry(options, source.read(options.file), flags.device_name(options, parser))
+    entry = load_entry(options, source.read(options.file), flags.device_name(options, parser))
     entry.loaded.returns_data = bool(options.input)
     expected = _read_expectations(entry, options)
     outputs = _profile(entry, options) if options.profile or options.trace else entry.call()
@@ -62,48 +62,42 @@ def command(options: Namespace, parser: Parser) -> int:
 
 
 def _read_expectations(entry: Entry, options: Namespace) -> list[Any]:
-    name, _, parameters, results, _ = entry.signature
-    pairs = zip(parameters, entry.arguments, strict=True)
-    outputs: list[Parameter] = [*results]
-    outputs += [
-        x._replace(kind="memref", shape=y.shape)
-        for x, y in pairs
-        if "written" in x.effects and hasattr(y, "shape")
-    ]
+    name, outputs = entry.signature.name, entry.describe_outputs()
     for flag, given in (("--output", options.output), ("--expect", options.expect)):
         if len(given) > len(outputs):
             has = count(len(outputs), "output")
             raise Error(f"'{name}' has {has}, but {flag} is given {count(len(given), 'time')}")
     if not options.expect:
         return []
-    from mlirun.cli.values import read_array
+    from mlirun.testing.values import read_array
 
     wanted = zip(options.expect, outputs, strict=False)
     return [read_array(text, each) for text, each in wanted]
 
 
-def _profile(entry: Entry, options: Namespace) -> list[tuple[str, str, Any]]:
+def _profile(entry: Entry, options: Namespace) -> list[Output]:
     from mlirun.cli import reports
-    from mlirun.runtime.profiler import Profiler
+    from mlirun.program.call.profiles import summary, write_trace
+    from mlirun.runtime.session.profiler import Profiler
 
     profiler = Profiler(entry.loaded.executable.idle[0])
     # A spinner would garble a program's own output on the same terminal.
     with reports.progress("running", not (entry.signature.may_print and sys.stdout.isatty())):
         outputs = entry.call()
         profiler.stop()
-    reports.show(reports.summary(entry.loaded, profiler), options.json, sys.stderr)
+    reports.show(summary(entry.loaded, profiler), options.json, sys.stderr)
     if options.trace:
-        reports.write_trace(options.trace, entry.loaded, profiler)
+        write_trace(options.trace, entry.loaded, profiler)
     return outputs
 
 
 def _deliver(
     entry: Entry,
-    outputs: list[tuple[str, str, Any]],
+    outputs: list[Output],
     expected: list[Any],
     options: Namespace,
 ) -> None:
-    from mlirun.cli import agreement, values
+    from mlirun.testing import agreement, values
 
     arrays = [values.as_array(value, element) for _, element, value in outputs]
     write_outputs(zip(options.output, map(values.to_npy, arrays), strict=False))

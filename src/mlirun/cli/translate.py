@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import run_command
-from mlirun.program import source
+from mlirun.program.compile import source
 from mlirun.support.files import write_output
 from mlirun.targets.llvm import backend
 

@@ -7,12 +7,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mlirun.program import source as files
-from mlirun.program.program import Program
-from mlirun.program.request import Request
+from mlirun.program.call.program import Program
+from mlirun.program.compile import source as files
+from mlirun.program.compile.request import Request
+from mlirun.program.selection import select
 from mlirun.runtime import devices as known
-from mlirun.runtime.capture import to_sys_stdout
-from mlirun.runtime.libraries import Libraries
+from mlirun.runtime.link.libraries import Libraries
+from mlirun.runtime.session.capture import to_sys_stdout
 from mlirun.support.errors import CompileError, Error
 
 
@@ -43,7 +44,7 @@ def compile(
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs
     libraries = Libraries(os.fsdecode(path) for path in paths)
     is_chosen = device is not None or check or subgroup_size is not None
-    selected = known.select(device, check, subgroup_size)
+    selected = select(device, check, subgroup_size)
     request = Request(text, selected, libraries, is_device_chosen=is_chosen)
     return Program(request, to_sys_stdout)
 

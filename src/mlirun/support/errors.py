@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from bisect import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from mlirun.support.location import Location, Position, Source
 
@@ -107,3 +108,13 @@ def _excerpt(line: str, column: int) -> str:
         column += (3 if start else 0) - start
     line = "".join(char if char.isprintable() or char == "\t" else "?" for char in line)
     return line + "\n" + "".join(char if char == "\t" else " " for char in line[:column]) + "^"
+
+
+@contextmanager
+def errors_in(source: Source) -> Iterator[None]:
+    """Let errors that know only their position show their line, even if it came by pipe."""
+    try:
+        yield
+    except Error as error:
+        error.source = source
+        raise

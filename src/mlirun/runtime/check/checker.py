@@ -14,8 +14,8 @@ from mlirun.runtime.check.atomics import Handovers
 from mlirun.runtime.check.order import Order
 from mlirun.runtime.check.records import Answer, Buffer, Call, Fault, List, Sample
 from mlirun.runtime.check.reports import Report, Reports
-from mlirun.runtime.memrefs import MemRef
-from mlirun.runtime.native import libc
+from mlirun.runtime.native.bridge import libc
+from mlirun.runtime.native.memrefs import MemRef
 from mlirun.support.errors import RunError
 from mlirun.support.location import Position
 from mlirun.targets.cpu import checking

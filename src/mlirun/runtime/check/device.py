@@ -14,13 +14,13 @@ from weakref import WeakKeyDictionary
 from mlirun.runtime.check import native, records
 from mlirun.runtime.check.checker import Checker, Stop
 from mlirun.runtime.devices.cpu import CPU
-from mlirun.runtime.native import current
+from mlirun.runtime.native.bridge import current
 from mlirun.support.errors import KernelAssertionError, RunError
 from mlirun.targets.cpu.checking import Event, Site
 
 if TYPE_CHECKING:
     from mlirun.passes.manager.base import Step
-    from mlirun.runtime.modules import Modules
+    from mlirun.runtime.session.modules import Modules
     from mlirun.support.location import Source
 
 

@@ -8,9 +8,9 @@ from functools import cache
 from string import Template
 from typing import Any
 
-from mlirun.runtime import abi, jit, native
 from mlirun.runtime.check import records
 from mlirun.runtime.check.records import Answer, Buffer, Call, Checker, Fault, List, Sample
+from mlirun.runtime.native import abi, bridge, jit
 from mlirun.targets.cpu import checking
 
 _FILES = ("reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll")
@@ -21,7 +21,7 @@ _WORD = ctypes.c_int64
 def library() -> jit.Library:
     numbers = vars(checking) | vars(records) | {x.name: x.value for x in (*Fault, *Call)}
     text = Template(jit.read_sources(__file__, *_FILES)).substitute(numbers)
-    native.library()
+    bridge.library()
     return jit.own_library(text + abi.accessors((Answer, Buffer, Checker, List, Sample)))
 
 
@@ -49,4 +49,4 @@ def barriers_waited_at(thread_count: int) -> list[int]:
 
 def words_of(words: List) -> Sequence[int]:
     """Valid until native code runs again."""
-    return native.memory(words.first, 8 * words.count).cast("Q") if words.count else ()
+    return bridge.memory(words.first, 8 * words.count).cast("Q") if words.count else ()

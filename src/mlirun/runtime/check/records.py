@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctypes import Structure
 from enum import IntEnum, auto
 
-from mlirun.runtime.abi import fields
+from mlirun.runtime.native.abi import fields
 
 # A stamp says who made an access: its site, flags, the thread's number in its block, and the time.
 # The time advances at each queued op, block, barrier, subgroup op and release.

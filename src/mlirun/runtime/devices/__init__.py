@@ -6,14 +6,12 @@ import os
 import threading
 from importlib import import_module
 
-from mlirun.runtime.device import Absent, Device, Listing, forked
+from mlirun.runtime.devices.base import Absent, Device, Listing, forked
 from mlirun.support.errors import Error, RunError, count, suggestion
-from mlirun.targets.cpu import LANES, SUBGROUP_SIZES
 
 KINDS = ("cuda", "rocm", "vulkan", "opencl", "cpu")  # The best first.
 
 _open: dict[tuple[str, int], Device] = {}
-_special_cpus: dict[tuple[bool, int], Device] = {}  # By whether it checks, and its subgroup size.
 _lock = threading.RLock()
 _started_by: dict[str, int] = {}  # The process in which each kind's driver was started.
 
@@ -88,34 +86,7 @@ def default_name() -> str:
     return "cpu"
 
 
-def select(
-    name: str | None = None, check: bool = False, subgroup_size: int | None = None
-) -> Device:
-    """Only the CPU checks, or has a choice of subgroup sizes. So either makes it the default."""
-    if not check and subgroup_size is None:
-        return open_device(*parse_name(name or default_name()))
-    kind, ordinal = parse_name(name or "cpu")
-    if kind != "cpu":
-        wanted = "checking" if check else "choosing the subgroup size"
-        raise UnknownDevice(f"{wanted} needs the cpu device, not {name}")
-    lanes = LANES if subgroup_size is None else subgroup_size
-    if lanes not in SUBGROUP_SIZES:
-        raise UnknownDevice(f"a subgroup has 8, 16, 32 or 64 lanes, not {lanes!r}")
-    plain = open_device(kind, ordinal)
-    return _special_cpu(bool(check), int(lanes)) if check or lanes != LANES else plain
-
-
-def _special_cpu(check: bool, lanes: int) -> Device:
-    from mlirun.runtime.check.device import CheckedCPU
-    from mlirun.runtime.devices.cpu import CPU
-
-    with _lock:
-        if (check, lanes) not in _special_cpus:
-            _special_cpus[check, lanes] = CheckedCPU(lanes) if check else CPU(0, lanes)
-        return _special_cpus[check, lanes]
-
-
 def of_kind(kind: str) -> Device:
     """A device of that kind: the one in `MLIRUN_DEVICE`, if that names one."""
     name = os.environ.get("MLIRUN_DEVICE", "")
-    return select(name) if name.partition(":")[0] == kind else open_device(kind)
+    return open_device(*parse_name(name)) if name.partition(":")[0] == kind else open_device(kind)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from mlirun.runtime import native
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices.base import Absent
+from mlirun.runtime.native import bridge
 
 # The letters in which the tables of a driver's interface give types.
 C_TYPES: dict[str, Any] = {
@@ -48,4 +48,4 @@ def declared(text: str, prefix: str) -> list[str]:
 
 def addresses(library: ctypes.CDLL, functions: list[str]) -> dict[str, int]:
     require(library, functions)
-    return {name: native.address_of(library[name]) for name in functions}
+    return {name: bridge.address_of(library[name]) for name in functions}

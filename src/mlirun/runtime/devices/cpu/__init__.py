@@ -9,8 +9,8 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Allocation, Device, Listing, out_of_memory
+from mlirun.runtime.devices.base import Allocation, Device, Listing, out_of_memory
+from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support import elf
 from mlirun.support.errors import RunError
 from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
@@ -36,7 +36,7 @@ def open(ordinal: int) -> Device:
 
 @cache
 def _pool() -> jit.Library:
-    native.library()
+    bridge.library()
     return jit.own_library(jit.read_sources(__file__, "pool.ll"))
 
 
@@ -88,12 +88,12 @@ class CPU(Device):
     def allocate(self, size: int, is_shared: bool) -> Allocation:
         address = ctypes.c_void_p()
         wanted = ctypes.c_size_t(256), ctypes.c_size_t(size)
-        if native.libc.posix_memalign(ctypes.byref(address), *wanted) or not address.value:
+        if bridge.libc.posix_memalign(ctypes.byref(address), *wanted) or not address.value:
             raise out_of_memory(self.name, size)
         return Allocation(address.value)
 
     def free(self, address: int) -> None:
-        native.libc.free(ctypes.c_void_p(address))
+        bridge.libc.free(ctypes.c_void_p(address))
 
     def register(self, address: int, size: int) -> bool:
         return True  # Kernels can use any memory already.

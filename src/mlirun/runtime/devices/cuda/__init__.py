@@ -9,13 +9,13 @@ from functools import cache, partial
 from string import Template
 from typing import TYPE_CHECKING
 
-from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.devices.cuda import driver
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
 from mlirun.runtime.devices.cuda.spares import Spares
 from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager
+from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
 from mlirun.targets.nvptx import chips
@@ -75,7 +75,7 @@ def _calls() -> abi.Calls:
     imports = {}
     if not hasattr(driver.library(), "cuLaunchKernelEx"):  # Then no card of it has clusters.
         names.remove("cuLaunchKernelEx")
-        imports["cuLaunchKernelEx"] = native.address_of(driver.function("cuLaunchKernel"))
+        imports["cuLaunchKernelEx"] = bridge.address_of(driver.function("cuLaunchKernel"))
     hot = jit.own_library(text, imports | drivers.addresses(driver.library(), names))
     return abi.Calls(**{name: hot[f"mlirun_cuda_{name}"] for name, *_ in abi.Calls._fields_[1:]})
 
@@ -101,7 +101,7 @@ class _Card(Device):
         copy = Stager(self._context).copy
         self.calls.state = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
         push, pop = (driver.function(f"cuCtx{verb}Current_v2") for verb in ("Push", "Pop"))
-        self.scope = native.address_of(push), native.address_of(pop), context
+        self.scope = bridge.address_of(push), bridge.address_of(pop), context
 
     @property
     def identity(self) -> str:

@@ -6,8 +6,8 @@ import ctypes
 from functools import cache
 from typing import Any
 
-from mlirun.runtime.device import CHECK_HINT, FORK_REMEDY, Absent
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import CHECK_HINT, FORK_REMEDY, Absent
 from mlirun.support.errors import KernelAssertionError, RunError
 
 CONSTANTS = {

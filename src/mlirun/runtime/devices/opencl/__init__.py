@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlirun.runtime.device import Device, Listing
+from mlirun.runtime.devices.base import Device, Listing
 from mlirun.runtime.devices.opencl import physical
 
 

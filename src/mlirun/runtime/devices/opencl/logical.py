@@ -12,8 +12,8 @@ from functools import cache
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import (
+from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import (
     CHECK_HINT,
     OUTSIDE_BUFFER,
     Allocation,
@@ -21,11 +21,11 @@ from mlirun.runtime.device import (
     out_of_memory,
     outside_buffer,
 )
-from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS, create, function
 from mlirun.runtime.devices.opencl.physical import EXTENSIONS, Physical
-from mlirun.runtime.regions import Regions
+from mlirun.runtime.native import abi, bridge, jit
+from mlirun.runtime.native.regions import Regions
 from mlirun.support.errors import RunError, count
 from mlirun.support.text import to_bytes
 from mlirun.targets.spirv import interface
@@ -64,7 +64,7 @@ class _Module:
 
 @cache
 def _library() -> jit.Library:
-    native.library()
+    bridge.library()
     text = Template(jit.read_sources(__file__, "calls.ll")).substitute(_NATIVE)
     imports = drivers.addresses(loader.library(), drivers.declared(text, "cl"))
     return jit.own_library(text + abi.accessors((Queue, Entry)), imports)

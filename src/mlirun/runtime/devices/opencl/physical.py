@@ -6,7 +6,7 @@ import re
 import sys
 from functools import cache
 
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices.base import Absent
 from mlirun.runtime.devices.opencl import loader
 from mlirun.runtime.devices.opencl.loader import CONSTANTS
 

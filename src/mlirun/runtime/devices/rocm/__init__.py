@@ -8,11 +8,11 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mlirun.runtime import abi, jit
-from mlirun.runtime.device import Absent, Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.devices.rocm import hip
 from mlirun.runtime.devices.rocm.hip import CONSTANTS, call, fetch
+from mlirun.runtime.native import abi, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
 

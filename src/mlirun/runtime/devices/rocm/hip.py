@@ -7,8 +7,8 @@ import os
 from functools import cache
 from typing import Any
 
-from mlirun.runtime.device import CHECK_HINT, Absent
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import CHECK_HINT, Absent
 from mlirun.support.errors import RunError
 
 CONSTANTS = {

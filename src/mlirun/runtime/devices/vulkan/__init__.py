@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from mlirun.runtime.device import Absent, Device, Listing
+from mlirun.runtime.devices.base import Absent, Device, Listing
 from mlirun.runtime.devices.vulkan import instance
 from mlirun.runtime.devices.vulkan.physical import Physical
 

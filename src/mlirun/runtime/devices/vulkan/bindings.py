@@ -13,12 +13,12 @@ from math import prod
 from operator import le
 from typing import Any, NamedTuple
 
-from mlirun.runtime import abi, native
 from mlirun.runtime.devices.vulkan.clock import Clock
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.kernels import MOST_BLOCKS, MOST_IN_GRID, Kernel, Module
 from mlirun.runtime.devices.vulkan.loader import array, fetch, vk
 from mlirun.runtime.devices.vulkan.queue import Queue
+from mlirun.runtime.native import abi, bridge
 from mlirun.support.errors import RunError, count
 from mlirun.targets.spirv import wrapping
 from mlirun.targets.spirv.interface import Binding, EntryPoint
@@ -224,7 +224,7 @@ class BoundKernel(Kernel):
         address = self._heap.allocate(wrapping.CONTROL.size, is_shared=True).address
         try:
             self._bind(self._control, address, wrapping.CONTROL.size)
-            control, times = native.memory(address, wrapping.CONTROL.size), Times(0, 0, 0)
+            control, times = bridge.memory(address, wrapping.CONTROL.size), Times(0, 0, 0)
             for base in product(*map(range, (0, 0, 0), grid, most)):
                 part = [min(whole - x, y) for whole, x, y in zip(grid, base, most, strict=True)]
                 control[:] = wrapping.control(base, part, grid, self.point.local_size)
@@ -265,5 +265,5 @@ class BoundKernel(Kernel):
         size = span.end - span.start
         result = ctypes.create_string_buffer(size)
         self._queue.copy(addressof(result), span.copy, size)
-        if native.libc.memcmp(result, c_void_p(span.start), ctypes.c_size_t(size)):
+        if bridge.libc.memcmp(result, c_void_p(span.start), ctypes.c_size_t(size)):
             ctypes.memmove(span.start, result, size)

@@ -7,11 +7,11 @@ import mmap
 from collections import defaultdict
 from typing import NamedTuple
 
-from mlirun.runtime import abi, native
-from mlirun.runtime.device import Allocation, out_of_memory
+from mlirun.runtime.devices.base import Allocation, out_of_memory
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
-from mlirun.runtime.regions import Regions
+from mlirun.runtime.native import abi, bridge
+from mlirun.runtime.native.regions import Regions
 
 _ALIGNMENT = 256
 _LARGEST_PIECE = 1 << 20
@@ -161,13 +161,13 @@ class Heap:
         vk.vkDestroyBuffer(self._device, buffer.handle, None)
         vk.vkFreeMemory(self._device, buffer.memory, None)
         if buffer.reserved:
-            native.libc.munmap(ctypes.c_void_p(buffer.start), ctypes.c_size_t(buffer.reserved))
+            bridge.libc.munmap(ctypes.c_void_p(buffer.start), ctypes.c_size_t(buffer.reserved))
 
 
 def _reserve(size: int) -> int:
     """Addresses that nothing else will get, and that take no memory."""
     pointer, word, long = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64
-    map = ctypes.CFUNCTYPE(long, pointer, long, word, word, word, long)(("mmap", native.libc))
+    map = ctypes.CFUNCTYPE(long, pointer, long, word, word, word, long)(("mmap", bridge.libc))
     start: int = map(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
     if start == -1:
         raise Failure(vk.VK_ERROR_OUT_OF_HOST_MEMORY, "reserving addresses")

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from mlirun.runtime import native
-from mlirun.runtime.device import Absent
+from mlirun.runtime.devices.base import Absent
 from mlirun.runtime.devices.vulkan.loader import Failure, array, create, listed, prototype, vk
+from mlirun.runtime.native import bridge
 from mlirun.support.errors import RunError
 
 _API_VERSION = 1 << 22 | 3 << 12
@@ -71,7 +71,7 @@ def _listen(instance: int) -> None:
         messageSeverity=vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT
         | vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
         messageType=vk.VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT,
-        pfnUserCallback=native.address_of(_ON_MESSAGE),
+        pfnUserCallback=bridge.address_of(_ON_MESSAGE),
     )
     create(prototype(name)(vk.vkGetInstanceProcAddr(instance, name.encode())), instance, messenger)
 
@@ -92,8 +92,8 @@ def _without_display_probe() -> Iterator[None]:
 
 def _skip_exit_handlers() -> None:
     """In the child of a fork, those of NVIDIA's driver hang, and may spoil the parent's device."""
-    native.libc.on_exit(native.libc._exit, None)
-    native.libc["__cxa_atexit"](native.libc.fflush, None, None)  # The last one runs first.
+    bridge.libc.on_exit(bridge.libc._exit, None)
+    bridge.libc["__cxa_atexit"](bridge.libc.fflush, None, None)  # The last one runs first.
 
 
 @cache

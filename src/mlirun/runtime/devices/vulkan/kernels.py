@@ -9,11 +9,11 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from mlirun.runtime import abi
 from mlirun.runtime.devices.vulkan import matrices, records
 from mlirun.runtime.devices.vulkan.loader import array, create, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
+from mlirun.runtime.native import abi
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
 from mlirun.targets.spirv import interface

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from mlirun.runtime import jit
-from mlirun.runtime.device import CHECK_HINT
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import CHECK_HINT
+from mlirun.runtime.native import jit
 from mlirun.support.errors import RunError
 
 

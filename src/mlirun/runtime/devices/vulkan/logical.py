@@ -7,8 +7,7 @@ from contextlib import suppress
 from ctypes import POINTER, addressof, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any
 
-from mlirun.runtime import abi, native
-from mlirun.runtime.device import Allocation, Device
+from mlirun.runtime.devices.base import Allocation, Device
 from mlirun.runtime.devices.vulkan import instance
 from mlirun.runtime.devices.vulkan.bindings import BoundKernel
 from mlirun.runtime.devices.vulkan.clock import Clock
@@ -16,6 +15,7 @@ from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.kernels import GeneralKernel, Module
 from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import Queue
+from mlirun.runtime.native import abi, bridge
 from mlirun.support.errors import RunError
 from mlirun.targets.spirv.interface import Features
 
@@ -98,7 +98,7 @@ class VulkanDevice(Device):
         clock = self._clock if self.reports_launch_times and self.has_own_clock else None
         times = self._kernels[handle].launch(launch[0], parameters, clock)
         if self.reports_launch_times:
-            native.current.session.write(times.report().encode())
+            bridge.current.session.write(times.report().encode())
 
     def _synchronize_and_check(self, stream: int | None) -> None:
         self.queue.synchronize()

@@ -8,13 +8,13 @@ from functools import cache
 from string import Template
 from typing import Any
 
-from mlirun.runtime import abi, jit, native
-from mlirun.runtime.device import OUTSIDE_BUFFER, outside_buffer
 from mlirun.runtime.devices import drivers
+from mlirun.runtime.devices.base import OUTSIDE_BUFFER, outside_buffer
 from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
+from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support.errors import RunError
 from mlirun.targets.spirv import interface
 
@@ -30,7 +30,7 @@ _OWN_BUFFER = 2 << 20  # Large enough that the heap gives it a buffer to itself.
 
 @cache
 def _library() -> jit.Library:
-    native.library()
+    bridge.library()
     constants = {
         "WORK_STAGES": vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT,
         "VK_PIPELINE_STAGE_HOST_BIT": vk.VK_PIPELINE_STAGE_HOST_BIT,

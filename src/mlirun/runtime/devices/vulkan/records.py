@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ctypes import Structure
 
-from mlirun.runtime.abi import Launch, fields
+from mlirun.runtime.native.abi import Launch, fields
 
 
 class Batch(Structure):

@@ -1,0 +1,1 @@
+"""Loading a compiled program, and calling it from Python."""

@@ -1,0 +1,186 @@
+"""Calling one function of a program. The quick path is a few microseconds, so it is kept flat."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from mlirun.program.call.arguments import ArgumentError, Unsuitable, packer
+from mlirun.program.call.arrays import Frame
+from mlirun.program.call.loading import Loaded
+from mlirun.program.call.results import Results
+from mlirun.program.call.torch_fast_path import TorchFastPath
+from mlirun.program.compile.compiled import Signature
+from mlirun.runtime.native import bridge
+from mlirun.runtime.session.interrupts import Guard
+from mlirun.runtime.session.session import Session
+from mlirun.support.errors import Error, count
+from mlirun.support.location import Position
+
+if TYPE_CHECKING:
+    from mlirun.program.call.stand_ins import StandIns
+
+_ABANDONED = 1
+_MOST_STREAMS = 16
+
+
+class Function:
+    """A public function of a compiled program."""
+
+    def __init__(self, loaded: Loaded, signature: Signature) -> None:
+        self._loaded, self._signature = loaded, signature
+        for each in (*signature.parameters, *signature.results):
+            if each.kind == "other":
+                raise self._error(
+                    f"'{signature.name}' cannot be called: no value can pass as {each.type}"
+                )
+        executable = loaded.executable
+        self._idle, self._address = executable.idle, executable.address(signature.name)
+        self._packers = [packer(each, executable.device) for each in signature.parameters]
+        self._layout = struct.Struct(f"{1 + sum(x.slot_count for x in signature.parameters)}q")
+        self._lends = any("touched" in each.effects for each in signature.parameters)
+        # Such a call, given only device arrays, returns while its kernels still run.
+        is_plain = not (signature.results or self._lends or signature.may_print)
+        self._may_queue = is_plain and bool(executable.device.scope)
+        self._fast_path = TorchFastPath(signature.parameters, self._packers)
+        # Without `argtypes`, ctypes converts nothing.
+        self._native = ctypes.CFUNCTYPE(ctypes.c_int)(bridge.library()["mlirunQueue"])
+        self._native.argtypes = None  # type: ignore[assignment]
+        self._pointer = ctypes.c_void_p(self._address)
+
+    def __repr__(self) -> str:
+        name, _, parameters, results, _ = self._signature
+        inputs = ", ".join(f"{each.name}: {each.type}" for each in parameters)
+        return f"<mlirun function {name}({inputs}) -> ({', '.join(x.type for x in results)})>"
+
+    def __call__(self, *arguments: Any) -> Any:
+        if packed := self._fast_path.pack(arguments):
+            return self._queue(packed)
+        frame = Frame()
+        slots = self._pack(arguments, frame)
+        if not self._may_queue or frame.must_wait or not frame.find_stream:
+            return self._run(slots, frame)
+        self._fast_path.learn(arguments, slots, frame.find_stream)
+        return self._queue(self._layout.pack(frame.find_stream(), *slots))
+
+    def bind(self, *arguments: Any) -> Callable[[], Any]:
+        """A call with its arguments checked and packed once. It keeps them alive."""
+        frame = Frame()
+        slots = self._pack(arguments, frame)
+        frame.kept += arguments
+        if not self._may_queue or frame.must_wait or not frame.find_stream:
+            return partial(self._run, slots, frame)
+        queue, find_stream = self._queue, frame.find_stream
+        for_stream = lru_cache(_MOST_STREAMS)(lambda stream: self._layout.pack(stream, *slots))
+
+        def call(*, _kept: Frame = frame) -> None:
+            queue(for_stream(find_stream()))
+
+        return call
+
+    def _error(self, message: str) -> ArgumentError:
+        error = ArgumentError(message, Position.parse(self._signature.at))
+        error.source = self._loaded.source
+        return error
+
+    def _pack(self, arguments: Sequence[Any], frame: Frame) -> list[int]:
+        if len(arguments) != len(self._packers):
+            wanted = count(len(self._packers), "argument")
+            raise self._error(f"'{self._signature.name}' takes {wanted}, but got {len(arguments)}")
+        slots: list[int] = []
+        try:
+            for pack, argument in zip(self._packers, arguments, strict=False):
+                slots += pack(argument, frame)
+        except Unsuitable as fault:
+            at = self._packers.index(pack)
+            name, type, *_ = self._signature.parameters[at]
+            which = (
+                f"argument {at + 1} of '{self._signature.name}' ({name}{': ' * bool(name)}{type})"
+            )
+            raise self._error("{} needs {}, but got {}".format(which, *fault.args)) from None
+        return slots
+
+    def _queue(self, slots: bytes) -> None:
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._loaded.executable.new_session()
+        try:
+            if status := self._native(session.pointer, self._pointer, slots):
+                if status == _ABANDONED:
+                    raise session.failure()
+                self._settle(session)
+        except BaseException as error:
+            self._recover(session, error)
+            raise
+        finally:
+            self._idle.append(session)
+
+    def _run(self, slots: list[int], frame: Frame) -> Any:
+        executable = self._loaded.executable
+        if executable.device.is_thread_safe:
+            return self._run_whole(slots, frame)
+        with executable.device.calling(self._loaded.source):
+            return self._run_whole(slots, frame)
+
+    def _run_whole(self, values: list[int], frame: Frame) -> Any:
+        results = Results(self._signature.results)
+        slots = self._layout.pack(results.address, *values)
+        stand_ins = None
+        if self._lends and frame.find_stream:
+            from mlirun.program.call.stand_ins import StandIns
+
+            stand_ins = StandIns(self._signature.parameters, slots)
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._loaded.executable.new_session()
+        try:
+            with Guard(session):
+                self._call(session, slots, frame, results, stand_ins)
+        finally:
+            self._idle.append(session)
+        return (
+            tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
+        )
+
+    def _call(
+        self,
+        session: Session,
+        slots: bytes,
+        frame: Frame,
+        results: Results,
+        stand_ins: StandIns | None,
+    ) -> None:
+        try:
+            session.state.main_stream = frame.find_stream() if frame.find_stream else None
+            try:
+                if stand_ins:
+                    stand_ins.begin(session)
+                session.run(self._address, stand_ins.slots if stand_ins else slots)
+                session.wait()
+                if self._signature.results:
+                    session.within(partial(results.collect, session))
+            finally:
+                if stand_ins:
+                    session.within(partial(stand_ins.end, session))
+            self._settle(session)
+            session.flush()
+        except BaseException as error:
+            self._recover(session, error)
+            raise
+
+    def _settle(self, session: Session) -> None:
+        """Wait, and bring the caller's host arrays up to date."""
+        session.wait()
+        if session.state.region_count and self._loaded.returns_data:
+            session.within(session.memory.evict)
+
+    def _recover(self, session: Session, error: BaseException) -> None:
+        """Leave no trace of the caller's arrays, and show what kernels printed until now."""
+        if isinstance(error, Error):
+            error.source = self._loaded.source
+        session.recover(session.memory.evict, session.memory.drop_mirrors)

@@ -1,0 +1,94 @@
+"""Packing the commonest call, CUDA tensors of torch in layouts seen before, with least work."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mlirun.program.call.arguments import Packer
+from mlirun.program.compile.compiled import Parameter
+from mlirun.program.compile.elements import ELEMENTS
+from mlirun.targets.llvm import DEVICE_ARRAY
+
+_MOST_LAYOUTS = 1024
+
+# A loop over the arguments would cost a fifth of the whole call, so the code is written out.
+_SOURCE = """
+def key({names}):
+    return {key}
+
+def pack(arguments):
+    try:
+        {names}, = arguments
+        if {are_tensors}:
+            {tails}, = known[{key}]
+            {addresses}, = {pointers},
+            if not ({misalignment}):
+                return layout(find_stream(), {slots})
+    except Exception:
+        pass  # The usual checks will say what is wrong.
+"""
+
+
+class TorchFastPath:
+    def __init__(self, parameters: Sequence[Parameter], packers: Sequence[Packer]) -> None:
+        self._parameters, self._packers = parameters, packers
+        self._arrays = [at for at, each in enumerate(parameters) if each.kind != "scalar"]
+        self._is_possible = all(x.kind != "unranked" and not x.offset for x in parameters)
+        self._known: dict[Any, list[bytes]] = {}
+        self._key: Callable[..., Any] | None = None
+        # Gives the caller's stream and then all slots, or None if the usual checks are needed.
+        self.pack: Callable[[Sequence[Any]], bytes | None] = lambda _: None
+
+    def learn(
+        self, arguments: Sequence[Any], slots: Sequence[int], find_stream: Callable[[], int]
+    ) -> None:
+        """Remember the layouts of a call that passed the usual checks."""
+        tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        tails, at = [], 0
+        for parameter, value in zip(self._parameters, arguments, strict=True):
+            own, at = slots[at : at + parameter.slot_count], at + parameter.slot_count
+            if parameter.kind != "scalar":
+                if not self._is_possible or type(value) is not tensor or own[0] != DEVICE_ARRAY:
+                    return
+                tails.append(struct.pack(f"{len(own) - 2}q", *own[2:]))
+        if len(self._known) >= _MOST_LAYOUTS:
+            self._known.clear()
+        self._key = self._key or self._write_code(tensor, find_stream)
+        self._known[self._key(*arguments)] = tails
+
+    def _write_code(self, tensor: object, find_stream: Callable[[], int]) -> Callable[..., Any]:
+        def each(text: str, separator: str = ", ") -> str:
+            masks = {at: ELEMENTS[self._parameters[at].element].size - 1 for at in self._arrays}
+            return separator.join(text.format(at, mask=mask) for at, mask in masks.items())
+
+        codes, slots = "q", []
+        for at, parameter in enumerate(self._parameters):
+            is_array = at in self._arrays
+            codes += f"qq{8 * (parameter.slot_count - 2)}s" if is_array else "q"
+            slots.append(
+                f"{DEVICE_ARRAY}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
+            )
+        source = _SOURCE.format(
+            names=", ".join(f"x{at}" for at in range(len(self._parameters))),
+            key=each("x{0}.dtype, x{0}.shape, x{0}.stride(), x{0}.get_device()"),
+            are_tensors=each("type(x{0}) is tensor", " and "),
+            tails=each("t{0}"),
+            addresses=each("p{0}"),
+            pointers=each("x{0}.data_ptr()"),
+            misalignment=each("p{0} & {mask}", " or "),
+            slots=", ".join(slots),
+        )
+        scope: dict[str, Any] = {
+            "tensor": tensor,
+            "find_stream": find_stream,
+            "known": self._known,
+            "packers": self._packers,
+            "layout": struct.Struct(codes).pack,
+        }
+        exec(source, scope)
+        self.pack = scope["pack"]
+        key: Callable[..., Any] = scope["key"]
+        return key

@@ -1,0 +1,80 @@
+"""From source text to a compiled program."""
+
+from __future__ import annotations
+
+import gc
+
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import name_of
+from mlirun.passes.host.entries import KeepEntries
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.lowered import bound_device
+from mlirun.program.compile import host_code, launchers, lowering, signatures, source
+from mlirun.program.compile.compiled import Compiled
+from mlirun.program.compile.dump import Dump
+from mlirun.program.compile.request import (
+    EVERY_FUNCTION,
+    ONLY_FUNCTION,
+    NeedsDevice,
+    Request,
+    Stages,
+)
+from mlirun.support.interpreter import tuned_for_ir
+from mlirun.syntax.functions import has_body
+
+_LARGE_TEXT = 1 << 21
+
+
+def compile_request(request: Request, stages: Stages) -> Compiled:
+    dump = Dump(request.dump_dir) if request.dump_dir else None
+    with tuned_for_ir():
+        with stages.timing("parse and verify"):
+            module = source.parse_program(request.source)
+        kernels = tuple(launchers.kernels_of(module))
+        if request.kernel is None:
+            described = [signatures.describe(each) for each in _entries(module, request.entry)]
+        else:
+            described = [launchers.add_launcher(module, request.kernel)]
+        names = tuple(each.name for each in described)
+        with stages.timing("passes"):
+            if dump:
+                dump.stage("input", module)
+            lowering.lower(module, [KeepEntries(names)], dump)
+            _check_device(module, request.device.kind)
+            lowering.match_interfaces(module, request.libraries.has)
+            steps = request.device.steps()
+            last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
+            lowering.lower(module, steps[:last], dump)
+            if len(request.source.text) > _LARGE_TEXT:
+                gc.collect()  # Replaced ops hold cycles, and the writers need their room.
+        with stages.timing("kernel code"):
+            lowering.lower(module, steps[len(steps[:last]) :], dump)
+        with stages.timing("host code"):
+            built = host_code.build(module, names, request.device, dump=dump)
+    lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
+    printing = signatures.printers(module, built.outside)
+    functions = tuple(signatures.with_effects(x, lowered[x.name], printing) for x in described)
+    return built._replace(functions=functions, kernels=kernels)
+
+
+def _check_device(module: Operation, kind: str) -> None:
+    for op in module.body.ops():
+        wanted = bound_device(op)
+        if wanted not in (None, kind):
+            what = f"'@{name_of(op)}' is already lowered for the {wanted} device"
+            raise NeedsDevice(f"{what}, so it cannot run on {kind}", op.loc, wanted)
+
+
+def _is_public(op: Operation) -> bool:
+    is_function = op.name in ("func.func", "llvm.func") and has_body(op)
+    is_hidden = op.props.get("linkage") in ("private", "internal")
+    return is_function and op["sym_visibility"] != "private" and not is_hidden
+
+
+def _entries(module: Operation, entry: str) -> list[Operation]:
+    public = [op for op in module.body.ops() if _is_public(op)]
+    if entry == EVERY_FUNCTION:
+        return public
+    if entry == ONLY_FUNCTION and len(public) == 1:
+        return public
+    return [host_code.find_entry(module, entry or "main")]

@@ -1,0 +1,173 @@
+"""The runtime calls that are not on the path of a launch."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from functools import lru_cache
+
+from mlirun.runtime import devices
+from mlirun.runtime.devices.base import RAISED
+from mlirun.runtime.native import abi, bridge
+from mlirun.runtime.native.bridge import export
+from mlirun.runtime.native.memrefs import MemRef
+from mlirun.runtime.session.session import Session
+from mlirun.support.errors import RunError
+from mlirun.support.location import Position
+from mlirun.support.text import from_bytes
+
+_BLANK = 2
+_STACK_RESERVE = 256 << 10  # For the calls that follow.
+
+
+@export("mgpuModuleLoad", "Pq", "P")
+def _load(session: Session, code: int, size: int) -> int:
+    return session.modules.load(session.device, ctypes.string_at(code, size), None)
+
+
+@export("mgpuModuleLoadJIT", "Pi", "P")
+def _load_assembly(session: Session, text: int, level: int) -> int:
+    return session.modules.load(session.device, ctypes.string_at(text), level)
+
+
+@export("mgpuModuleUnload", "P")
+def _unload(session: Session, module: int) -> None:
+    session.wait()
+    session.modules.unload(module)
+
+
+@export("mgpuModuleGetFunction", "PP", "P")
+def _kernel(session: Session, module: int, name: int) -> int:
+    return session.modules.kernel(session.device, module, from_bytes(ctypes.string_at(name)))
+
+
+@export("mgpuMemAlloc", "qPb", "P")
+def _allocate(session: Session, size: int, stream: int, is_shared: int) -> int:
+    return session.memory.allocate(size, bool(is_shared))
+
+
+@export("mgpuMemFree", "PP")
+def _free(session: Session, address: int, stream: int) -> None:
+    session.memory.free(address)
+
+
+@export("mgpuMemHostRegister", "Pq")
+def _register(session: Session, address: int, size: int) -> None:
+    session.memory.register(address, address + size)
+
+
+@export("mgpuMemHostUnregister", "P")
+def _unregister(session: Session, address: int) -> None:
+    session.memory.unregister(address)
+
+
+@export("mgpuMemHostRegisterMemRef", "qPq")
+def _register_memref(session: Session, rank: int, descriptor: int, element_size: int) -> None:
+    session.memory.register(*MemRef.at(descriptor, rank).bounds(element_size))
+
+
+@export("mgpuMemHostUnregisterMemRef", "qPq")
+def _unregister_memref(session: Session, rank: int, descriptor: int, element_size: int) -> None:
+    session.memory.unregister(MemRef.at(descriptor, rank).bounds(element_size)[0])
+
+
+@export("mlirunDeviceAlias", "P", "P")
+def _alias(session: Session, address: int) -> int:
+    return session.device.alias(address)
+
+
+@export("mgpuSetDefaultDevice", "i")
+def _set_device(session: Session, ordinal: int) -> None:
+    session.switch_to(devices.open_device(session.device.kind, ordinal))
+
+
+@export("mlirunMirror", "P")
+def _mirror(session: Session, address: int) -> None:
+    view = abi.View.from_address(address)
+    base = MemRef.at(view.descriptor, 0).aligned
+    session.memory.mirror(view.start, view.end, base, bool(view.flags & _BLANK))
+
+
+@export("mlirunDropMirrors", "qq")
+def _release(session: Session, start: int, end: int) -> None:
+    session.memory.release(start, end)
+
+
+@export("mlirunAct", "P")
+def _act(session: Session, action: int) -> None:
+    ctypes.cast(action, ctypes.py_object).value()
+
+
+@export("mlirunEvict")
+def _evict(session: Session) -> None:
+    session.memory.evict()
+
+
+@export("mlirunOpenOutput", "P")
+def _open_output(session: Session, sites: int) -> None:
+    session.open_output(sites)
+
+
+@export("mlirunShowOutput")
+def _show_output(session: Session) -> None:
+    if session.output:
+        session.output.show(session)
+
+
+@export("mlirunFail", "P")
+def _fail(session: Session, message: int) -> None:
+    where = Position.parse(from_bytes(ctypes.string_at(session.state.site)))
+    session.wait()  # What kernels printed, or their own failure, came first.
+    raise RunError(f"assertion failed: {from_bytes(ctypes.string_at(message))}", where)
+
+
+@export("mlirunOutOfMemory", "q")
+def _out_of_memory(session: Session, size: int) -> None:
+    if size < 0:
+        raise RunError("cannot allocate this memref: a size is negative or too large")
+    raise RunError(f"out of host memory: cannot allocate {size} bytes")
+
+
+@export("mlirunCheckStackRoom", "Pq")
+def _check_stack_room(session: Session, top: int, size: int) -> None:
+    room = max(0, top - _stack_end(threading.get_native_id()) - _STACK_RESERVE)
+    if size < 0:
+        _out_of_memory(session, size)
+    if size > room:
+        raise RunError(
+            f"out of stack memory: cannot allocate {size} bytes, since {room} are left;"
+            " use 'memref.alloc'"
+        )
+
+
+@lru_cache
+def _stack_end(thread: int) -> int:
+    """The lowest address of the calling thread's stack."""
+    attributes, end, size = (ctypes.c_int64 * 16)(), ctypes.c_void_p(), ctypes.c_size_t()
+    if not bridge.libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
+        bridge.libc.pthread_attr_getstack(attributes, ctypes.byref(end), ctypes.byref(size))
+        bridge.libc.pthread_attr_destroy(attributes)
+    return end.value or 0
+
+
+@export("mlirunDeadlock")
+def _deadlock(session: Session) -> None:
+    raise RunError("this waits for ever: no task that could make it ready is able to run")
+
+
+@export("mlirunRefuseLaunch", "PP")
+def _refuse_launch(session: Session, kernel: int, launch: int) -> None:
+    raise session.modules.refusal(session.device, kernel, abi.Launch.from_address(launch))
+
+
+@export("mlirunCannotPrint", "i")
+def _cannot_print(session: Session, number: int) -> None:
+    raise session.print_failure(number)
+
+
+@export("mlirunDeviceFailed", "i")
+def _device_failed(session: Session, status: int) -> None:
+    if status == RAISED:
+        raise session.failure()
+    session.device.check_process()
+    raise session.device.explain(status)

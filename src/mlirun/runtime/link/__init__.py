@@ -1,0 +1,1 @@
+"""A compiled program, joined with its libraries and the runtime."""

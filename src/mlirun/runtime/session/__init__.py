@@ -1,0 +1,1 @@
+"""One thread's run of a program: its memory, modules, output and interrupts."""

@@ -1,0 +1,1 @@
+"""Trying programs: input values, expectations, agreement of devices, timing, and lit."""

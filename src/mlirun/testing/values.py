@@ -1,0 +1,123 @@
+"""Values as the command line writes them: `2.5`, `4x8xf32=1`, `1024xf32=random`, `a.npy`."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from mlirun.program.compile.compiled import Parameter
+from mlirun.program.compile.elements import ELEMENTS, element_of, integer_range, numpy_dtype
+from mlirun.support.errors import Error, count, suggestion
+
+_TYPE = re.compile(r"((?:\d{1,18}x)*)(.*)", re.DOTALL)
+_TRUTHS = {"true": 1, "false": 0}
+_RANDOM_INTEGERS = 100
+_MOST_SHOWN = 1000
+
+
+def read_value(text: str, wanted: Parameter, seed: int = 0) -> Any:
+    """An array, or a Python number for a scalar. A value without a type takes that of `wanted`."""
+    value = read_array(text, wanted, seed)
+    return value.item() if wanted.kind == "scalar" and not value.shape else value
+
+
+def read_array(text: str, wanted: Parameter, seed: int = 0) -> np.ndarray[Any, Any]:
+    try:
+        if wanted.kind == "other":
+            raise ValueError(f"the command line has no way to write {wanted.type}")
+        return _load(text, wanted) if text.endswith(".npy") else _parse(text, wanted, seed)
+    except (ValueError, OverflowError, MemoryError) as error:
+        raise Error(f"cannot read the value '{text[:60]}': {error}") from None
+    except OSError as error:
+        raise Error(f"cannot read '{text}': {error.strerror}") from None
+
+
+def _load(path: str, wanted: Parameter) -> np.ndarray[Any, Any]:
+    with open(path, "rb") as file:
+        if file.read(6) != b"\x93NUMPY":
+            raise ValueError("it is not in NumPy's .npy format")
+        file.seek(0)
+        try:
+            array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
+        except (SyntaxError, TokenError, TypeError):  # NumPy evaluates the header as Python.
+            raise ValueError("its header is damaged") from None
+    if array.dtype.kind == "V" and array.itemsize == 2 and wanted.element == "bf16":
+        array = array.view(numpy_dtype("bf16"))  # The format has no name for this type.
+    return array.astype(
+        array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, "C"
+    )
+
+
+def _parse(text: str, wanted: Parameter, seed: int) -> np.ndarray[Any, Any]:
+    written, equals, content = text.rpartition("=")
+    words = [word.strip() for word in content.split(",")] if content else []
+    if equals:
+        match = _TYPE.fullmatch(written)
+        assert match is not None
+        shape, element = tuple(map(int, match[1].split("x")[:-1])), match[2]
+        if element not in ELEMENTS:
+            raise ValueError(f"'{element}' is no element type{suggestion(element, ELEMENTS)}")
+    elif wanted.kind == "unranked" or None in wanted.shape:
+        raise ValueError(f"{wanted.type} needs a shape, as in 4x{wanted.element}=1,2,3,4")
+    else:
+        shape, element = tuple(size or 0 for size in wanted.shape), wanted.element
+    dtype = numpy_dtype(element)
+    if words == ["random"]:
+        generator = np.random.default_rng(seed)
+        if "f" in element:
+            return np.asarray(generator.random(shape)).astype(dtype)
+        most = 2 if element == "i1" else _RANDOM_INTEGERS
+        return np.asarray(generator.integers(most, size=shape)).astype(dtype)
+    if len(words) not in (1, math.prod(shape)):
+        raise ValueError(
+            f"it needs one number or {count(math.prod(shape), 'number')}, not {len(words)}"
+        )
+    with np.errstate(over="ignore"):
+        numbers = np.array([_number(word, element) for word in words], dtype)
+    return np.full(shape, numbers[0], dtype) if len(words) == 1 else numbers.reshape(shape)
+
+
+def _number(word: str, element: str) -> Any:
+    try:
+        if "f" in element:
+            return complex(word) if element.startswith("complex") else float(word)
+        number = _TRUTHS[word] if word in _TRUTHS else int(word, 16 if "0x" in word else 10)
+    except ValueError:
+        raise ValueError(f"'{word}' is no value of type {element}") from None
+    allowed = integer_range(element)
+    if number not in allowed:
+        raise ValueError(f"{number} is beyond the range of {element}")
+    return number - allowed.stop if 0 < -allowed.start <= number else number
+
+
+def as_array(value: Any, element: str) -> np.ndarray[Any, Any]:
+    return value if isinstance(value, np.ndarray) else np.array(value, numpy_dtype(element))
+
+
+def type_text(array: np.ndarray[Any, Any]) -> str:
+    return "".join(f"{size}x" for size in array.shape) + element_of(array.dtype)
+
+
+def number_text(value: Any) -> str:
+    return str(value).lower().strip("()")
+
+
+def show(value: Any, element: str) -> str:
+    """In the notation of `--input`; the middle of a large array is left out."""
+    array = as_array(value, element)
+    if not isinstance(value, np.ndarray):
+        return number_text(array[()])
+    flat = array.reshape(-1)
+    parts = [flat] if flat.size <= _MOST_SHOWN else [flat[:8], flat[-8:]]
+    return f"{type_text(array)}=" + ",...,".join(",".join(map(number_text, x)) for x in parts)
+
+
+def to_npy(array: np.ndarray[Any, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()

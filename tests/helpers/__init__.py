@@ -1,0 +1,1 @@
+"""What the tests share: commands, oracles, cases and generators of random programs."""

@@ -1,0 +1,79 @@
+"""What is fuzzed. Each takes any input, and must return or raise `mlirun.Error`."""
+
+import tempfile
+from contextlib import nullcontext, suppress
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import mlirun
+from mlirun.passes.manager.text import parse_pipeline, pipeline_text
+from mlirun.program.compile import source
+from mlirun.program.compile.compiled import Parameter
+from mlirun.program.compile.compiler import compile_request
+from mlirun.program.compile.request import Request, Stages
+from mlirun.runtime.link.libraries import Libraries
+from mlirun.support.location import Source
+from mlirun.support.text import from_bytes
+from mlirun.syntax.printer import print_module
+from mlirun.targets.spirv.interface import reflect
+from mlirun.testing.values import read_array, show
+
+_PARAMETERS = [
+    Parameter("", "f32", "scalar", "f32"),
+    Parameter("", "i8", "scalar", "i8"),
+    Parameter("", "memref<2x2xi1>", "memref", "i1", (2, 2)),
+    Parameter("", "memref<*xbf16>", "unranked", "bf16"),
+    Parameter("", "vector<2xf32>", "other"),
+]
+
+
+def read_ir(data):
+    """What is accepted must also print, and read back, in both forms."""
+    module = source.parse(Source("fuzz.mlir", from_bytes(data)))
+    for generic in (False, True):
+        printed = print_module(module, generic=generic)
+        try:
+            source.parse(Source("printed.mlir", printed))
+        except mlirun.Error as error:
+            raise AssertionError(f"unreadable: {error.message}\n{error}") from None
+
+
+def read_pipeline(data):
+    pipeline_text(parse_pipeline(from_bytes(data)))
+
+
+def read_input(data):
+    is_file = data.startswith(b"\x93")
+    with tempfile.NamedTemporaryFile(suffix=".npy") if is_file else nullcontext() as file:
+        if file:
+            Path(file.name).write_bytes(data)
+        text = file.name if file else from_bytes(data).replace("\0", "")  # As in a command line.
+        for wanted in _PARAMETERS:
+            with suppress(mlirun.Error):
+                show(read_array(text, wanted), wanted.element)
+
+
+def read_spirv(data):
+    reflect(data)
+
+
+READERS = {"ir": read_ir, "pipeline": read_pipeline, "input": read_input, "spirv": read_spirv}
+
+
+def steps_for(kind):
+    chip = {"cuda": ["sm_90a"], "rocm": ["gfx90a"]}.get(kind, [])
+    return import_module(f"mlirun.passes.pipelines.{kind}").steps(*chip)
+
+
+def compile_for(kind, text):
+    """The whole compile of `mlirun run`, for a device that need not be present."""
+    device = SimpleNamespace(kind=kind, name=kind, steps=lambda: steps_for(kind))
+    try:
+        compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
+    except mlirun.Error as error:
+        # LLVM may refuse an op that the program itself holds, but none that a pass has made.
+        name, is_refused, _ = error.message.partition(" is refused by LLVM")
+        assert not is_refused or name.strip("'") in text, error.message
+        assert not error.message.startswith("LLVM cannot compile"), error.message
+        raise
