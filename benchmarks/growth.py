@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,16 +19,17 @@ from mlirun.program.compile.compiler import compile_request
 from mlirun.program.compile.request import Request, Stages
 from mlirun.runtime.link.libraries import Libraries
 from mlirun.support.location import Source
+from mlirun.targets import known
 
-CHIPS = {"cpu": (), "cuda": ("sm_90",), "rocm": ("gfx90a",), "vulkan": (), "opencl": ()}
+TARGETS = {"cpu": "cpu", "cuda": "sm_90", "rocm": "gfx90a", "vulkan": "vulkan", "opencl": "opencl"}
 HOSTS = ("cpu", "cuda")  # Host code for the other targets is as it is for cuda.
 SIZES = {
-    "ops in a kernel": (200_000, CHIPS),
+    "ops in a kernel": (200_000, TARGETS),
     "ops on the host": (200_000, HOSTS),
-    "blocks in a kernel": (10_000, CHIPS),
+    "blocks in a kernel": (10_000, TARGETS),
     "blocks on the host": (10_000, HOSTS),
     "`scf.if` blocks in a kernel": (10_000, ("cpu", "vulkan")),
-    "kernels": (1_000, CHIPS),
+    "kernels": (1_000, TARGETS),
     "functions": (2_000, HOSTS),
     "constant bytes": (50_000_000, HOSTS),
 }
@@ -52,8 +52,8 @@ def _so_far() -> Cost:
 
 
 def _compile(text: str, target: str) -> None:
-    steps = import_module(f"mlirun.passes.pipelines.{target}").steps
-    device = SimpleNamespace(kind=target, name=target, steps=lambda: steps(*CHIPS[target]))
+    described = known.named(TARGETS[target])
+    device = SimpleNamespace(kind=target, name=target, target=described, checks=False)
     compile_request(Request(Source("large.mlir", text), device, Libraries()), Stages())
 
 
@@ -89,7 +89,7 @@ def _rows(what: str, costs: dict[str, tuple[Cost, Cost]]) -> Iterator[Row]:
 def measure(*parts: str) -> Iterator[Row]:
     """`parts` may name targets. ROCm, which needs tools of its own, has rows of its own."""
     jobs = [
-        (x, to) for x, (_, targets) in SIZES.items() for to in targets if to in (parts or CHIPS)
+        (x, to) for x, (_, targets) in SIZES.items() for to in targets if to in (parts or TARGETS)
     ]
 
     def both(job: tuple[str, str]) -> tuple[Cost | str, Cost | str]:

@@ -7,30 +7,35 @@ from functools import partial
 from benchmarks import cases, harness
 from benchmarks.harness import Row
 from mlirun.passes.manager.base import Context, Step, run_steps
-from mlirun.passes.pipelines import cuda, vulkan
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.passes.variants.passes import TuneKernels
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
+from mlirun.targets import known
 from mlirun.targets.nvptx import toolkit
+from mlirun.targets.target import Target
 
 
-def seconds_each(steps: list[Step]) -> float:
+def seconds_each(steps: list[Step], target: Target) -> float:
     paths = sorted(cases.FOLDER.glob("*.mlir"))
     modules = [parse_module(Source(path.name, path.read_text())) for path in paths]
     start = time.perf_counter()
     for module in modules:
-        run_steps(steps, module, Context())
+        run_steps(steps, module, Context(target))
     return (time.perf_counter() - start) / len(modules)
 
 
-def compared(code: str, steps: list[Step]) -> Row:
+def compared(code: str, target: Target) -> Row:
+    steps = RunPipeline().steps(target)
     plain = [step for step in steps if not isinstance(step, TuneKernels)]
-    times = harness.interleaved(*(partial(seconds_each, x) for x in (steps, plain)), rounds=5)
+    times = harness.interleaved(
+        *(partial(seconds_each, x, target) for x in (steps, plain)), rounds=5
+    )
     return Row(f"Compiling one of the nine to {code}", *times, "Without its variant")
 
 
 def measure() -> Iterator[Row]:
-    yield compared("SPIR-V", vulkan.steps())
+    yield compared("SPIR-V", known.TYPICAL_VULKAN)
     if not toolkit.find("nvvm/libdevice/libdevice.10.bc"):
         raise harness.Unavailable("NVIDIA's libdevice is not installed")
-    yield compared("PTX", cuda.steps("sm_90a"))
+    yield compared("PTX", known.cuda("sm_90a"))

@@ -12,7 +12,8 @@ from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
 from mlirun.program.compile.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
-from mlirun.targets.llvm.standalone import translate
+from mlirun.targets.standalone import translate
+from mlirun.targets.target import DEFAULT
 
 from helpers import support
 
@@ -63,7 +64,7 @@ FLOWS = {
 def single_passes(steps):
     for step in steps:
         if isinstance(step, Pipeline):
-            yield from single_passes(step.steps())
+            yield from single_passes(step.steps(DEFAULT))
         elif isinstance(step, Nested):
             yield from (Nested(step.anchor, [each]) for each in single_passes(step.inner))
         else:

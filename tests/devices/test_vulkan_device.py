@@ -74,7 +74,7 @@ def test_each_block_size_gets_its_pipeline(vulkan):
 def test_polling_and_a_required_subgroup_size(vulkan, monkeypatch):
     """A card takes these paths, which lavapipe by itself would not."""
     if vulkan.physical.is_lavapipe and "subgroupSizeControl" in vulkan.physical.features:
-        monkeypatch.setattr(vulkan.physical, "pinned_subgroup_size", vulkan.features.subgroup_size)
+        monkeypatch.setattr(vulkan.physical, "pinned_subgroup_size", vulkan.target.subgroup_size)
     monkeypatch.setattr(vulkan.queue.record, "spin", 100_000)
     count(mlirun.compile(COUNT, "vulkan"), 700, 20)
 
@@ -131,7 +131,7 @@ def test_large_grids_are_split(vulkan, monkeypatch, most):
 
 
 def test_arguments_beyond_the_push_constants(vulkan):
-    number = vulkan.features.max_push_constants // 8 + 1
+    number = vulkan.target.most_push_constant_bytes // 8 + 1
     sums = "\n".join(f"%s{at + 1} = arith.addi %s{at}, %x{at} : index" for at in range(number))
     values = "\n".join(
         f"%k{at} = arith.constant {at} : index\n%x{at} = arith.muli %i, %k{at} : index"
@@ -292,7 +292,7 @@ def test_code_for_another_subgroup_size_is_refused(vulkan, tmp_path):
     nothing = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(tmp_path / "none.json"))
     path = support.ROOT / "examples/reduction.mlir"
     lowered = support.call("mlirun", "compile", path, "--target", "vulkan", env=nothing).stdout
-    differs = vulkan.features.subgroup_size != 32
+    differs = vulkan.target.subgroup_size != 32
     done = support.call("mlirun-runner", "--entry-point-result=void", stdin=lowered, status=differs)
     assert ("it was compiled for subgroups of 32, not" in done.stderr) == differs
 

@@ -11,13 +11,14 @@ import mlirun
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Context, run_steps
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.compile.source import parse
 from mlirun.support.location import Source
 from mlirun.syntax.printer import print_module
 from mlirun.testing.values import to_npy
 
 from helpers import gpu_cases, named_ops, snippets, support
-from helpers.fuzz_subjects import steps_for
+from helpers.fuzz_subjects import target_of
 
 _VALUES = (
     "2.5 -inf true 0x1F 4x8xf32=1 4xi32=1,2,3,4 16xf32=random 2x2xbf16=random 3xui8=255 i1=false"
@@ -52,8 +53,8 @@ def other_forms(text, target, rng):
     with suppress(mlirun.Error):
         module = parse(Source("seed", text))
         forms.append(print_module(module, generic=True))
-        steps = steps_for(target)
-        run_steps(steps[: -rng.choice([1, 1, 5, 6, 10])], module, Context())
+        steps = RunPipeline().steps(target_of(target))
+        run_steps(steps[: -rng.choice([1, 1, 5, 6, 10])], module, Context(target_of(target)))
         forms.append(print_module(module, generic=rng.random() < 0.3))
     return forms
 
@@ -76,6 +77,6 @@ def spirv_binaries():
     for target in ("vulkan", "opencl"):
         for name in ("saxpy", "reduction"):
             module = parse(Source(name, (support.ROOT / "examples" / f"{name}.mlir").read_text()))
-            run_steps(steps_for(target), module, Context())
+            run_steps([RunPipeline()], module, Context(target_of(target)))
             binaries += [selected_object(each).data for each in module.find("gpu.binary")]
     return binaries

@@ -2,7 +2,6 @@
 
 import tempfile
 from contextlib import nullcontext, suppress
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +15,7 @@ from mlirun.runtime.link.libraries import Libraries
 from mlirun.support.location import Source
 from mlirun.support.text import from_bytes
 from mlirun.syntax.printer import print_module
+from mlirun.targets import known
 from mlirun.targets.spirv.interface import reflect
 from mlirun.testing.values import read_array, show
 
@@ -61,14 +61,13 @@ def read_spirv(data):
 READERS = {"ir": read_ir, "pipeline": read_pipeline, "input": read_input, "spirv": read_spirv}
 
 
-def steps_for(kind):
-    chip = {"cuda": ["sm_90a"], "rocm": ["gfx90a"]}.get(kind, [])
-    return import_module(f"mlirun.passes.pipelines.{kind}").steps(*chip)
+def target_of(kind):
+    return known.named({"cuda": "sm_90a", "rocm": "gfx90a"}.get(kind, kind))
 
 
 def compile_for(kind, text):
     """The whole compile of `mlirun run`, for a device that need not be present."""
-    device = SimpleNamespace(kind=kind, name=kind, steps=lambda: steps_for(kind))
+    device = SimpleNamespace(kind=kind, name=kind, target=target_of(kind), checks=False)
     try:
         compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
     except mlirun.Error as error:

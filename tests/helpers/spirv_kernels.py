@@ -3,7 +3,6 @@
 import random
 import shutil
 import subprocess
-from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -13,17 +12,19 @@ import mlirun.dialects  # noqa: F401
 from mlirun.ir.verifier import verify
 from mlirun.passes.kernels.outline import OutlineKernels
 from mlirun.passes.kernels.output import RecordKernelOutput
-from mlirun.passes.manager.base import Context, Nested, run_steps
+from mlirun.passes.manager.base import Context, run_steps
 from mlirun.passes.manager.text import parse_pipeline
 from mlirun.passes.pipelines import opencl, vulkan
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
+from mlirun.targets import known, target
 from mlirun.targets.spirv import serialize
-from mlirun.targets.spirv.interface import Features
 
-LAVAPIPE = replace(vulkan.TYPICAL, subgroup_size=8, loop_limit=65535, is_lavapipe=True)
-MINIMAL = Features(capabilities=("PhysicalStorageBufferAddresses", "Int64"))
-POCL = opencl.TYPICAL
+LAVAPIPE = known.TYPICAL_VULKAN._replace(
+    subgroup_size=8, most_iterations=65535, quirks=target.LAVAPIPE
+)
+MINIMAL = target.Target("vulkan", capabilities=("PhysicalStorageBufferAddresses", "Int64"))
+POCL = known.TYPICAL_OPENCL
 
 
 def parse(text):
@@ -39,16 +40,16 @@ def apply(text, passes):
     return module
 
 
-def lower_for(text, features):
+def lower_for(text, device):
     """The module after the kernel steps of `mlirun run`."""
-    module, pipeline = parse(text), opencl if features is POCL else vulkan
+    module, pipeline = parse(text), opencl if device is POCL else vulkan
     steps = [
         OutlineKernels(),
-        *vulkan.preparation(features),
+        *vulkan.SPIRV_PREPARATION,
         RecordKernelOutput(),
-        Nested("gpu.module", pipeline.kernel_steps(features)),
+        *pipeline.device_steps(device, optimizes=True).conversion,
     ]
-    run_steps(steps, module, Context(after_pass=lambda _, root: verify(root)))
+    run_steps(steps, module, Context(device, after_pass=lambda _, root: verify(root)))
     return module
 
 

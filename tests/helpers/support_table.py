@@ -6,6 +6,7 @@ from pathlib import Path
 from mlirun import CompileError
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.symbols import name_of
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.compile import lowering
 from mlirun.targets.llvm import backend
 
@@ -59,9 +60,9 @@ def _programs():
 
 
 def _compiles(text, target):
-    steps = lowering.steps_for_target(target, wants_binary=False)
+    found = lowering.find_target(target)
     try:
-        lowering.lower(oracle.read(text), steps, None)
+        lowering.lower(oracle.read(text), [RunPipeline()], found)
     except CompileError:
         return False
     return True

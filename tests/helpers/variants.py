@@ -9,6 +9,7 @@ import mlirun
 from mlirun.ir.builder import Builder
 from mlirun.passes.host.queueing import QueueOps
 from mlirun.passes.manager.base import Pass
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.passes.simd.passes import WidenKernels
 from mlirun.passes.variants.passes import TuneKernels
 from mlirun.program.selection import select
@@ -31,11 +32,11 @@ class _Announce(Pass):
 
 def compile_tuned(text, device):
     """A function that calls one of the program's, and gives how many launches took a variant."""
-    opened = select(device)
-    steps = [x for x in opened.steps() if not isinstance(x, TuneKernels | WidenKernels)]
+    usual = RunPipeline().steps(select(device).target)
+    steps = [x for x in usual if not isinstance(x, TuneKernels | WidenKernels)]
     after = 1 + next(at for at, step in enumerate(steps) if isinstance(step, QueueOps))
     steps[after:after] = TuneKernels(fewest_threads=0, fewest_merged=0), _Announce()
-    with mock.patch.object(opened, "steps", lambda: steps):
+    with mock.patch.object(RunPipeline, "steps", lambda *_: steps):
         program = mlirun.compile(f"{text}\n// A key of its own in the cache.", device)
 
     def call(name, *arguments):

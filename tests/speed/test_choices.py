@@ -8,12 +8,12 @@ import pytest
 from benchmarks import cases
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.manager.base import Context, run_steps
-from mlirun.passes.pipelines import cuda, vulkan
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.passes.to_spirv.for_device import KernelsToSpirv
 from mlirun.passes.variants.passes import TuneKernels
 from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
-from mlirun.targets import VARIANT_SUFFIX
+from mlirun.targets import VARIANT_SUFFIX, known
 from mlirun.targets.spirv.interface import reflect
 from mlirun.targets.spirv.splitting import Splitter
 
@@ -33,16 +33,18 @@ def program(body, grid="%n"):
     )
 
 
-def lowered(text, steps, last, context=None):
+def lowered(text, name, last, keep=None):
+    target = known.named(name)
+    steps = RunPipeline().steps(target)
     module = parse_module(Source("test", text))
     end = next(at for at, step in enumerate(steps) if isinstance(step, last))
-    run_steps(steps[: end + 1], module, context or Context())
+    run_steps(steps[: end + 1], module, Context(target, keep=keep))
     return module
 
 
 def loads_in_variant(text):
     """Those of floats. None if the kernel has no variant."""
-    for kernel in lowered(text, cuda.steps("sm_90"), TuneKernels).find("gpu.func"):
+    for kernel in lowered(text, "sm_90", TuneKernels).find("gpu.func"):
         if kernel.attrs["sym_name"].value.endswith(VARIANT_SUFFIX):
             return sum(str(load.result.type) == "f32" for load in kernel.find("memref.load"))
     return None
@@ -82,7 +84,7 @@ def test_a_kernel_on_pointers_gets_no_variant():
 def variant_in_ptx(name):
     files = {}
     text = (cases.FOLDER / f"{name}.mlir").read_text()
-    lowered(text, cuda.steps("sm_90"), ModuleToBinary, Context(keep=files.__setitem__))
+    lowered(text, "sm_90", ModuleToBinary, files.__setitem__)
     [ptx] = (data.decode() for file, data in files.items() if file.endswith(".ptx"))
     return ptx.partition(f"{VARIANT_SUFFIX}(")[2]
 
@@ -105,13 +107,13 @@ def test_llvm_is_told_what_the_launch_checks():
     ids="in-loop between last first".split(),
 )
 def test_a_vulkan_barrier_orders_buffers_where_that_can_matter(body, orders_buffers):
-    barriers = lowered(program(body), vulkan.steps(), KernelsToSpirv).find("spirv.ControlBarrier")
+    barriers = lowered(program(body), "vulkan", KernelsToSpirv).find("spirv.ControlBarrier")
     assert {"UniformMemory" in x["memory_semantics"] for x in barriers} == {orders_buffers}
 
 
 def test_only_the_variant_knows_that_the_factors_of_a_product_stay_as_they_are():
     text = (cases.FOLDER / "matmul.mlir").read_text()
-    for kernel in lowered(text, vulkan.steps(), KernelsToSpirv).find("spirv.func"):
+    for kernel in lowered(text, "vulkan", KernelsToSpirv).find("spirv.func"):
         orders = {
             "UniformMemory" in x["memory_semantics"] for x in kernel.find("spirv.ControlBarrier")
         }
@@ -125,7 +127,7 @@ def test_output_spares_the_cache_only_where_input_is_read_again():
 
 def test_a_vulkan_kernel_is_split_off_with_only_its_own_workgroup_memory():
     text = (cases.FOLDER / "matmul.mlir").read_text()
-    [binary] = lowered(text, vulkan.steps(), ModuleToBinary).find("gpu.binary")
+    [binary] = lowered(text, "vulkan", ModuleToBinary).find("gpu.binary")
     code = binary["objects"][0].data
     for name, point in reflect(code).entry_points.items():
         own = Splitter(code).module_of(name)

@@ -1,14 +1,14 @@
 """The `launch` fixture: one kernel on NumPy arguments, through the pipeline of `mlirun run`."""
 
 import ctypes
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir import types as t
-from mlirun.passes.pipelines import vulkan
+from mlirun.passes.pipelines.run import RunPipeline
+from mlirun.program.call.loading import load
 from mlirun.program.compile import host_code, lowering
 from mlirun.runtime import devices
 from mlirun.runtime.devices.base import Absent
@@ -17,8 +17,8 @@ from mlirun.runtime.link.libraries import Libraries
 from helpers.spirv_kernels import LAVAPIPE, parse, validate
 
 # No narrow storage and no subgroup instructions, so that their stand-ins run too.
-LEAN = replace(
-    LAVAPIPE, capabilities=("PhysicalStorageBufferAddresses", "Int64", "Float64", "Int64Atomics")
+LEAN = LAVAPIPE._replace(
+    capabilities=("PhysicalStorageBufferAddresses", "Int64", "Float64", "Int64Atomics")
 )
 
 
@@ -81,8 +81,8 @@ def launch(request):
 
     def run(source, grid, block, *arguments, shared=0):
         module = parse(_with_main(source, grid, block, arguments, shared))
-        lowering.lower(module, vulkan.steps(LEAN) if is_lean else device.steps())
-        program = host_code.link(module, ["main"], device, Libraries([]))
+        lowering.lower(module, [RunPipeline()], LEAN if is_lean else device.target)
+        program = load(host_code.build(module, ["main"], device), ["main"], device, Libraries([]))
         try:
             program.call("main", (ctypes.c_uint64 * 1)())
             program.finish()

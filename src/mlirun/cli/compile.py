@@ -9,13 +9,14 @@ from mlirun.cli.parser import Parser
 from mlirun.program.compile import lowering, source
 from mlirun.program.compile.ahead_of_time import compile_as
 from mlirun.support.files import write_output
+from mlirun.targets import known
 from mlirun.targets.llvm import backend
 
 
 def describe(parser: Parser) -> None:
     add = parser.add_argument
     add("file", help="the program; - is standard input")
-    add("--target", required=True, help=lowering.TARGETS)
+    add("--target", required=True, help=known.NAMES)
     add(
         "--emit",
         choices=("mlir", "llvm", "asm", "binary"),
@@ -31,10 +32,10 @@ def command(options: Namespace, parser: Parser) -> int:
         parser.error("a binary is not for a terminal; name a file with -o")
     parser.protect(options.file, options.output)
     try:
-        steps = lowering.steps_for_target(options.target, options.emit == "binary")
-    except lowering.UnknownTarget as error:
+        target = lowering.find_target(options.target)
+    except known.UnknownTarget as error:
         parser.error(error.message)
     backend.start()
     module = source.parse_program(source.read(options.file))
-    write_output(options.output, compile_as(module, steps, options.target, options.emit))
+    write_output(options.output, compile_as(module, target, options.emit))
     return 0

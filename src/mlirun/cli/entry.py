@@ -41,6 +41,7 @@ def load_entry(
         options.entry,
         dump_dir=getattr(options, "dump_dir", None),
         uses_cache=not options.no_cache,
+        optimizes=not getattr(options, "no_optimize", False),
         is_device_chosen=getattr(options, "device", device) is not None,
     )
     handle_interrupts()

@@ -22,6 +22,8 @@ from mlirun.support.errors import Error
 from mlirun.support.files import write_output
 from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
+from mlirun.targets import known
+from mlirun.targets.target import DEFAULT, Target
 from mlirun.testing.diagnostics import surprises
 
 _NAME = "mlirun-opt"
@@ -55,6 +57,7 @@ def _parser() -> Parser:
     add("file", nargs="?", default="-", help="by default, standard input")
     add("-o", dest="output", default="-", metavar="FILE", help="by default, standard output")
     add("--pass-pipeline", "-p", metavar="TEXT", help="such as 'builtin.module(gpu.module(cse))'")
+    add("--target", help=f"what mlirun's own passes compile for: {known.NAMES}")
     for name, help in _SWITCHES.items():
         add(f"--{name}", action="store_true", help=help)
     for moment in ("before", "after"):
@@ -71,6 +74,12 @@ def _pass_list() -> str:
         if options := ", ".join(field.name.replace("_", "-") for field in fields(kind)):
             lines.append(f"    Options: {options}")
     return "\n".join(lines) + "\n"
+
+
+def _find_target(name: str) -> Target:
+    from mlirun.program.compile.lowering import find_target
+
+    return find_target(name)
 
 
 def _local_chip() -> str | None:
@@ -108,14 +117,17 @@ def command(arguments: Sequence[str]) -> int:
         generic, locations = options.mlir_print_op_generic, options.mlir_print_debuginfo
         show = partial(print_module, generic=generic, locations=locations)
         reports = PassReports(options, show)
-    except registry.PipelineError as error:
+        target = _find_target(options.target) if options.target else DEFAULT
+    except (registry.PipelineError, known.UnknownTarget) as error:
         parser.error(error.message)
     if options.list_passes:
         write_output("-", _pass_list().encode())
         return 0
     if options.dump_pass_pipeline:
-        print(pipeline_text(steps), file=sys.stderr, flush=True)
-    context = Context(reports.after_pass, local_chip=_local_chip, before_pass=reports.before_pass)
+        print(pipeline_text(steps, target), file=sys.stderr, flush=True)
+    context = Context(
+        target, reports.after_pass, local_chip=_local_chip, before_pass=reports.before_pass
+    )
     whole = source.read(options.file)
     outputs: list[str] = []
     errors: list[Error] = []

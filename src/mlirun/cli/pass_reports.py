@@ -32,7 +32,7 @@ class PassReports:
 
     def _dump(self, moment: str, name: str, module: Operation) -> None:
         if name in self._chosen[moment] or vars(self._options)[f"mlir_print_ir_{moment}_all"]:
-            kind = registry.find(name).__name__ if name in registry.NAMES else name
+            kind = registry.find(name).__name__
             head = f"// -----// IR Dump {moment.title()} {kind} ({name}) //----- //"
             sys.stderr.buffer.write(to_bytes(f"{head}\n{self._show(module)}\n"))
             sys.stderr.buffer.flush()

@@ -36,6 +36,11 @@ def describe(parser: Parser) -> None:
         metavar="N",
         help="run on the cpu with subgroups of 8, 16, 32 or 64 lanes",
     )
+    add(
+        "--no-optimize",
+        action="store_true",
+        help="run the program as it is written, with a wait and whole copies around each launch",
+    )
     add("--profile", action="store_true", help="show where the time went, on standard error")
     add("--json", action="store_true", help="give the profile as JSON")
     add("--trace", metavar="FILE", help="profile, and write a trace that Perfetto opens")

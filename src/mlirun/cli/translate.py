@@ -38,7 +38,7 @@ def command(arguments: Sequence[str]) -> int:
 
 
 def _llvm_ir(module: Operation) -> bytes:
-    from mlirun.targets.llvm.standalone import translate
+    from mlirun.targets.standalone import translate
 
     return translate(module)
 

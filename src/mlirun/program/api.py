@@ -24,6 +24,7 @@ def compile(
     shared_libs: Iterable[str | os.PathLike[str]] = (),
     check: bool = False,
     subgroup_size: int | None = None,
+    optimize: bool = True,
 ) -> Program:
     """Compile MLIR for a device, and load it there.
 
@@ -32,6 +33,7 @@ def compile(
 
     With `check`, a call that races, leaves its bounds or the like raises `RunError`, with a report
     for each line at fault. That, and a `subgroup_size` from 8 to 64, need the CPU.
+    Without `optimize`, the program runs as it is written, and slowly.
     """
     if isinstance(source, os.PathLike):
         text = files.read(os.fsdecode(source))
@@ -45,7 +47,9 @@ def compile(
     libraries = Libraries(os.fsdecode(path) for path in paths)
     is_chosen = device is not None or check or subgroup_size is not None
     selected = select(device, check, subgroup_size)
-    request = Request(text, selected, libraries, is_device_chosen=is_chosen)
+    request = Request(
+        text, selected, libraries, optimizes=bool(optimize), is_device_chosen=is_chosen
+    )
     return Program(request, to_sys_stdout)
 
 

@@ -15,7 +15,6 @@ from mlirun.passes.expand import arith, memref
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import references
 from mlirun.syntax.functions import has_body
-from mlirun.targets.cpu import LANES
 
 _EXPANSIONS = {**arith.AFFINE, "memref.reshape": memref.VIEWS["memref.reshape"]}
 
@@ -50,8 +49,6 @@ class CheckOps(Pass):
     name = "mlirun-check-ops"
     anchor = "builtin.module"
 
-    subgroup_size: int = LANES
-
     def run(self, op: Operation, context: Context) -> None:
         sites = Sites()
         releases = any(each.result.users for each in op.find(*accesses.ATOMICS))
@@ -62,7 +59,7 @@ class CheckOps(Pass):
                 _check_memory(module, sites, releases)
             else:
                 conditions.instrument_matrices(module, sites)
-                strict = threads.expand_meetings(module, sites, self.subgroup_size)
+                strict = threads.expand_meetings(module, sites, context.target.subgroup_size)
                 _check_memory(module, sites, releases)
                 threads.instrument(module, sites, strict)
         boundaries.wrap_entries(op, sites)

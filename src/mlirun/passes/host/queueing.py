@@ -23,24 +23,25 @@ class QueueOps(Pass):
     name = "mlirun-queue-ops"
     anchor = "builtin.module"
 
-    is_immediate: bool = False  # The device has run each op by the time that it returns.
+    waits_for_each: bool = False
 
     def run(self, op: Operation, context: Context) -> None:
         ops, symbols = op.walk("gpu.module"), Symbols()
         uses_device = any(each.name in _QUEUED for each in ops)
         has_output = any(each.name == "mlirun.output_buffer" for each in ops)
+        is_immediate = context.target.shares_memory
         for each in ops:
             if each.name in _QUEUED:
-                self._queue(each)
+                self._queue(each, is_immediate)
             elif each.name == "gpu.wait" and not each.operands and not each.results:
                 Builder.before(each).op("mlirun.wait")
                 each.erase()
-            elif uses_device and not self.is_immediate:
+            elif uses_device and not is_immediate:
                 is_print = each.name == "vector.print"
                 if (is_print and has_output) or leaves_program(each, symbols):
                     Builder.before(each).op("mlirun.wait")
 
-    def _queue(self, op: Operation) -> None:
+    def _queue(self, op: Operation, is_immediate: bool) -> None:
         is_blocking = token_of(op) is None
         if op.name == "gpu.launch_func" and op.optional("stream"):
             return
@@ -49,12 +50,12 @@ class QueueOps(Pass):
         if is_blocking:
             op.set_group("after", [Builder.before(op)("mlirun.main_queue")])
             op.results.append(Value(TOKEN, op))
-        if self.is_immediate:
+        if is_immediate:
             must_wait = any(value.made_by("mlirun.output_buffer") for value in op.operands)
         else:
             is_copy = is_blocking and op.name == "gpu.memcpy"
             must_wait = is_copy and not all(map(is_device_only, op.operands[-2:]))
-        if must_wait:
+        if must_wait or self.waits_for_each:
             Builder.after(op).op("mlirun.wait")
 
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from mlirun.ir.core import Operation
+from mlirun.targets.target import DEFAULT, Target
 
 
 @dataclass
 class Context:
     """What passes may ask of their surroundings."""
 
+    target: Target = DEFAULT
     # Told of the whole module after each pass.
     after_pass: Callable[[str, Operation], None] | None = None
     # Given each by-product of compiling a kernel module: a file name and its contents.
@@ -39,7 +41,7 @@ class Pipeline:
 
     name: ClassVar[str]
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self, target: Target) -> Sequence[Step]:
         raise NotImplementedError
 
 
@@ -62,7 +64,7 @@ def run_steps(steps: Sequence[Step], op: Operation, context: Context) -> None:
 def _run(steps: Sequence[Step], ops: list[Operation], root: Operation, context: Context) -> None:
     for step in steps:
         if isinstance(step, Pipeline):
-            _run(step.steps(), ops, root, context)
+            _run(step.steps(context.target), ops, root, context)
         elif isinstance(step, Nested):
             _run(step.inner, _children(ops, step.anchor), root, context)
         else:

@@ -13,6 +13,7 @@ from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Nested, Pass, Pipeline, Step
 from mlirun.passes.manager.registry import PipelineError
 from mlirun.support.errors import suggestion
+from mlirun.targets.target import DEFAULT, Target
 
 _STEP = re.compile(r"\s*([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?\s*", re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
@@ -52,17 +53,17 @@ def make_step(name: str, options: str = "") -> Pass | Pipeline:
         raise PipelineError(f"'{name}' {error}") from None
 
 
-def pipeline_text(steps: Sequence[Step]) -> str:
+def pipeline_text(steps: Sequence[Step], target: Target = DEFAULT) -> str:
     """The inverse of `parse_pipeline`, with named pipelines spelt out."""
-    return f"builtin.module({','.join(_texts(steps))})"
+    return f"builtin.module({','.join(_texts(steps, target))})"
 
 
-def _texts(steps: Sequence[Step]) -> Iterator[str]:
+def _texts(steps: Sequence[Step], target: Target) -> Iterator[str]:
     for step in steps:
         if isinstance(step, Pipeline):
-            yield from _texts(step.steps())
+            yield from _texts(step.steps(target), target)
         elif isinstance(step, Nested):
-            yield f"{step.anchor}({','.join(_texts(step.inner))})"
+            yield f"{step.anchor}({','.join(_texts(step.inner, target))})"
         else:
             options = " ".join(
                 f"{field.name.replace('_', '-')}={_value_text(getattr(step, field.name))}"

@@ -10,7 +10,7 @@ from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.helpers import DropKernelHelpers
 from mlirun.passes.kernels.outline import OutlineKernels
 from mlirun.passes.manager.base import Nested, Pipeline, Step
-from mlirun.passes.pipelines.device import run_pipeline
+from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
@@ -18,13 +18,17 @@ from mlirun.passes.to_nvvm.conversion import AttachNVVMTarget, GpuToNVVM
 from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM, RefuseCudaOpsOnTheHost
 from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
 from mlirun.passes.variants.passes import TuneKernels
+from mlirun.targets.target import DEFAULT, Target
 
 
-def steps(chip: str, format: str = "isa") -> list[Step]:
-    conversion = [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=chip, O=3)]
-    kernel_steps = [HoistTensorMaps(), TuneKernels(), *conversion]
-    cuda_steps = [RefuseCudaOpsOnTheHost(), NVVMToLLVM(), SinkTensorMaps()]
-    return run_pipeline(kernel_steps, format, cuda_steps=cuda_steps)
+def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
+    return DeviceSteps(
+        [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=target.chip, O=3)],
+        tuning=[TuneKernels()],
+        own_dialects=[RefuseCudaOpsOnTheHost(), NVVMToLLVM(), SinkTensorMaps()],
+        final_arguments=[HoistTensorMaps()],
+        format="isa",
+    )
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,9 @@ class LowerToNVVM(Pipeline):
     allow_pattern_rollback: bool = True  # How upstream's driver works; the result is the same.
 
     def __post_init__(self) -> None:
-        self.steps()  # Each pass checks its options.
+        self.steps(DEFAULT)  # Each pass checks its options.
 
-    def steps(self) -> list[Step]:
+    def steps(self, target: Target) -> list[Step]:
         bare = self.kernel_bare_ptr_calling_convention
         return [
             OutlineKernels(),

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-from mlirun.passes.manager.base import Step
-from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.pipelines.vulkan import preparation
-from mlirun.passes.to_spirv.for_device import KernelsToSpirv, target_for
+from mlirun.passes.pipelines.device_steps import DeviceSteps
+from mlirun.passes.pipelines.vulkan import SPIRV_PREPARATION
+from mlirun.passes.to_spirv.for_device import KernelsToSpirv
 from mlirun.passes.workarounds.pocl import PlainKernelNames
-from mlirun.targets.spirv.interface import Features
-
-# For compiling without a device.
-TYPICAL = Features(version=(1, 2), capabilities=("Float64", "Int64Atomics"))
+from mlirun.targets.target import Target
 
 
-def kernel_steps(features: Features) -> list[Step]:
-    return [KernelsToSpirv(target_for(features, is_kernel_flavour=True))]
-
-
-def steps(features: Features = TYPICAL) -> list[Step]:
-    return run_pipeline(
-        kernel_steps(features), before_output=[PlainKernelNames(), *preparation(features)]
-    )
+def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
+    renaming = [PlainKernelNames()] if "names_files_after_kernels" in target.quirks else []
+    return DeviceSteps([KernelsToSpirv(optimizes)], preparation=[*renaming, *SPIRV_PREPARATION])

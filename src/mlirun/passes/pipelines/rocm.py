@@ -10,17 +10,18 @@ from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.helpers import DropKernelHelpers
 from mlirun.passes.kernels.outline import OutlineKernels
 from mlirun.passes.manager.base import Nested, Pipeline, Step
-from mlirun.passes.pipelines.device import run_pipeline
+from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_rocdl.conversion import AMDGPUToROCDL, AttachROCDLTarget, GpuToROCDL
+from mlirun.targets.target import DEFAULT, Target
 
 
-def steps(chip: str, format: str = "bin") -> list[Step]:
+def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     # ROCm 5 loads no object of version 6, and later releases load version 5 too.
-    target = AttachROCDLTarget(chip=chip, O=3, abi="500")
-    return run_pipeline([GpuToROCDL(chip, runtime="HIP"), target], format)
+    attach = AttachROCDLTarget(chip=target.chip, O=3, abi="500")
+    return DeviceSteps([GpuToROCDL(target.chip, runtime="HIP"), attach], format="bin")
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ class LowerToROCDL(Pipeline):
     kernel_bare_ptr_calling_convention: bool = False
 
     def __post_init__(self) -> None:
-        self.steps()  # Each pass checks its options.
+        self.steps(DEFAULT)  # Each pass checks its options.
 
-    def steps(self) -> list[Step]:
+    def steps(self, target: Target) -> list[Step]:
         bare = self.kernel_bare_ptr_calling_convention
         kernels = GpuToROCDL(self.chip, self.index_bitwidth, bare, "HIP")
         return [

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mlirun.passes.manager.base import Nested, Pipeline, Step
 from mlirun.passes.manager.text import make_step
+from mlirun.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class SpirvCpuPipeline(Pipeline):
 
     name = "test-spirv-cpu-runner-pipeline"
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self, target: Target) -> Sequence[Step]:
         finishing = [make_step("spirv-lower-abi-attrs"), make_step("spirv-update-vce")]
         return [
             make_step("gpu-kernel-outlining"),

@@ -9,21 +9,21 @@ from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Nested, Pipeline, Step
 from mlirun.passes.manager.text import make_step
-from mlirun.passes.pipelines.device import run_pipeline
-from mlirun.passes.to_spirv.for_device import GlobalsToArguments, KernelsToSpirv, target_for
+from mlirun.passes.pipelines.device_steps import DeviceSteps
+from mlirun.passes.to_spirv.for_device import GlobalsToArguments, KernelsToSpirv
 from mlirun.passes.to_spirv.guards import GuardKernels
 from mlirun.passes.to_spirv.matrices import ExpandOtherMatrices
 from mlirun.passes.variants.passes import TuneKernels
-from mlirun.targets.spirv.interface import Features
+from mlirun.targets.target import Target
 
-_TYPICAL_CAPABILITIES = (
-    "PhysicalStorageBufferAddresses Int64 Float64 Int64Atomics StorageBuffer8BitAccess"
-    " StorageBuffer16BitAccess GroupNonUniformBallot GroupNonUniformShuffle"
-    " GroupNonUniformArithmetic SignedZeroInfNanPreserve"
+_LONG_OPS = tuple(f"math.{name}" for name in FORMULAS if name not in (*ACCURATE_IN_F32, "erf"))
+
+SPIRV_PREPARATION = (
+    InlineThreadHelpers(everything=True),
+    ExpandOtherMatrices(),
+    GlobalsToArguments(),
+    GuardKernels(),
 )
-_LONG_OPS = frozenset(f"math.{name}" for name in FORMULAS if name not in (*ACCURATE_IN_F32, "erf"))
-# A desktop GPU, for compiling without a device.
-TYPICAL = Features(capabilities=tuple(_TYPICAL_CAPABILITIES.split()))
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class VulkanRunnerPipeline(Pipeline):
 
     spirv_webgpu_prepare: bool = False
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self, target: Target) -> Sequence[Step]:
         finishing = ["spirv-lower-abi-attrs", "spirv-update-vce"]
         finishing += ["spirv-webgpu-prepare"] * self.spirv_webgpu_prepare
         return [
@@ -53,19 +53,7 @@ class VulkanRunnerPipeline(Pipeline):
         ]
 
 
-def preparation(features: Features) -> list[Step]:
-    """Steps that add assertions and kernel arguments, so they precede the host's analyses."""
-    guards = GuardKernels(features.loop_limit or 0)
-    matrices = ExpandOtherMatrices(target_for(features, is_kernel_flavour=False))
-    return [InlineThreadHelpers(everything=True), matrices, GlobalsToArguments(), guards]
-
-
-def kernel_steps(features: Features) -> list[Step]:
+def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     # Where loops are cut short, their iterations have been counted and must stay as they are.
-    tuning = [] if features.loop_limit else [TuneKernels(long_ops=_LONG_OPS)]
-    return [*tuning, KernelsToSpirv(target_for(features, is_kernel_flavour=False))]
-
-
-def steps(features: Features = TYPICAL) -> list[Step]:
-    """The whole pipeline of `mlirun run`."""
-    return run_pipeline(kernel_steps(features), before_output=preparation(features))
+    tuning = [] if target.most_iterations else [TuneKernels(long_ops=_LONG_OPS)]
+    return DeviceSteps([KernelsToSpirv(optimizes)], tuning, preparation=SPIRV_PREPARATION)

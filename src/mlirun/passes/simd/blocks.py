@@ -19,6 +19,7 @@ from mlirun.passes.simd.gang import Gang, Lanes
 from mlirun.passes.simd.ramps import DIVISIONS
 from mlirun.passes.simd.widener import Widener
 from mlirun.targets.cpu import LANES
+from mlirun.targets.target import Target
 
 _USUAL_WIDTH, _NARROWEST = 16, 4
 _USUAL_ROUNDS, _GATHER_COST = 32, 6
@@ -36,7 +37,7 @@ class _Ids(NamedTuple):
     subgroup: Value
 
 
-def run_for_all_threads(phase: Operation, kernel: Operation) -> None:
+def run_for_all_threads(phase: Operation, kernel: Operation, target: Target) -> None:
     if phase.body.first is not phase.body.last:
         b = Builder.before(phase)
         sizes: Sequence[Size] = known_size(kernel, "block") or [
@@ -44,7 +45,7 @@ def run_for_all_threads(phase: Operation, kernel: Operation) -> None:
         ]
         _ids_as_arguments(phase)
         has_subgroups = bool(phase.find(*SUBGROUP_OPS))
-        g = Gang(phase.loc, Block(), LANES if has_subgroups else _width(phase, sizes))
+        g = Gang(phase.loc, Block(), LANES if has_subgroups else _width(phase, sizes), target)
         attempt = phase.clone({})
         try:
             _by_gangs(g, attempt, sizes, has_subgroups)

@@ -17,6 +17,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.passes.simd import Unfit
 from mlirun.support.location import Location
+from mlirun.targets.target import Target
 
 _LONGEST_RECIPE = 12
 
@@ -56,9 +57,9 @@ class Lanes:
 class Gang(Builder):
     """Code is built to run only if some lane is active, so scalar ops need no guard."""
 
-    def __init__(self, loc: Location, block: Block, width: int) -> None:
+    def __init__(self, loc: Location, block: Block, width: int, target: Target) -> None:
         super().__init__(loc, block)
-        self.width = width
+        self.width, self.target = width, target
         self.mask: Value | None = None  # None if all lanes are active.
         self._vectors: ChainMap[Lanes, Value] = ChainMap()
         self._built: list[Operation] = []

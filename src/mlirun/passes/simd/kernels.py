@@ -14,9 +14,10 @@ from mlirun.passes.simd.private_counters import find_tallies
 from mlirun.passes.simd.strided_loops import share_loops
 from mlirun.passes.simplify.cleanup import CSE
 from mlirun.targets.cpu import WHOLE_BLOCK
+from mlirun.targets.target import Target
 
 
-def widen(kernel: Operation, symbols: Symbols) -> None:
+def widen(kernel: Operation, symbols: Symbols, target: Target) -> None:
     """Replace a kernel with one that runs a whole block, or else leave it as it is."""
     if len(kernel.walk()) > prepare.MOST_OPS:
         return
@@ -28,7 +29,7 @@ def widen(kernel: Operation, symbols: Symbols) -> None:
         CSE().run(copy, Context())
         pauses += share_loops(copy)
         for phase in split_into_phases(copy, pauses):
-            run_for_all_threads(phase, copy)
+            run_for_all_threads(phase, copy, target)
     except Unfit:
         copy.erase()
         return

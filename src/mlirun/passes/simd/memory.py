@@ -17,7 +17,8 @@ from mlirun.passes.simd import ramps
 from mlirun.passes.simd.gang import Gang, Lanes, Ramp
 
 _WIDEST_INTERLEAVING = 4
-_LINE, _MORE_THAN_CACHES = 64, 32 << 20  # In bytes.
+_LINE = 64  # In bytes.
+_MOST_CACHED = 32 << 20  # In bytes. A larger cache is shared among many cores.
 _LONG_ROW = 128
 
 _Code = Callable[[], list[Value]]
@@ -154,5 +155,6 @@ class Place:
         address = emit.arith(g, "addi", base, emit.arith(g, "muli", start, size))
         rest = emit.arith(g, "remui", address, STREAM_ALIGNMENT if is_row else _LINE)
         count = product(g, sizes_of(g, self.memref))
-        is_huge = emit.compare(g, "uge", count, _MORE_THAN_CACHES // size)
+        cached = min(max(g.target.cache_bytes, default=_MOST_CACHED), _MOST_CACHED)
+        is_huge = emit.compare(g, "uge", count, cached // size)
         return g.all_of(is_huge, emit.compare(g, "eq", rest, 0))

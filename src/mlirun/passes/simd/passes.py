@@ -28,5 +28,5 @@ class WidenKernels(Pass):
             symbols = Symbols()
             symbols.table(op)  # Before a kernel and its copy share a name.
             for kernel in chosen:
-                widen(kernel, symbols)
+                widen(kernel, symbols, context.target)
             keep_only_reachable(op, list(filter(is_kernel, op.body.ops())))

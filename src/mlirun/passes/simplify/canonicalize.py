@@ -11,7 +11,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import constant_of, integer_of
 from mlirun.ir.rewrite import CAST
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.cleanup import remove_dead_ops, shorten_cast
+from mlirun.passes.simplify.cleanup import CSE, remove_dead_ops, shorten_cast
 
 
 @dataclass(frozen=True)
@@ -106,3 +106,9 @@ def _gather_constants(region: Region) -> None:
                 pending += [block for inner in op.regions for block in inner.blocks]
     for op in reversed(constants.values()):
         entry.insert(op, entry.first)
+
+
+def simplify_fully(op: Operation) -> None:
+    """For passes that tidy up between their own steps."""
+    Canonicalize().run(op, Context())
+    CSE().run(op, Context())

@@ -40,11 +40,9 @@ class GpuToCPU(Pass):
     name = "mlirun-convert-gpu-to-cpu"
     anchor = "gpu.module"
 
-    subgroup_size: int = cpu.LANES
-
     def run(self, op: Operation, context: Context) -> None:
-        converter = _Converter(op)
-        kernels.convert_kernels(converter, _PATTERNS, kernels.EXPANSIONS, self.subgroup_size)
+        converter, size = _Converter(op), context.target.subgroup_size
+        kernels.convert_kernels(converter, _PATTERNS, kernels.EXPANSIONS, size)
         for function in op.body.ops():
             if is_kernel(function):
                 _place_shared_memory(converter, function)
@@ -52,8 +50,8 @@ class GpuToCPU(Pass):
         for each in op.body.ops():
             if each.props.get("addr_space") == SHARED_SPACE:
                 each.erase()
-        if self.subgroup_size != cpu.LANES:
-            op.attrs[cpu.SUBGROUP_SIZE] = a.IntegerAttr(self.subgroup_size)
+        if size != cpu.LANES:
+            op.attrs[cpu.SUBGROUP_SIZE] = a.IntegerAttr(size)
         attach_target(op, TargetAttr(CPU_TARGET))
 
 

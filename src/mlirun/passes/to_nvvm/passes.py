@@ -41,9 +41,9 @@ class NVVMToLLVM(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         if ops := _ops_of(op, "nvvm"):
-            from mlirun.targets.nvptx import assembly
+            from mlirun.targets.nvptx.inlining import inline, lacks_intrinsic
 
-            assembly.inline(filter(assembly.lacks_intrinsic, ops))
+            inline(filter(lacks_intrinsic, ops))
 
 
 @dataclass(frozen=True)

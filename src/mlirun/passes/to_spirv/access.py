@@ -70,7 +70,7 @@ class Place:
 
     @property
     def cell(self) -> Type:
-        return cell_of(self.rw.target, self.type)
+        return cell_of(self.rw.env, self.type)
 
     def _word(self, bytes_further: int = 0) -> tuple[Value, Value]:
         """A pointer to the word around it, and how many bits up in that word it starts."""
@@ -130,7 +130,7 @@ class Place:
     def _integer_pointer(self) -> Value:
         integer = t.IntegerType(t.bit_width(self.cell))
         if integer is t.i64:
-            self.rw.target.require(self.op, "Int64Atomics", f"atomics on {self.type}")
+            self.rw.env.require(self.op, "Int64Atomics", f"atomics on {self.type}")
         if self.storage.unit(integer) is not integer:
             raise self.op.error(
                 f"on {self.type} is not supported in dynamic shared memory, or in a buffer that is"
@@ -147,7 +147,7 @@ class Place:
             bits = reinterpret(rw, operand, as_pointer(pointer.type).pointee)
             return reinterpret(rw, self._atomic(_NATIVE_ATOMICS[kind], pointer, bits), self.type)
         is_float_sum = (kind, self.type, space) == ("addf", t.f32, "PhysicalStorageBuffer")
-        if is_float_sum and rw.target.has("AtomicFloat32AddEXT"):
+        if is_float_sum and rw.env.has("AtomicFloat32AddEXT"):
             return self._atomic("FAdd", self.storage.pointer(self.base, self.index, t.f32), operand)
         return self.update(lambda old: combine(rw, kind, old, operand))
 

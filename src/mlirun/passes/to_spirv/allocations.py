@@ -55,9 +55,9 @@ class Allocator:
         for root, type in types.items():
             if root_key(root) not in bases:
                 bases[root_key(root)] = size = -(-size // 16) * 16
-                size += extent(op, rw.target, type) or 0
+                size += extent(op, rw.env, type) or 0
         space = "Workgroup" if is_shared(first.type) else "Function"
-        unit = unit_for(rw.target, space, group, t.i32)
+        unit = unit_for(rw.env, space, group, t.i32)
         array = ArrayType(unit, -(-size // t.byte_size(unit)))
         if space == "Workgroup":
             self._count_shared(op, size)
@@ -76,7 +76,7 @@ class Allocator:
         }
 
     def _storage(self, space: str, unit: Type, variable: Value) -> Storage:
-        if self.rw.target.is_kernel:
+        if self.rw.env.is_kernel:
             return Pointer(self.rw, space, lambda: variable)
         return Array(self.rw, space, unit, lambda: [variable])
 
@@ -91,17 +91,17 @@ class Allocator:
                 raise op.error(
                     "makes a buffer that outlives its iteration, but kernels have no heap"
                 )
-        if extent(op, self.rw.target, type) is None:
+        if extent(op, self.rw.env, type) is None:
             raise op.error(f"needs constant sizes for {type}: SPIR-V kernels have no heap or stack")
         return type
 
     def _count_shared(self, op: Operation, size: int) -> None:
         self.shared_bytes += size
-        device = self.rw.target.device
-        if device and self.shared_bytes > device.max_shared_memory:
+        device = self.rw.env.device
+        if device and self.shared_bytes > device.most_shared_bytes:
             raise op.error(
                 f"brings '@{name_of(self.rw.root)}' to {self.shared_bytes} bytes of workgroup"
-                f" memory, but this device has {device.max_shared_memory}"
+                f" memory, but this device has {device.most_shared_bytes}"
             )
 
     def _private(self, group: Group, bases: dict[object, int], array: ArrayType) -> Value:
@@ -116,7 +116,7 @@ class Allocator:
                     "needs a constant or workgroup global under upstream's SPIR-V convention;"
                     " `mlirun run` takes any"
                 )
-            size = (extent(op, rw.target, definition["type"]) or 0) // max(value.count, 1)
+            size = (extent(op, rw.env, definition["type"]) or 0) // max(value.count, 1)
             cells = b"".join((x % 256**size).to_bytes(size, "little") for x in value.patterns())
             data[bases[op["name"]] : bases[op["name"]] + len(cells)] = cells
         with rw.at_entry():
@@ -131,15 +131,15 @@ class Allocator:
 
     def _dynamic(self, op: Operation, group: Group) -> View:
         rw = self.rw
-        if rw.target.device is None:
+        if rw.env.device is None:
             raise op.error("is not part of upstream's SPIR-V convention; `mlirun run` supports it")
-        if rw.target.is_kernel:
+        if rw.env.is_kernel:
             variable = self.local_parameter = Value(
                 PointerType(t.i64, "Workgroup"), block=rw.root.body
             )
             return View(self._storage("Workgroup", t.i64, variable), t.i8, 0, (0, 0, 1))
         # Its length counts words, whatever the kernel keeps in it.
-        unit = t.f32 if unit_for(rw.target, "Workgroup", group, t.i32) is t.f32 else t.i32
+        unit = t.f32 if unit_for(rw.env, "Workgroup", group, t.i32) is t.f32 else t.i32
         length = SymbolRefAttr((spec_constant(rw, _SHARED_WORDS, SHARED_WORDS_ID),))
         with rw.at_entry():
             variable = rw.variable(

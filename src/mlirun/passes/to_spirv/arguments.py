@@ -45,7 +45,7 @@ class Arguments:
         for argument in self.originals:
             type = argument.type
             if isinstance(type, t.MemRefType):
-                size_of(self.kernel, self.rw.target, type.element)
+                size_of(self.kernel, self.rw.env, type.element)
                 if is_shared(type):
                     raise self.kernel.error(f"takes {type}, but a launch cannot pass shared memory")
                 if any(root not in self.originals for root in self.groups[argument].roots):
@@ -55,7 +55,7 @@ class Arguments:
                     )
             elif not t.is_number(t.scalar_of(type)) or t.bit_width(type) > 64:
                 raise self.kernel.error(f"takes {type}, which SPIR-V kernels do not support")
-        target = self.rw.target
+        target = self.rw.env
         if target.is_general_shader:
             self._from_push_constants()
         else:
@@ -74,7 +74,7 @@ class Arguments:
     def _from_binding(self, argument: Value) -> None:
         rw, kernel, type = self.rw, self.kernel, argument.type
         if not isinstance(type, t.MemRefType):
-            cell = t.i32 if type is t.index else cell_of(rw.target, type)
+            cell = t.i32 if type is t.index else cell_of(rw.env, type)
             self._scalar_parameter(argument, cell if t.bit_width(cell) >= 32 else t.i32)
             return
         group = self.groups[argument]
@@ -83,8 +83,8 @@ class Arguments:
                 "chooses between buffers at run time, which upstream's SPIR-V convention cannot"
                 " express; `mlirun run` can"
             )
-        unit = unit_for(rw.target, "StorageBuffer", group, t.scalar_of(type.element))
-        size, stride = extent(kernel, rw.target, type), t.byte_size(unit)
+        unit = unit_for(rw.env, "StorageBuffer", group, t.scalar_of(type.element))
+        size, stride = extent(kernel, rw.env, type), t.byte_size(unit)
         array = ArrayType(unit, size and -(-size // stride), stride)
         buffer = self._parameter(PointerType(StructType((Member(array, 0),)), "StorageBuffer"))
         storage = Array(rw, "StorageBuffer", unit, lambda: [buffer, rw.literal(0, t.i32)])
@@ -92,21 +92,21 @@ class Arguments:
 
     def _from_parameters(self, argument: Value) -> None:
         rw, type = self.rw, argument.type
-        if isinstance(type, t.VectorType) and rw.target.device:
+        if isinstance(type, t.VectorType) and rw.env.device:
             self._vector_parameter(argument, type)
             return
         if not isinstance(type, t.MemRefType):
-            cell = rw.target.index if type is t.index else cell_of(rw.target, type)
+            cell = rw.env.index if type is t.index else cell_of(rw.env, type)
             self._scalar_parameter(argument, cell)
             return
-        pointee = cell_of(rw.target, t.scalar_of(type.element))
+        pointee = cell_of(rw.env, t.scalar_of(type.element))
         parts: list[Size | None] = list(static_parts(self.kernel, type))
-        if rw.target.device:
+        if rw.env.device:
             self._parameter(t.i64)  # The allocated pointer.
-        elif size := extent(self.kernel, rw.target, type):
+        elif size := extent(self.kernel, rw.env, type):
             pointee = ArrayType(pointee, size // t.byte_size(pointee))
         pointer = self._parameter(PointerType(pointee, "CrossWorkgroup"))
-        for at in range(len(parts)) if rw.target.device else ():
+        for at in range(len(parts)) if rw.env.device else ():
             passed = emit.resize(rw, self._parameter(t.i64), t.index)
             parts[at] = passed if parts[at] is None else parts[at]
         if self.groups[argument].roots[1:]:
@@ -119,8 +119,8 @@ class Arguments:
         self.views[argument] = view
 
     def _vector_parameter(self, argument: Value, type: t.VectorType) -> None:
-        rw, size = self.rw, size_of(self.kernel, self.rw.target, type)
-        cell = cell_of(rw.target, type.element)
+        rw, size = self.rw, size_of(self.kernel, self.rw.env, type)
+        cell = cell_of(rw.env, type.element)
         length = size // t.byte_size(cell)
         if length > 16:
             raise self.kernel.error(f"takes {type}, but OpenCL passes at most 16 elements")
@@ -143,25 +143,25 @@ class Arguments:
                 own = [(at, next(slots), 8) for at in range(len(known))]
                 own = [each for each in own if known[each[0]] is None]
             else:
-                own = [(0, next(slots), size_of(self.kernel, self.rw.target, type))]
+                own = [(0, next(slots), size_of(self.kernel, self.rw.env, type))]
             needed += [(argument, *each) for each in own if argument.users]
         return needed, next(slots)
 
     def _from_push_constants(self) -> None:
         rw, (needed, slots) = self.rw, self._needed_slots()
-        assert rw.target.device is not None
+        assert rw.env.device is not None
         needed.sort(
             key=lambda each: each[3] < 8
         )  # The wide ones first, so that none needs padding.
         sizes = [max(width, 4) for *_, width in needed]
-        is_buffered = ARGUMENTS_OFFSET + sum(sizes) > rw.target.device.max_push_constants
+        is_buffered = ARGUMENTS_OFFSET + sum(sizes) > rw.env.device.most_push_constant_bytes
         start = 0 if is_buffered else ARGUMENTS_OFFSET
         fields = tuple(
             Field(slot, start + sum(sizes[:at]), width)
             for at, (*_, slot, width) in enumerate(needed)
         )
         pushed = [Field(0, ARGUMENTS_OFFSET, 8)] if is_buffered else fields
-        layout = Layout(slots, fields, is_buffered, rw.target.lanes)
+        layout = Layout(slots, fields, is_buffered, rw.env.lanes)
         read = self._push_constants(layout, list(_words(pushed)))
         rw.launch_header = [read(at, t.i32) for at in range(0, ARGUMENTS_OFFSET, 4)]
         memory = Addresses(rw, "PhysicalStorageBuffer")

@@ -20,11 +20,7 @@ from mlirun.passes.to_spirv.lower import convert_module
 from mlirun.passes.to_spirv.matrices import use_vulkan_memory_model
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.rewriter import Environment
-from mlirun.support import spirv_grammar as grammar
-from mlirun.targets.spirv.interface import Features
 
-_SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}
-_OPENCL_CAPABILITIES = ("Kernel", "Addresses", "Int8", "Int16", "Int64", "Vector16")
 # Each is used only with a capability that the device has, and only below the version that has it.
 _VULKAN_EXTENSIONS = (
     "SPV_EXT_shader_atomic_float_add",
@@ -36,15 +32,6 @@ _VULKAN_EXTENSIONS = (
 )
 
 
-def target_for(features: Features, is_kernel_flavour: bool) -> Environment:
-    given = _OPENCL_CAPABILITIES if is_kernel_flavour else ("Shader",)
-    capabilities = frozenset(grammar.with_implied((*given, *features.capabilities)))
-    has_subgroups = capabilities >= _SUBGROUP_CAPABILITIES and features.subgroup_size <= 64
-    return Environment(
-        capabilities, t.i64, features.subgroup_size if has_subgroups else 1, features
-    )
-
-
 @dataclass(frozen=True)
 class KernelsToSpirv(Pass):
     """Convert a module's kernels, with their arguments in the general layout."""
@@ -52,28 +39,27 @@ class KernelsToSpirv(Pass):
     name = "mlirun-kernels-to-spirv"
     anchor = "gpu.module"
 
-    target: Environment
+    simplify: bool = True
 
     def run(self, op: Operation, context: Context) -> None:
-        target, device = self.target, self.target.device
-        assert device is not None
-        extensions = () if target.is_kernel else _VULKAN_EXTENSIONS
-        vce = Vce(device.version, tuple(sorted(target.capabilities)), extensions)
-        op.props["targets"] = (TargetEnv(vce, api="OpenCL" if target.is_kernel else "Vulkan"),)
+        env = Environment.of(context.target)
+        extensions = () if env.is_kernel else _VULKAN_EXTENSIONS
+        vce = Vce(context.target.spirv_version, tuple(sorted(env.capabilities)), extensions)
+        op.props["targets"] = (TargetEnv(vce, api="OpenCL" if env.is_kernel else "Vulkan"),)
         op.props["offloadingHandler"] = None
         for given in op.find("spirv.module"):
             raise given.error("has its own argument convention, so it needs `mlirun-runner`")
-        if target.is_general_shader:
+        if env.is_general_shader:
             for capability in ("PhysicalStorageBufferAddresses", "Int64"):
-                target.require(op, capability, "passing memrefs by address")
-        module = convert_module(op, target, Builder.at_start(op.body, op.loc))
+                env.require(op, capability, "passing memrefs by address")
+        module = convert_module(op, env, Builder.at_start(op.body, op.loc), self.simplify)
         lower_abi(module)
         if any("CooperativeMatrix" in each.name for each in module.walk()):
             use_vulkan_memory_model(module)
         keep_only_signatures(op)
-        if target.is_general_shader and target.has("SignedZeroInfNanPreserve"):
+        if env.is_general_shader and env.has("SignedZeroInfNanPreserve"):
             for point in module.find("spirv.EntryPoint"):
-                for width in (32, 64) if target.has("Float64") else (32,):
+                for width in (32, 64) if env.has("Float64") else (32,):
                     Builder.after(point).op(
                         "spirv.ExecutionMode",
                         fn=point["fn"],

@@ -33,8 +33,6 @@ class GuardKernels(Pass):
     name = "mlirun-guard-kernels"
     anchor = "gpu.module"
 
-    loop_limit: int = 0
-
     def run(self, op: Operation, context: Context) -> None:
         for shuffle in op.find("gpu.shuffle"):
             if known_integer(width := shuffle.operand("width")) is None:
@@ -42,20 +40,21 @@ class GuardKernels(Pass):
                 lanes = emit.resize(b, b("gpu.subgroup_size"), t.i32)
                 message = "'gpu.shuffle' is wider than a subgroup of this device"
                 b.op("cf.assert", emit.compare(b, "sle", width, lanes), msg=message)
-        for kernel in op.find("gpu.func") if self.loop_limit else ():
+        limit = context.target.most_iterations or 0
+        for kernel in op.find("gpu.func") if limit else ():
             structurize(kernel)
-            if _most_iterations(kernel) >= self.loop_limit:
+            if _most_iterations(kernel) >= limit:
                 for loop in kernel.find(*_ITERATIONS):
                     if _own_iterations(loop) and not loop.enclosing(*_ITERATIONS):
-                        self._check_loops_still_run(loop)
+                        self._check_loops_still_run(loop, limit)
 
-    def _check_loops_still_run(self, loop: Operation) -> None:
+    def _check_loops_still_run(self, loop: Operation, limit: int) -> None:
         """Once the limit is spent, every loop ends after one pass: even one that needs two."""
         b = Builder.after(loop)
         # No grid is that deep, but the driver cannot know it and so cannot unroll the loop.
         zero = emit.arith(b, "shrui", b("gpu.block_id", dimension="z"), 31)
         last = emit.for_(b, 0, emit.arith(b, "addi", zero, 2), lambda at, _: [at], [zero])[0]
-        message = f"the driver cut this loop short, after {self.loop_limit} iterations of all loops"
+        message = f"the driver cut this loop short, after {limit} iterations of all loops"
         b.op("cf.assert", emit.compare(b, "eq", last, 1), msg=message)
 
 

@@ -89,14 +89,14 @@ def _logic(rw: Converter, op: Operation) -> Value:
 @INSTRUCTIONS(*_ROUNDED)
 def _rounded(rw: Converter, op: Operation) -> Value:
     # The Kernel flavour says it once for the whole entry point.
-    may_fuse = "contract" in op["fastmath"] or rw.target.is_kernel
+    may_fuse = "contract" in op["fastmath"] or rw.env.is_kernel
     return rw.instruction(_ROUNDED[op.name], op, {} if may_fuse else {"no_contraction": UNIT})
 
 
 @INSTRUCTIONS(*_EXTENDED)
 def _extended(rw: Converter, op: Operation) -> Value:
-    stays_fused = op.name == "math.fma" and not rw.target.is_kernel
-    mnemonic = _EXTENDED[op.name][rw.target.is_kernel]
+    stays_fused = op.name == "math.fma" and not rw.env.is_kernel
+    mnemonic = _EXTENDED[op.name][rw.env.is_kernel]
     return rw.instruction(mnemonic, op, {"no_contraction": UNIT} if stays_fused else {})
 
 

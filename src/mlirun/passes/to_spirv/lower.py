@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 from mlirun.builders import emit
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv.attributes import (
@@ -23,8 +26,8 @@ from mlirun.passes.expand import arith, gpu, memref, vector
 from mlirun.passes.expand.stages import expand_for_spirv
 from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Context
-from mlirun.passes.simplify.canonicalize import Canonicalize
-from mlirun.passes.simplify.cleanup import CSE, remove_dead_ops
+from mlirun.passes.simplify.canonicalize import simplify_fully
+from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.division import divide_in_words
@@ -34,7 +37,7 @@ from mlirun.passes.to_spirv.numerics import simplify_numerics
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.scalarize import scalarize
 from mlirun.passes.to_spirv.stopped_threads import idle_instead_of_exiting
-from mlirun.passes.workarounds import lavapipe, pocl
+from mlirun.passes.workarounds.choice import work_around_arithmetic, work_around_control
 
 _EXPANSIONS = {
     **arith.INDEX,
@@ -47,18 +50,21 @@ _EXPANSIONS = {
     **vector.TRANSFERS,
     **control.SIMPLER,
 }
+_Tidy: TypeAlias = Callable[[Operation], None]
 _ONLY_UNDER_RUN = ("gpu.printf", "cf.assert")
 
 
-def convert_module(source: Operation, target: Environment, builder: Builder) -> Operation:
+def convert_module(
+    source: Operation, env: Environment, builder: Builder, simplify: bool = True
+) -> Operation:
     """Build the `spirv.module` for a `gpu.module`, which is left as it is."""
     work = source.clone({})
     InlineThreadHelpers(everything=True).run(work, Context())
     expand_for_spirv(work)
-    if target.is_kernel:
-        models = f"Physical{target.index.width}", "OpenCL"
+    if env.is_kernel:
+        models = f"Physical{env.index.width}", "OpenCL"
     else:
-        models = "PhysicalStorageBuffer64" if target.device else "Logical", "GLSL450"
+        models = "PhysicalStorageBuffer64" if env.device else "Logical", "GLSL450"
     module = builder.op(
         "spirv.module",
         regions=[Region([Block()])],
@@ -66,49 +72,46 @@ def convert_module(source: Operation, target: Environment, builder: Builder) -> 
         addressing_model=models[0],
         memory_model=models[1],
     )
-    globals = SymbolTable(module)
+    globals, tidy = SymbolTable(module), simplify_fully if simplify else remove_dead_ops
     for kernel in filter(is_kernel, work.body.ops()):
         if kernel.name != "gpu.func":
             raise kernel.error("is a kernel that is already lowered; only a 'gpu.func' converts")
-        globals.record(_convert_kernel(kernel, target, globals))
+        globals.record(_convert_kernel(kernel, env, globals, tidy))
     return module
 
 
-def _convert_kernel(kernel: Operation, target: Environment, globals: SymbolTable) -> Operation:
-    abi = kernel.attrs.get(ENTRY_POINT_ABI) if target.device is None else EntryPointAbi()
+def _convert_kernel(
+    kernel: Operation, env: Environment, globals: SymbolTable, tidy: _Tidy
+) -> Operation:
+    abi = kernel.attrs.get(ENTRY_POINT_ABI) if env.device is None else EntryPointAbi()
     has_size = isinstance(abi, EntryPointAbi) and abi.workgroup_size is not None
-    if not (has_size or target.is_kernel or target.device):
+    if not (has_size or env.is_kernel or env.device):
         raise kernel.error(
             f"needs {ENTRY_POINT_ABI} = #{ENTRY_POINT_ABI}<workgroup_size = [x, y, z]>"
             " under upstream's SPIR-V convention; `mlirun run` needs none"
         )
-    rw = KernelRewriter(kernel, target, globals)
-    _tidy(kernel)
-    matrices.give_cooperative_types(kernel, target)
-    _check_types(kernel, target)
-    _expand(rw)
-    if target.is_general_shader:
+    rw = KernelRewriter(kernel, env, globals)
+    tidy(kernel)
+    matrices.give_cooperative_types(kernel, env)
+    _check_types(kernel, env)
+    _expand(rw, tidy)
+    if env.is_general_shader:
         mark_workgroup_barriers(kernel)
     lower_memory(rw)
-    if target.device and target.device.loop_limit and kernel.find("scf.for", "scf.while"):
+    if env.device and env.device.most_iterations and kernel.find("scf.for", "scf.while"):
         threads.mask_spare_lanes(rw)
     rw.run(threads.THREADS)
-    if target.is_general_shader:
+    if env.is_general_shader:
         threads.declare_block_size(rw)
-    _give_index_its_width(kernel, target.index)
+    _give_index_its_width(kernel, env.index)
     simplify_numerics(rw)
-    if target.is_general_shader:
-        divide_in_words(rw)
-    elif target.device:
-        pocl.round_only_fractions(kernel)
-    is_for_lavapipe = target.device is not None and target.device.is_lavapipe
-    if is_for_lavapipe:
-        lavapipe.hide_zeros(kernel, rw.disguised)
-        lavapipe.hide_extensions(kernel, rw.disguised)
-    _tidy(kernel)
-    if is_for_lavapipe:
-        lavapipe.carry_loop_results(kernel)
-    Converter(kernel, target, globals).run(INSTRUCTIONS | control.CONTROL | matrices.INSTRUCTIONS)
+    if env.is_general_shader:
+        divide_in_words(kernel)
+    quirks = env.device.quirks if env.device else ()
+    work_around_arithmetic(kernel, quirks, rw.disguised)
+    tidy(kernel)
+    work_around_control(kernel, quirks)
+    Converter(kernel, env, globals).run(INSTRUCTIONS | control.CONTROL | matrices.INSTRUCTIONS)
     remove_dead_ops(kernel)
     for op in kernel.walk()[1:]:
         if not op.name.startswith("spirv.") and op.name != CAST:
@@ -116,15 +119,10 @@ def _convert_kernel(kernel: Operation, target: Environment, globals: SymbolTable
             raise op.error(f"cannot be converted to SPIR-V{hint}")
     for op in kernel.find(CAST):
         raise op.error("cannot be converted to SPIR-V")
-    return _make_function(kernel, target, abi or EntryPointAbi(), globals.module)
+    return _make_function(kernel, env, abi or EntryPointAbi(), globals.module)
 
 
-def _tidy(kernel: Operation) -> None:
-    Canonicalize().run(kernel, Context())
-    CSE().run(kernel, Context())
-
-
-def _check_types(kernel: Operation, target: Environment) -> None:
+def _check_types(kernel: Operation, env: Environment) -> None:
     for op in kernel.walk():
         if op.name in ("func.call", "func.call_indirect"):
             raise op.error("needs a function with a body: SPIR-V kernels inline every call")
@@ -135,18 +133,18 @@ def _check_types(kernel: Operation, target: Environment) -> None:
             if not t.is_number(t.scalar_of(type)) or t.bit_width(type) > 64:
                 raise op.error(f"uses {type}, which SPIR-V kernels do not support")
             if t.bit_width(type) > 32:
-                target.require(op, "Float64" if t.is_float_like(type) else "Int64", str(type))
+                env.require(op, "Float64" if t.is_float_like(type) else "Int64", str(type))
 
 
-def _expand(rw: KernelRewriter) -> None:
+def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
     """Afterwards there are only scalar ops, plain accesses, and `scf.if`, `for` and `while`."""
-    kernel, target = rw.root, rw.target
+    kernel, env = rw.root, rw.env
     rw.run(_EXPANSIONS)
     scalarize(rw)
     structurize(kernel)
-    if target.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.
+    if env.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.
         rw.run(threads.GROUP_OPS | {"gpu.all_reduce": exchange.all_reduce})
-    elif target.lanes > 1:
+    elif env.lanes > 1:
         rw.run(threads.GROUP_OPS)
     else:
         rw.lanes = exchange.emulated_lanes(kernel)
@@ -154,7 +152,7 @@ def _expand(rw: KernelRewriter) -> None:
         rw.run(exchange.BY_MEMORY)
     structurize(kernel)  # The steps above may have made regions and vector ops again.
     scalarize(rw)
-    _tidy(kernel)
+    tidy(kernel)
 
 
 def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
@@ -177,14 +175,14 @@ def _give_index_its_width(kernel: Operation, integer: t.IntegerType) -> None:
 
 
 def _make_function(
-    kernel: Operation, target: Environment, abi: Attribute, module: Operation
+    kernel: Operation, env: Environment, abi: Attribute, module: Operation
 ) -> Operation:
     inputs = types_of(kernel.body.args)
     bindings = [
         InterfaceVarAbi(0, at, None if isinstance(type, PointerType) else "StorageBuffer")
         for at, type in enumerate(inputs)
     ]
-    for at, written in enumerate(kernel["arg_attrs"] or () if target.device is None else ()):
+    for at, written in enumerate(kernel["arg_attrs"] or () if env.device is None else ()):
         if isinstance(own := written.get(INTERFACE_VAR_ABI), InterfaceVarAbi):
             bindings[at] = own
     attributes = tuple(DictAttr.of({INTERFACE_VAR_ABI: binding}) for binding in bindings)
@@ -195,5 +193,5 @@ def _make_function(
         sym_name=name_of(kernel),
         function_type=t.FunctionType(inputs, ()),
         function_control="None",
-        arg_attrs=None if target.is_kernel or not inputs else attributes,
+        arg_attrs=None if env.is_kernel or not inputs else attributes,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mlirun.builders import emit
@@ -27,6 +28,7 @@ from mlirun.passes.expand.matrices import expand_matrices, signless
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.storage import Addresses, View
+from mlirun.targets.target import Target
 
 INSTRUCTIONS = Patterns()
 
@@ -48,20 +50,19 @@ class ExpandOtherMatrices(Pass):
     name = "mlirun-expand-matrices"
     anchor = "gpu.module"
 
-    target: Environment
-
     def run(self, op: Operation, context: Context) -> None:
-        lanes = self.target.lanes if self.target.lanes > 1 else _EMULATED_LANES
+        env = Environment.of(context.target)
+        is_native = partial(self._is_native, context.target)
+        lanes = env.lanes if env.lanes > 1 else _EMULATED_LANES
         for kernel in op.body.ops():
-            if kernel.find(*m.MATRIX_OPS) and not all(map(self._is_native, kernel.walk())):
+            if kernel.find(*m.MATRIX_OPS) and not all(map(is_native, kernel.walk())):
                 expand_matrices(kernel, lanes)
 
-    def _is_native(self, op: Operation) -> bool:
+    def _is_native(self, target: Target, op: Operation) -> bool:
         matrices = [x.type for x in op.operands + op.results if isinstance(x.type, m.MatrixType)]
         if not matrices:
             return True
-        assert self.target.device is not None
-        products = [_operands_of(*each) for each in self.target.device.matrix_products]
+        products = [_operands_of(*each) for each in target.matrix_products]
         if op.name == m.COMPUTE:
             return tuple(matrices[:3]) in products
         if not all(any(matrix in each for each in products) for matrix in matrices):
@@ -93,9 +94,9 @@ def _cooperative(type: Type) -> Type:
     return MatrixType(type.rows, type.columns, signless(type.element), "Subgroup", use)
 
 
-def give_cooperative_types(kernel: Operation, target: Environment) -> None:
+def give_cooperative_types(kernel: Operation, env: Environment) -> None:
     for op in kernel.find(*m.MATRIX_OPS)[:1]:
-        if target.device is None:
+        if env.device is None:
             raise op.error("cannot be converted to SPIR-V; `mlirun run` supports it")
         former = retype(kernel, _cooperative)
         for product in kernel.find(m.COMPUTE):  # SPIR-V has the signs on the op.

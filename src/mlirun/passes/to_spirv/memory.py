@@ -77,7 +77,7 @@ class _Memory:
         """Those of the scalars in the element that `op` names."""
         rw, view = self.rw, self.view(op, op.operand("memref"))
         scalar, index = t.scalar_of(view.element), view.linear(op, op.group("indices"))
-        room = size_of(op, rw.target, view.element) // size_of(op, rw.target, scalar)
+        room = size_of(op, rw.env, view.element) // size_of(op, rw.env, scalar)
         first = emit.multiply(rw, index, room)
         lanes = range(view.element.count if isinstance(view.element, t.VectorType) else 1)
         return [Place(op, view.storage, view.base, emit.add(rw, first, at), scalar) for at in lanes]

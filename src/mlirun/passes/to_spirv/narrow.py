@@ -42,7 +42,7 @@ def promote(rw: KernelRewriter, op: Operation) -> Value:
     is_signed = op.name.endswith(("si", "sitofp")) or op.props.get("predicate", "").startswith("s")
     # In f32 these would be rounded twice, in a way that can change the result.
     rounds_twice = op.name in ("math.fma", "arith.sitofp", "arith.uitofp")
-    wide_float = t.f64 if rounds_twice and rw.target.has("Float64") else t.f32
+    wide_float = t.f64 if rounds_twice and rw.env.has("Float64") else t.f32
 
     def wide(type: Type) -> Type:
         return wide_float if type in _HALVES else t.i32 if type is t.i1 else container(type)
@@ -78,7 +78,7 @@ def _extend(rw: KernelRewriter, op: Operation) -> Replacement:
     bits = x.bits().resized(t.i32)
     if x.type is t.bf16:
         single = (bits << 16).as_float(t.f32)
-    elif not rw.target.is_kernel:
+    elif not rw.env.is_kernel:
         pair = rw("spirv.GL.UnpackHalf2x16", bits.value, to=t.VectorType((2,), t.f32))
         single = x.new(rw("spirv.CompositeExtract", pair, indices=(0,)))
     else:

@@ -55,13 +55,12 @@ def _in_f64(rw: KernelRewriter, op: Operation, compute: Callable[..., Term]) -> 
     return compute(*(x.cast("extf", t.f64) for x in _terms(rw, op))).cast("truncf", t.f32).value
 
 
-def _is_for_gpu(rw: KernelRewriter) -> bool:
-    device = rw.target.device
-    return device is not None and not device.is_lavapipe and not rw.target.is_kernel
+def _has_true_fma(rw: KernelRewriter) -> bool:
+    return rw.env.is_general_shader and not rw.env.has_quirk("rounds_fma_twice")
 
 
 def _quickly(rw: KernelRewriter, op: Operation, in_general: Callable[[], Value]) -> Value:
-    if op.name not in QUICK_FORMULAS or op.result.type is not t.f32 or not _is_for_gpu(rw):
+    if op.name not in QUICK_FORMULAS or op.result.type is not t.f32 or not _has_true_fma(rw):
         return in_general()
     return QUICK_FORMULAS[op.name](lambda: Term(rw, in_general()), *_terms(rw, op)).value
 
@@ -72,9 +71,9 @@ def _quickly(rw: KernelRewriter, op: Operation, in_general: Callable[[], Value])
 @_ANY_WIDTH("arith.mului_extended", "arith.mulsi_extended")
 def _full_product(rw: KernelRewriter, op: Operation) -> Replacement:
     width = t.bit_width(op.result.type)
-    if width == 32 and not rw.target.is_kernel:
+    if width == 32 and not rw.env.is_kernel:
         return KEEP
-    if 2 * width <= (64 if rw.target.has("Int64") else 32):
+    if 2 * width <= (64 if rw.env.has("Int64") else 32):
         return arith.EXTENDED[op.name](rw, op)
     if width not in (32, 64):
         raise op.error(f"on {op.result.type} is not supported in SPIR-V kernels")
@@ -131,7 +130,7 @@ def _round_toward_zero(x: Term) -> Term:
 @_WIDE("math.roundeven")
 def _round_half_even(rw: KernelRewriter, op: Operation) -> Replacement:
     [x] = _terms(rw, op)
-    if rw.target.is_kernel or x.type is t.f32:
+    if rw.env.is_kernel or x.type is t.f32:
         return KEEP
     # Some drivers get this wrong in f64. From 2**52 on, every f64 is whole.
     return where(abs(x) < 2.0**52, ((abs(x) + 2.0**52) - 2.0**52).with_sign_of(x), x).value
@@ -167,8 +166,8 @@ def _remainder(x: Term, y: Term) -> Term:
 @_WIDE("arith.divf", "math.sqrt")
 def _correctly_rounded(rw: KernelRewriter, op: Operation) -> Replacement:
     """Vulkan lets these be off by several units in f32. Through f64 they round correctly."""
-    may_approximate = op["fastmath"] & {"afn", "arcp"} or rw.target.is_kernel
-    if may_approximate or op.result.type is t.f64 or not rw.target.has("Float64"):
+    may_approximate = op["fastmath"] & {"afn", "arcp"} or rw.env.is_kernel
+    if may_approximate or op.result.type is t.f64 or not rw.env.has("Float64"):
         return KEEP
     return _quickly(rw, op, lambda: _in_f64(rw, op, lambda x, *rest: x.apply(op.name, *rest)))
 
@@ -176,7 +175,7 @@ def _correctly_rounded(rw: KernelRewriter, op: Operation) -> Replacement:
 @_WIDE("math.rsqrt")
 def _inverse_root(rw: KernelRewriter, op: Operation) -> Value:
     if op.result.type is t.f32:
-        return rw("spirv.CL.rsqrt" if rw.target.is_kernel else "spirv.GL.InverseSqrt", *op.operands)
+        return rw("spirv.CL.rsqrt" if rw.env.is_kernel else "spirv.GL.InverseSqrt", *op.operands)
     return (1 / _terms(rw, op)[0].sqrt()).value
 
 
@@ -190,10 +189,9 @@ def _sum_rounded_to_odd(a: Term, b: Term) -> Term:
 
 @_WIDE("math.fma")
 def _fused(rw: KernelRewriter, op: Operation) -> Replacement:
-    device = rw.target.device
-    if device is None or not device.is_lavapipe:  # Its fma instruction rounds twice.
+    if not rw.env.has_quirk("rounds_fma_twice"):
         return KEEP
-    if op.result.type is t.f32 and rw.target.has("Float64"):
+    if op.result.type is t.f32 and rw.env.has("Float64"):
         return _in_f64(rw, op, lambda a, b, c: _sum_rounded_to_odd(a * b, c))
     # Boldo and Melquiond's emulation; exact unless a step overflows or underflows.
     a, b, c = _terms(rw, op)
@@ -206,7 +204,7 @@ def _fused(rw: KernelRewriter, op: Operation) -> Replacement:
 @_WIDE(*(f"math.{name}" for name in FORMULAS))
 def _library(rw: KernelRewriter, op: Operation) -> Value:
     name, is_single = op.name.removeprefix("math."), op.result.type is t.f32
-    if rw.target.is_kernel:
+    if rw.env.is_kernel:
         native = "pow" if name == "powf" else name
         if REGISTRY.find(f"spirv.CL.{native}"):
             return rw(f"spirv.CL.{native}", *op.operands)
@@ -214,7 +212,7 @@ def _library(rw: KernelRewriter, op: Operation) -> Value:
         return rw(f"spirv.GL.{name.title()}", *op.operands)
 
     def in_general() -> Value:
-        if is_single and name not in ACCURATE_IN_F32 and rw.target.has("Float64"):
+        if is_single and name not in ACCURATE_IN_F32 and rw.env.has("Float64"):
             return _in_f64(rw, op, FORMULAS[name])
         return FORMULAS[name](*_terms(rw, op)).value
 

@@ -1,4 +1,4 @@
-"""What the conversion knows of its target, and the rewriter that all its patterns receive."""
+"""What the conversion may use, and the rewriter that all its patterns receive."""
 
 from __future__ import annotations
 
@@ -16,7 +16,12 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.expand.gpu import SubgroupRewriter
-from mlirun.targets.spirv.interface import Features
+from mlirun.support import spirv_grammar as grammar
+from mlirun.support.errors import Error
+from mlirun.targets.target import Quirk, Target
+
+_SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}
+_OPENCL_CAPABILITIES = ("Kernel", "Addresses", "Int8", "Int16", "Int64", "Vector16")
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,18 @@ class Environment:
     index: t.IntegerType
     lanes: int
     # The device, if the arguments are in the general layout rather than upstream's.
-    device: Features | None = None
+    device: Target | None = None
+
+    @staticmethod
+    def of(target: Target) -> Environment:
+        if target.kind not in ("vulkan", "opencl"):
+            raise Error(f"SPIR-V needs the target vulkan or opencl, not {target.kind}")
+        given = _OPENCL_CAPABILITIES if target.kind == "opencl" else ("Shader",)
+        capabilities = frozenset(grammar.with_implied((*given, *target.capabilities)))
+        has_subgroups = capabilities >= _SUBGROUP_CAPABILITIES and target.subgroup_size <= 64
+        return Environment(
+            capabilities, t.i64, target.subgroup_size if has_subgroups else 1, target
+        )
 
     @property
     def is_kernel(self) -> bool:
@@ -38,6 +54,9 @@ class Environment:
     def has(self, capability: str) -> bool:
         return capability in self.capabilities
 
+    def has_quirk(self, quirk: Quirk) -> bool:
+        return self.device is not None and quirk in self.device.quirks
+
     def require(self, op: Operation, capability: str, use: str) -> None:
         if not self.has(capability):
             lacking = "this device" if self.device else "its target environment"
@@ -47,9 +66,9 @@ class Environment:
 class KernelRewriter(SubgroupRewriter):
     """Rewrites one kernel, and adds the globals that it needs to the `spirv.module`."""
 
-    def __init__(self, kernel: Operation, target: Environment, globals: SymbolTable) -> None:
-        super().__init__(kernel, target.lanes)
-        self.target = target
+    def __init__(self, kernel: Operation, env: Environment, globals: SymbolTable) -> None:
+        super().__init__(kernel, env.lanes)
+        self.env = env
         self.globals = globals
         self.launch_header: list[Value] = []  # In the general layout: base block, then grid size.
         self._at_entry: dict[Hashable, Value] = {}

@@ -16,42 +16,42 @@ from mlirun.passes.to_spirv.aliasing import Group
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 
 
-def cell_of(target: Environment, element: Type) -> Type:
+def cell_of(env: Environment, element: Type) -> Type:
     """The SPIR-V type that holds a scalar in memory."""
     if element in (t.f32, t.f64):
         return element
-    if element is t.index and not target.has("Int64"):
+    if element is t.index and not env.has("Int64"):
         return t.i32
     return t.IntegerType(8 * t.byte_size(element))
 
 
-def size_of(op: Operation, target: Environment, element: Type) -> int:
+def size_of(op: Operation, env: Environment, element: Type) -> int:
     """The bytes from one element of a memref to the next."""
     scalar = t.scalar_of(element)
     if t.is_number(scalar) and t.bit_width(scalar) <= 64:
-        cell = t.byte_size(cell_of(target, scalar))
+        cell = t.byte_size(cell_of(env, scalar))
         if scalar is element or t.bit_width(scalar) == 8 * cell:
             return cell if scalar is element else t.byte_size(element)
     raise op.error(f"uses a memref of {element}, which SPIR-V kernels do not support")
 
 
-def _can_point_at(target: Environment, space: str, cell: Type) -> bool:
+def _can_point_at(env: Environment, space: str, cell: Type) -> bool:
     width = t.bit_width(cell)
-    if width >= 32 or target.is_kernel:
+    if width >= 32 or env.is_kernel:
         return True
-    return target.has(f"StorageBuffer{width}BitAccess" if "Buffer" in space else f"Int{width}")
+    return env.has(f"StorageBuffer{width}BitAccess" if "Buffer" in space else f"Int{width}")
 
 
-def unit_for(target: Environment, space: str, group: Group, default: Type) -> Type:
+def unit_for(env: Environment, space: str, group: Group, default: Type) -> Type:
     """The element type for an array that holds all of a group."""
-    cells = list(dict.fromkeys(cell_of(target, each) for each in group.elements or [default]))
+    cells = list(dict.fromkeys(cell_of(env, each) for each in group.elements or [default]))
     sizes = {t.byte_size(cell) for cell in cells}
-    if target.is_kernel:  # Pointers are cast, so only the alignment matters.
+    if env.is_kernel:  # Pointers are cast, so only the alignment matters.
         sizes = {max(*sizes, 4 if group.has_atomics else 1)}
     if len(sizes) > 1 or (group.has_atomics and min(sizes) < 4):
         return t.i32
     unit = t.IntegerType(8 * min(sizes)) if cells[1:] or group.has_atomics else cells[0]
-    return unit if _can_point_at(target, space, unit) else t.i32
+    return unit if _can_point_at(env, space, unit) else t.i32
 
 
 class Storage:
@@ -63,7 +63,7 @@ class Storage:
 
     def unit(self, cell: Type) -> Type | None:
         """A type of the same size that `pointer` takes. With None, only words can be reached."""
-        return cell if _can_point_at(self.rw.target, self.space, cell) else None
+        return cell if _can_point_at(self.rw.env, self.space, cell) else None
 
     def pointer(self, base: Size, index: Size, unit: Type) -> Value:
         raise NotImplementedError
@@ -168,7 +168,7 @@ def static_parts(op: Operation, type: t.MemRefType) -> tuple[t.Extent, ...]:
     return (layout.offset, *type.shape, *layout.strides)
 
 
-def extent(op: Operation, target: Environment, type: t.MemRefType) -> int | None:
+def extent(op: Operation, env: Environment, type: t.MemRefType) -> int | None:
     """The bytes from a memref's base to the end of its last element, if the type tells."""
     offset, *parts = static_parts(op, type)
     known = [part for part in parts if part is not None]
@@ -177,4 +177,4 @@ def extent(op: Operation, target: Environment, type: t.MemRefType) -> int | None
     spans = (
         max(size - 1, 0) * abs(step) for size, step in zip(known, known[type.rank :], strict=False)
     )
-    return (offset + sum(spans) + 1) * size_of(op, target, type.element)
+    return (offset + sum(spans) + 1) * size_of(op, env, type.element)

@@ -47,7 +47,7 @@ _FLOAT_REDUCTIONS = {"add": "FAdd", "mul": "FMul", "minnumf": "FMin", "maxnumf":
 
 
 def _built_in(rw: KernelRewriter, name: str, axis: int | None) -> Value:
-    scalar = rw.target.index if rw.target.is_kernel and axis is not None else t.i32
+    scalar = rw.env.index if rw.env.is_kernel and axis is not None else t.i32
     type = PointerType(scalar if axis is None else t.VectorType((3,), scalar), "Input")
     value = rw.once(name, lambda: rw.load(rw.variable(f"__builtin__{name}__", type, built_in=name)))
     return value if axis is None else rw("spirv.CompositeExtract", value, indices=(axis,))
@@ -75,7 +75,7 @@ def mask_spare_lanes(rw: KernelRewriter) -> None:
 
 
 def _fixed_block(rw: KernelRewriter) -> tuple[int, ...] | None:
-    if rw.target.device:
+    if rw.env.device:
         return known_size(rw.root, "block")
     abi = rw.root.attrs.get(ENTRY_POINT_ABI)
     return abi.workgroup_size if isinstance(abi, EntryPointAbi) else None
@@ -84,7 +84,7 @@ def _fixed_block(rw: KernelRewriter) -> tuple[int, ...] | None:
 def _block_size(rw: KernelRewriter, axis: int) -> Value:
     if known := _fixed_block(rw):
         return emit.constant(rw, known[axis], t.i32)
-    if not rw.target.is_general_shader:
+    if not rw.env.is_general_shader:
         return _built_in(rw, "WorkgroupSize", axis)
     name = spec_constant(rw, f"__block_size_{AXES[axis]}__", BLOCK_SIZE_IDS[axis])
     return rw("spirv.mlir.referenceof", to=t.i32, spec_const=name)
@@ -104,14 +104,14 @@ def _thread_id_in_row(rw: KernelRewriter, axis: int) -> Value:
 
 @THREADS(*_BUILT_INS)
 def _query(rw: KernelRewriter, op: Operation) -> Value:
-    if rw.target.device and op.name in gpu.IDS:
+    if rw.env.device and op.name in gpu.IDS:
         derived = gpu.IDS[op.name](rw, op)
         assert isinstance(derived, Value)
         return derived
     axis = AXES.index(op["dimension"]) if "dimension" in op.props else None
     if axis is not None and op.name == "gpu.block_dim":
         value = _block_size(rw, axis)
-    elif axis is None or not rw.target.is_general_shader:
+    elif axis is None or not rw.env.is_general_shader:
         value = _built_in(rw, _BUILT_INS[op.name], axis)
     elif op.name == "gpu.thread_id":
         value = _thread_id_in_row(rw, axis)
@@ -127,7 +127,7 @@ def _barrier(rw: KernelRewriter, op: Operation) -> None:
     semantics = "AcquireRelease|UniformMemory|WorkgroupMemory"
     if WORKGROUP_ONLY in op.attrs:
         semantics = "AcquireRelease|WorkgroupMemory"
-    if rw.target.is_kernel:
+    if rw.env.is_kernel:
         semantics = "SequentiallyConsistent|WorkgroupMemory|CrossWorkgroupMemory"
     scope = "Workgroup"
     rw.op(
@@ -159,10 +159,10 @@ def _subgroup_reduce(rw: KernelRewriter, op: Operation) -> Replacement:
     value, kind = op.operands[0], op["op"]
     native = (_FLOAT_REDUCTIONS if t.is_float_like(value.type) else _INTEGER_REDUCTIONS).get(kind)
     is_plain = value.type in (t.i32, t.f32) and op["cluster_size"] is None
-    if native and is_plain and rw.target.has("GroupNonUniformArithmetic"):
+    if native and is_plain and rw.env.has("GroupNonUniformArithmetic"):
         name = f"spirv.GroupNonUniform{native}"
         return rw(name, value, execution_scope="Subgroup", group_operation="Reduce")
-    if rw.target.device is None and op["cluster_size"] is None:
+    if rw.env.device is None and op["cluster_size"] is None:
         raise op.error(
             f"of kind '{kind}' on {value.type} needs a known subgroup size, as `mlirun run` has;"
             " with capability GroupNonUniformArithmetic, plain reductions of i32 and f32 do not"

@@ -20,8 +20,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import Symbols, SymbolTable, name_of
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.canonicalize import Canonicalize
-from mlirun.passes.simplify.cleanup import CSE
+from mlirun.passes.simplify.canonicalize import simplify_fully
 from mlirun.passes.variants.addresses import flatten_addresses, gather_constants
 from mlirun.passes.variants.buffers import Buffers
 from mlirun.passes.variants.copying import insert_constants, plain_copy
@@ -47,7 +46,7 @@ class TuneKernels(Pass):
 
     fewest_threads: int = 2**12  # A launch that is known to have fewer is not worth the compile.
     fewest_merged: int = 2**20  # A quarter of these threads still fill a large GPU.
-    long_ops: frozenset[str] = frozenset()  # Those that the device expands into much code.
+    long_ops: tuple[str, ...] = ()  # Those that the device expands into much code.
 
     def run(self, op: Operation, context: Context) -> None:
         symbols = Symbols()
@@ -66,13 +65,13 @@ class TuneKernels(Pass):
     def _variant(
         self, original: Operation, calls: list[Operation], table: SymbolTable
     ) -> _Variant | None:
-        weigh = Weigher(self.long_ops)
+        weigh = Weigher(frozenset(self.long_ops))
         kernel = plain_copy(original, table, weigh)
         if kernel is None:
             return None
         insert_constants(kernel, calls)
         flatten_addresses(kernel)
-        _tidy(kernel)
+        simplify_fully(kernel)
         is_large = all(_may_have(call, self.fewest_merged) for call in calls)
         merged = merging_factor(kernel, weigh) if is_large else 1
         if merged == 1 and not any(map(_gains_from_narrowing, kernel.walk())):
@@ -84,12 +83,12 @@ class TuneKernels(Pass):
             merge_blocks(kernel, merged)
         else:
             unroll_loops(kernel, [buffers.values[at] for at in buffers.constant], bounds, weigh)
-        _tidy(kernel)
+        simplify_fully(kernel)
         gather_constants(kernel)
-        _tidy(kernel)
+        simplify_fully(kernel)
         bounds.forget()
         narrow_indices(kernel, bounds)
-        _tidy(kernel)
+        simplify_fully(kernel)
         buffers.declare()
         if not known_size(kernel, "block"):  # Else its registers could rule out a large block.
             kernel.attrs["nvvm.maxntid"] = DenseArrayAttr(t.i32, (MOST_THREADS, 1, 1))
@@ -122,11 +121,6 @@ def _may_have(call: Operation, threads: int) -> bool:
     block = [known_integer(size) for size in launch.sizes(call, "block")]
     most_in_block = MOST_THREADS if None in block else prod(filter(None, block))
     return None in grid or prod(filter(None, grid)) * most_in_block >= threads
-
-
-def _tidy(kernel: Operation) -> None:
-    Canonicalize().run(kernel, Context())
-    CSE().run(kernel, Context())
 
 
 def _gains_from_narrowing(op: Operation) -> bool:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.core import Operation
-from mlirun.passes.manager.base import Context, Step, run_steps
+from mlirun.passes.manager.base import Context, run_steps
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.compile import lowering
 from mlirun.runtime.native import bridge
 from mlirun.support.errors import CompileError
 from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
+from mlirun.targets.target import Target
 
 
-def compile_as(module: Operation, steps: Sequence[Step], target: str, form: str) -> bytes:
+def compile_as(module: Operation, target: Target, form: str) -> bytes:
     """The whole program as "mlir", or its kernels as "llvm", "asm" or "binary"."""
     lowering.match_interfaces(module, bridge.provided().__contains__)
     texts: dict[str, bytes] = {}
@@ -22,7 +22,8 @@ def compile_as(module: Operation, steps: Sequence[Step], target: str, form: str)
     def keep(name: str, data: bytes) -> None:
         texts["llvm" if name.endswith(".ll") else "asm"] = data
 
-    run_steps(steps, module, Context(keep=keep if form in ("llvm", "asm") else None))
+    pipeline = RunPipeline(format="bin" if (form, target.kind) == ("binary", "cuda") else "")
+    run_steps([pipeline], module, Context(target, keep=keep if form in ("llvm", "asm") else None))
     if form == "mlir":
         return to_bytes(print_module(module, locations=True))
     binaries = module.find("gpu.binary")
@@ -32,6 +33,6 @@ def compile_as(module: Operation, steps: Sequence[Step], target: str, form: str)
     if form == "binary":
         return selected_object(binaries[0]).data
     if form not in texts:
-        message = f"for {target} has no form as {form}; use --emit binary or --emit mlir"
+        message = f"for {target.kind} has no form as {form}; use --emit binary or --emit mlir"
         raise binaries[0].error(message)
     return texts[form]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
 from functools import cache as once
 from importlib.util import find_spec
 
@@ -12,6 +11,7 @@ from mlirun import version
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.request import Request, Stages
 from mlirun.support import cache
+from mlirun.targets.known import processor
 from mlirun.targets.llvm import backend
 
 _TOOL_VARIABLES = ("MLIRUN_CPU", "CUDA_ROOT", "CUDA_HOME", "CUDA_PATH", "ROCM_PATH")
@@ -34,9 +34,9 @@ def obtain(request: Request, stages: Stages) -> Compiled:
 def _key(request: Request) -> str:
     source, device, libraries, entry, kernel, *_ = request
     variables = [os.environ.get(name) for name in _TOOL_VARIABLES]
-    options = repr((source.name, entry, kernel, variables))
+    options = repr((source.name, entry, kernel, device.checks, request.optimizes, variables))
     return "program-" + cache.key(
-        _toolchain(), device.identity, libraries.identity, options, source.text
+        _toolchain(), repr(device.target), libraries.identity, options, source.text
     )
 
 
@@ -44,7 +44,7 @@ def _key(request: Request) -> str:
 def _toolchain() -> str:
     """Changes with this package's files, with llvmlite, and with the processor."""
     pending = [os.path.dirname(version.__file__)]
-    facts = [sys.version, os.uname().machine]
+    facts = [sys.version, os.uname().machine, processor()]
     while pending:
         for entry in sorted(os.scandir(pending.pop()), key=lambda each: each.name):
             if not entry.is_dir():
@@ -54,7 +54,4 @@ def _toolchain() -> str:
     spec = find_spec("llvmlite")
     if spec and spec.origin:
         facts.append(f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}")
-    with suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
-        first = file.read(8192).partition("\n\n")[0].splitlines()
-        facts += [line for line in first if line.startswith(("model", "flags", "Features", "CPU "))]
     return cache.key(*facts)

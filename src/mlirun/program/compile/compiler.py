@@ -7,8 +7,8 @@ import gc
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.passes.host.entries import KeepEntries
-from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.lowered import bound_device
+from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.compile import host_code, launchers, lowering, signatures, source
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.dump import Dump
@@ -27,6 +27,7 @@ _LARGE_TEXT = 1 << 21
 
 def compile_request(request: Request, stages: Stages) -> Compiled:
     dump = Dump(request.dump_dir) if request.dump_dir else None
+    target = request.device.target
     with tuned_for_ir():
         with stages.timing("parse and verify"):
             module = source.parse_program(request.source)
@@ -39,16 +40,15 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         with stages.timing("passes"):
             if dump:
                 dump.stage("input", module)
-            lowering.lower(module, [KeepEntries(names)], dump)
+            lowering.lower(module, [KeepEntries(names)], target, dump)
             _check_device(module, request.device.kind)
             lowering.match_interfaces(module, request.libraries.has)
-            steps = request.device.steps()
-            last = next((at for at, x in enumerate(steps) if isinstance(x, ModuleToBinary)), None)
-            lowering.lower(module, steps[:last], dump)
+            steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
+            lowering.lower(module, steps[:-1], target, dump)
             if len(request.source.text) > _LARGE_TEXT:
                 gc.collect()  # Replaced ops hold cycles, and the writers need their room.
         with stages.timing("kernel code"):
-            lowering.lower(module, steps[len(steps[:last]) :], dump)
+            lowering.lower(module, steps[-1:], target, dump)
         with stages.timing("host code"):
             built = host_code.build(module, names, request.device, dump=dump)
     lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}

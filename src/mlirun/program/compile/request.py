@@ -23,6 +23,7 @@ class Request(NamedTuple):
     kernel: str | None = None  # Instead, a function that launches this kernel.
     dump_dir: str | None = None
     uses_cache: bool = True
+    optimizes: bool = True
     is_device_chosen: bool = True  # Otherwise it gives way to one that the kernels need.
 
 

@@ -19,7 +19,6 @@ from mlirun.support.errors import KernelAssertionError, RunError
 from mlirun.targets.cpu.checking import Event, Site
 
 if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
     from mlirun.runtime.session.modules import Modules
     from mlirun.support.location import Source
 
@@ -34,7 +33,7 @@ os.register_at_fork(after_in_child=lambda: setattr(_Turn, "lock", threading.RLoc
 
 
 class CheckedCPU(CPU):
-    is_thread_safe = False
+    is_thread_safe, checks = False, True
 
     def __init__(self, subgroup_size: int) -> None:
         super().__init__(0, subgroup_size)
@@ -44,15 +43,6 @@ class CheckedCPU(CPU):
         self._idle = records.Checker(python=self._callback)
         self._checkers: WeakKeyDictionary[Modules, Checker] = WeakKeyDictionary()  # By program.
         self._running: Checker | None = None
-
-    @property
-    def identity(self) -> str:
-        return f"{super().identity} checked"
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import checked
-
-        return checked.steps(self.subgroup_size)
 
     @contextmanager
     def calling(self, source: Source) -> Iterator[None]:
@@ -93,7 +83,7 @@ class CheckedCPU(CPU):
             if program not in self._checkers:
                 table = json.loads(ctypes.string_at(native.place(1)[0]))
                 sites = [Site(*row) for row in table]
-                self._checkers[program] = Checker(sites, self.subgroup_size, self._callback)
+                self._checkers[program] = Checker(sites, self.target.subgroup_size, self._callback)
             self._checkers[program].begin()
             self._running = self._checkers[program]
         elif self._running:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlirun.runtime.native import abi, bridge
 from mlirun.support.errors import Error, RunError
+from mlirun.targets.target import Target
 
 if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
     from mlirun.support.location import Source
 
 RAISED = -(2**31)  # The status of a call whose Python part raised, or that was interrupted.
@@ -64,9 +64,11 @@ class Device(ABC):
     """One open device. Its methods raise `RunError`; the caller adds the place in the source."""
 
     kind: str
+    target: Target
     calls: abi.Calls
     is_thread_safe = False  # Otherwise programs take turns.
     has_own_clock = False
+    checks = False  # It runs only programs that were compiled for the checker.
     maps_host_memory = True  # Otherwise registered memory is mirrored like any other.
     checks_pointers = False  # A memref's base must lie in an allocation, even if it is never read.
     reports_launch_times = False  # Asks for the lines that upstream's Vulkan runtime prints.
@@ -92,15 +94,6 @@ class Device(ABC):
     @property
     def name(self) -> str:
         return f"{self.kind}:{self.ordinal}"
-
-    @abstractmethod
-    def steps(self) -> list[Step]:
-        """The pipeline that compiles a program for exactly this device."""
-
-    @property
-    def identity(self) -> str:
-        """Changes whenever `steps` would."""
-        return f"{self.name} {getattr(self, 'features', '')}"
 
     def calling(self, source: Source) -> AbstractContextManager[object]:
         """Surrounds each call of a program, unless the device `is_thread_safe`."""

@@ -13,7 +13,8 @@ from mlirun.targets import Options
 from mlirun.targets.llvm import backend
 from mlirun.targets.llvm.blame import finding_culprit
 from mlirun.targets.llvm.module import outside_symbols
-from mlirun.targets.nvptx import assembly, chips, fatbin, toolkit
+from mlirun.targets.nvptx import chips, fatbin, toolkit
+from mlirun.targets.nvptx.inlining import inline
 from mlirun.targets.nvptx.nvvm import KernelWriter
 
 _FROM_THE_DRIVER = ("vprintf", "__assertfail", "malloc", "free")
@@ -28,7 +29,7 @@ _TWO_ADDS = (
 def serialize(module: Operation, target: TargetAttr, options: Options) -> Object:
     chip, level = target.get("chip", "sm_50"), target.get("O", 2)
     flags = dict(target.get("flags", DictAttr()).items)
-    assembly.inline(op for op in module.walk() if op.name.startswith("nvvm."))
+    inline(op for op in module.walk() if op.name.startswith("nvvm."))
     features = chips.features_for(module, chip, target.get("features", "+ptx60"))
     machine = backend.Machine(target.get("triple", "nvptx64-nvidia-cuda"), chip, features)
     if not machine.triple.startswith("nvptx64") or level not in range(4):

@@ -27,21 +27,6 @@ ARGUMENTS_OFFSET = 24
 _LAYOUT_NAME = re.compile(r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)\.(\d+)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Features:
-    """A device, as far as it shapes the code. Its `repr` is stable, to serve in a cache key."""
-
-    version: grammar.Version = (1, 5)  # The newest SPIR-V that it takes.
-    capabilities: tuple[str, ...] = ()  # The optional ones that it has, by their SPIR-V names.
-    subgroup_size: int = 32
-    max_push_constants: int = 128  # In bytes, as is the next.
-    max_shared_memory: int = 32768
-    loop_limit: int | None = None  # Iterations after which the driver silently ends all loops.
-    is_lavapipe: bool = False  # Its compiler has faults to steer around.
-    # For each product of cooperative matrices: m, n, k, and the types of the factors and the sum.
-    matrix_products: tuple[tuple[int, int, int, str, str], ...] = ()
-
-
 class Field(NamedTuple):
     """The `width` bytes that `params[slot]` points at belong at `offset`."""
 

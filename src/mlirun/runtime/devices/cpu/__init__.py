@@ -7,16 +7,13 @@ import os
 import re
 import threading
 from functools import cache
-from typing import TYPE_CHECKING
 
 from mlirun.runtime.devices.base import Allocation, Device, Listing, out_of_memory
 from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support import elf
 from mlirun.support.errors import RunError
+from mlirun.targets import known
 from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
-
-if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
 
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 
@@ -46,7 +43,7 @@ class CPU(Device):
 
     def __init__(self, ordinal: int, subgroup_size: int = LANES) -> None:
         super().__init__(ordinal)
-        self.subgroup_size = subgroup_size
+        self.target = known.cpu(subgroup_size)
         self._pool = pool = _pool()
         self.calls = abi.Calls(
             state=_thread_count(),
@@ -59,15 +56,6 @@ class CPU(Device):
     def after_fork(self) -> None:
         self.turn = threading.RLock()
         ctypes.CFUNCTYPE(None)(self._pool["mlirun_cpu_forget_workers"])()
-
-    @property
-    def identity(self) -> str:
-        return f"{super().identity} {self.subgroup_size} lanes"
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import cpu
-
-        return cpu.steps(self.subgroup_size)
 
     def load(self, code: bytes, level: int | None) -> jit.Library:
         if not code.startswith(elf.MAGIC):

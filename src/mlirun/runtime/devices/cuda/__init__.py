@@ -7,7 +7,6 @@ from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from string import Template
-from typing import TYPE_CHECKING
 
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
@@ -18,10 +17,8 @@ from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager
 from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
+from mlirun.targets import known
 from mlirun.targets.nvptx import chips
-
-if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
 
 _MOST_IN_CLUSTER = 8
 _LOG_SIZE = 4096
@@ -92,6 +89,7 @@ class _Card(Device):
             context = fetch(c_void_p, "cuDevicePrimaryCtxRetain", card)
         self._context = c_void_p(context)
         self._capability = _capability(ordinal)
+        self.target = known.cuda(chips.for_card(self._capability))
         self._pinned: set[int] = set()
         self._sizes: dict[int, int] = {}  # Of the allocations that may become spares.
         self._spares = Spares()
@@ -103,20 +101,11 @@ class _Card(Device):
         push, pop = (driver.function(f"cuCtx{verb}Current_v2") for verb in ("Push", "Pop"))
         self.scope = bridge.address_of(push), bridge.address_of(pop), context
 
-    @property
-    def identity(self) -> str:
-        return f"cuda {self._capability}"
-
     def suits_caller(self) -> bool:
         context = fetch(c_void_p, "cuCtxGetCurrent")
         if context in (0, self._context.value):
             return True
         return fetch(c_int, "cuCtxGetDevice") != fetch(c_int, "cuDeviceGet", self.ordinal)
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import cuda
-
-        return cuda.steps(chips.for_card(self._capability))
 
     def enter(self) -> None:
         call("cuCtxSetCurrent", self._context)

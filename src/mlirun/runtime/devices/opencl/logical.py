@@ -10,7 +10,7 @@ from ctypes import addressof, byref, c_void_p
 from dataclasses import dataclass, field
 from functools import cache
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.base import (
@@ -29,9 +29,7 @@ from mlirun.runtime.native.regions import Regions
 from mlirun.support.errors import RunError, count
 from mlirun.support.text import to_bytes
 from mlirun.targets.spirv import interface
-
-if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
+from mlirun.targets.target import POCL, Target
 
 _ALIGNMENT = 256
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
@@ -78,10 +76,12 @@ class OpenCLDevice(Device):
     def __init__(self, ordinal: int, physical: Physical) -> None:
         super().__init__(ordinal)
         self._physical = physical
-        self.features = interface.Features(
-            version=min(physical.spirv_version, _SPIRV_VERSION),
+        self.target = Target(
+            self.kind,
+            most_shared_bytes=physical.number("CL_DEVICE_LOCAL_MEM_SIZE"),
+            spirv_version=min(physical.spirv_version, _SPIRV_VERSION),
             capabilities=tuple(sorted(physical.capabilities)),
-            max_shared_memory=physical.number("CL_DEVICE_LOCAL_MEM_SIZE"),
+            quirks=POCL if "pocl" in physical.text("CL_DEVICE_VERSION").lower() else (),
         )
         self._is_fine_grained = physical.has(
             "CL_DEVICE_SVM_CAPABILITIES", "CL_DEVICE_SVM_FINE_GRAIN_BUFFER"
@@ -107,11 +107,6 @@ class OpenCLDevice(Device):
         if not self.is_inherited and self.turn.acquire(blocking=False):
             function("clFinish")(self._queue.handle)
             self.turn.release()
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import opencl
-
-        return opencl.steps(self.features)
 
     def load(self, code: bytes, level: int | None) -> _Module:
         physical, found = self._physical, interface.reflect(code)
@@ -143,11 +138,11 @@ class OpenCLDevice(Device):
         return abi.Kernel.from_buffer_copy(module.kernels[name])
 
     def _create(self, module: _Module, point: interface.EntryPoint) -> abi.Kernel:
-        physical, shared = self._physical, self.features.max_shared_memory - point.shared_bytes
+        physical, shared = self._physical, self.target.most_shared_bytes - point.shared_bytes
         if shared < 0:
             raise RunError(
                 f"cannot launch '{point.name}' on {self.name}: it has {point.shared_bytes} bytes"
-                f" of shared memory, but the limit is {self.features.max_shared_memory}"
+                f" of shared memory, but the limit is {self.target.most_shared_bytes}"
             )
         codes = [_NATIVE.get(each.kind.upper(), each.width) for each in point.parameters]
         widths = (ctypes.c_int64 * len(codes))(*codes)

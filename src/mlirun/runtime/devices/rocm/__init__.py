@@ -6,7 +6,6 @@ import ctypes
 import re
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache
-from typing import TYPE_CHECKING
 
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
@@ -15,9 +14,7 @@ from mlirun.runtime.devices.rocm.hip import CONSTANTS, call, fetch
 from mlirun.runtime.native import abi, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
-
-if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
+from mlirun.targets import known
 
 NAME_SIZE, PROPERTIES_ROOM = 256, 8192
 
@@ -60,21 +57,12 @@ class _Card(Device):
 
     def __init__(self, ordinal: int) -> None:
         super().__init__(ordinal)
-        self._chip = _name_and_chip(ordinal)[1]
+        self.target = known.rocm(_name_and_chip(ordinal)[1])
         self._pinned: set[int] = set()
         self._registered: dict[int, tuple[int, int]] = {}  # A range's size and device address.
         hot = _library()
         self.calls = abi.Calls(**{x: hot[f"mlirun_rocm_{x}"] for x, *_ in abi.Calls._fields_[1:]})
         self.scope = hot["mlirun_rocm_push"], hot["mlirun_rocm_pop"], ordinal
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import rocm
-
-        return rocm.steps(self._chip)
-
-    @property
-    def identity(self) -> str:
-        return f"rocm {self._chip}"
 
     def enter(self) -> None:
         call("hipSetDevice", self.ordinal)
@@ -89,7 +77,7 @@ class _Card(Device):
         try:
             return c_void_p(fetch(c_void_p, "hipModuleLoadData", code))
         except RunError as error:
-            raise error.note(f"{self.name} needs code for the chip {self._chip}") from None
+            raise error.note(f"{self.name} needs code for the chip {self.target.chip}") from None
 
     def unload(self, module: c_void_p) -> None:
         call("hipModuleUnload", module)

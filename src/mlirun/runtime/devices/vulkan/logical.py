@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 from contextlib import suppress
 from ctypes import POINTER, addressof, c_uint64, c_void_p
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mlirun.runtime.devices.base import Allocation, Device
 from mlirun.runtime.devices.vulkan import instance
@@ -17,10 +17,7 @@ from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import Queue
 from mlirun.runtime.native import abi, bridge
 from mlirun.support.errors import RunError
-from mlirun.targets.spirv.interface import Features
-
-if TYPE_CHECKING:
-    from mlirun.passes.manager.base import Step
+from mlirun.targets.target import MatrixProduct, Target
 
 
 class VulkanDevice(Device):
@@ -30,14 +27,15 @@ class VulkanDevice(Device):
     def __init__(self, ordinal: int, physical: Physical) -> None:
         super().__init__(ordinal)
         self.physical = physical
-        self.features = Features(
-            capabilities=tuple(sorted(physical.capabilities)),
+        self.target = Target(
+            self.kind,
             subgroup_size=physical.subgroup_size,
-            max_push_constants=physical.limits.maxPushConstantsSize,
-            max_shared_memory=physical.limits.maxComputeSharedMemorySize,
-            loop_limit=physical.loop_limit,
-            is_lavapipe=physical.is_lavapipe,
-            matrix_products=physical.matrix_products,
+            most_shared_bytes=physical.limits.maxComputeSharedMemorySize,
+            most_push_constant_bytes=physical.limits.maxPushConstantsSize,
+            most_iterations=physical.loop_limit,
+            matrix_products=tuple(map(MatrixProduct._make, physical.matrix_products)),
+            capabilities=tuple(sorted(physical.capabilities)),
+            quirks=physical.quirks,
         )
         self.has_own_clock = physical.timestamp_bits > 0
         self._handle = physical.open()
@@ -61,11 +59,6 @@ class VulkanDevice(Device):
             with suppress(RunError):
                 self.queue.synchronize()
             self.turn.release()
-
-    def steps(self) -> list[Step]:
-        from mlirun.passes.pipelines import vulkan
-
-        return vulkan.steps(self.features)
 
     def load(self, code: bytes, level: int | None) -> Module:
         return Module(self.physical, self._handle, self.name, code)

@@ -8,6 +8,7 @@ from typing import Any
 
 from mlirun.runtime.devices.vulkan import matrices
 from mlirun.runtime.devices.vulkan.loader import array, create, fetch, listed, vk
+from mlirun.targets.target import LAVAPIPE, NVIDIA_VULKAN, Quirk
 
 _LAVAPIPE_LOOP_LIMIT = 65535
 
@@ -171,6 +172,11 @@ class Physical:
     @property
     def is_lavapipe(self) -> bool:
         return bool(self.properties["driverID"] == vk.VK_DRIVER_ID_MESA_LLVMPIPE)
+
+    @property
+    def quirks(self) -> tuple[Quirk, ...]:
+        is_nvidia = self.properties["driverID"] == vk.VK_DRIVER_ID_NVIDIA_PROPRIETARY
+        return LAVAPIPE if self.is_lavapipe else NVIDIA_VULKAN if is_nvidia else ()
 
     @property
     def loop_limit(self) -> int | None:

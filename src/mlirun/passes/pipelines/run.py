@@ -1,0 +1,104 @@
+"""The one pipeline of `mlirun run`: from any program to binaries and the llvm dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple
+
+from mlirun.passes.expand.stages import ExpandRareOps
+from mlirun.passes.host.accesses import TrackHostAccesses
+from mlirun.passes.host.entries import DescribeArguments
+from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.helpers import DropKernelHelpers, InlineThreadHelpers
+from mlirun.passes.kernels.launches import PrepareLaunches, SpecializeKernels
+from mlirun.passes.kernels.lowered import AdoptLoweredKernels
+from mlirun.passes.kernels.merge_modules import MergeKernelModules
+from mlirun.passes.kernels.outline import OutlineKernels
+from mlirun.passes.kernels.output import RecordKernelOutput
+from mlirun.passes.kernels.private_memory import LimitPrivateMemory
+from mlirun.passes.manager.base import Pipeline, Step
+from mlirun.passes.pipelines.device_steps import DeviceSteps
+from mlirun.passes.schedule.passes import OffloadLoops
+from mlirun.passes.simplify.canonicalize import Canonicalize
+from mlirun.passes.simplify.cleanup import ReconcileCasts
+from mlirun.passes.to_llvm.guards import GuardDivisions
+from mlirun.passes.to_llvm.runtime_calls import HostToLLVM
+from mlirun.passes.to_llvm.tasks.run import FunctionsAsTasks, LowerTasks
+from mlirun.passes.to_spirv.given_modules import SerializeSpirvModules
+from mlirun.support.errors import Error
+from mlirun.targets.target import Target
+
+
+@dataclass(frozen=True)
+class RunPipeline(Pipeline):
+    """All that `mlirun run` does to a program, for the target."""
+
+    name = "mlirun-pipeline"
+
+    check: bool = False
+    optimize: bool = True
+    format: str = ""  # Of the binaries; by default, what the device loads.
+
+    def __post_init__(self) -> None:
+        if self.format:
+            ModuleToBinary(self.format)  # It checks the name.
+
+    def steps(self, target: Target) -> list[Step]:
+        # The checker must see each access that the program's text has.
+        optimizes = self.optimize and not self.check
+        kind = import_module(f"mlirun.passes.pipelines.{target.kind}")
+        device: DeviceSteps = kind.device_steps(target, optimizes)
+        check = _checker_steps(target) if self.check else _CheckerSteps()
+        mirroring = TrackHostAccesses()
+        return [
+            *check.first,
+            FunctionsAsTasks(),
+            OffloadLoops(),
+            *check.on_launches,
+            PrepareLaunches(),
+            OutlineKernels(),
+            DropKernelHelpers(),
+            ExpandRareOps(),
+            SerializeSpirvModules(),
+            AdoptLoweredKernels(),
+            MergeKernelModules(),
+            InlineThreadHelpers(),
+            *device.own_dialects,
+            SpecializeKernels(),
+            *([Canonicalize()] if optimizes else []),
+            LimitPrivateMemory(),
+            DescribeArguments(),
+            *device.preparation,
+            *check.on_accesses,
+            *([] if target.shares_memory else [mirroring]),
+            RecordKernelOutput(),
+            QueueOps(waits_for_each=not self.optimize),
+            *device.final_arguments,
+            *(device.tuning if optimizes else []),
+            *device.conversion,
+            LowerTasks(),
+            HostToLLVM(),
+            ReconcileCasts(),
+            *check.on_values,
+            GuardDivisions(),
+            ModuleToBinary(self.format or device.format),
+        ]
+
+
+class _CheckerSteps(NamedTuple):
+    first: Sequence[Step] = ()
+    on_launches: Sequence[Step] = ()
+    on_accesses: Sequence[Step] = ()
+    on_values: Sequence[Step] = ()
+
+
+def _checker_steps(target: Target) -> _CheckerSteps:
+    from mlirun.passes.check.order import CheckOrder
+    from mlirun.passes.check.passes import CheckOps, CheckValues, RefuseLoweredCode
+
+    if target.kind != "cpu":
+        raise Error(f"checking needs the target cpu, not {target.kind}")
+    return _CheckerSteps([RefuseLoweredCode()], [CheckOrder()], [CheckOps()], [CheckValues()])

@@ -1,0 +1,57 @@
+"""What the compiler knows about the device that it compiles for."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, TypeAlias
+
+# A fault of a device's compiler or driver, which valid code must be steered around.
+Quirk: TypeAlias = Literal[
+    "folds_zero_by_zero",  # It gives 0 for 0 / 0 if it can see one of the zeros.
+    "miscompares_extended",  # It compares wrongly where it sees that an i64 was sign-extended.
+    "overruns_loop_results",  # It goes on computing a loop's values for lanes that have left.
+    "rounds_fma_twice",
+    "confuses_quotients",  # It takes addresses for equal if only 64-bit divisions tell them apart.
+    "poisons_rounded_nan",  # Rounding an f64 NaN that it can foresee gives poison.
+    "names_files_after_kernels",
+]
+
+LAVAPIPE: tuple[Quirk, ...] = (
+    "folds_zero_by_zero", "miscompares_extended", "overruns_loop_results", "rounds_fma_twice",
+)  # fmt: skip
+NVIDIA_VULKAN: tuple[Quirk, ...] = ("confuses_quotients",)
+POCL: tuple[Quirk, ...] = ("poisons_rounded_nan", "names_files_after_kernels")
+
+
+class MatrixProduct(NamedTuple):
+    """An instruction that adds the product of an m by k and a k by n matrix to a sum."""
+
+    m: int
+    n: int
+    k: int
+    factor: str  # The type of their elements, as is the next.
+    sum: str
+
+
+class Target(NamedTuple):
+    """Its `repr` is stable, and is part of the cache's key."""
+
+    kind: str  # "cpu", "cuda", "rocm", "vulkan" or "opencl".
+    chip: str = ""
+    subgroup_size: int = 32
+    most_shared_bytes: int = 32768
+    most_push_constant_bytes: int = 128
+    most_iterations: int | None = None  # After so many in all, the driver silently ends each loop.
+    vector_bytes: int = 16  # The most that one thread loads at once.
+    cache_bytes: tuple[int, ...] = ()  # For each level that is known, the nearest first.
+    matrix_products: tuple[MatrixProduct, ...] = ()
+    spirv_version: tuple[int, int] = (1, 5)  # The newest that it takes.
+    capabilities: tuple[str, ...] = ()  # The optional ones of SPIR-V that it has.
+    quirks: tuple[Quirk, ...] = ()
+
+    @property
+    def shares_memory(self) -> bool:
+        """Whether kernels use the host's memory where it is, and have run when a launch returns."""
+        return self.kind == "cpu"
+
+
+DEFAULT = Target("cpu")  # For passes that run without a device.
