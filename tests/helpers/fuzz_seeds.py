@@ -61,7 +61,7 @@ def other_forms(text, target, rng):
 
 def pipelines():
     texts = []
-    for name in registry.NAMES:
+    for name in registry.UPSTREAM_NAMES:
         options = (f"{field.name}={field.default}" for field in fields(registry.find(name)))
         texts += [f"builtin.module({name})", f"builtin.module({name}{{{' '.join(options)}}})"]
     return [

@@ -118,7 +118,7 @@ def test_layout_has_only_what_the_types_leave_open():
     body = "memref.store %v, %a[%t, %t] : memref<?x4xi16>"
     fields = (Field(3, 24, 8), Field(5, 32, 8), Field(0, 40, 2))
     assert layout_of(arguments, body) == Layout(9, fields, is_buffered=False, lanes=8)
-    cramped = layout_of(arguments, body, replace(LAVAPIPE, max_push_constants=40))
+    cramped = layout_of(arguments, body, LAVAPIPE._replace(most_push_constant_bytes=40))
     assert (cramped.is_buffered, cramped.size, cramped.push_constant_size) == (True, 20, 32)
 
 
@@ -235,7 +235,7 @@ def test_aliases_fold_to_the_right_element():
     "features",
     [
         POCL,
-        replace(LAVAPIPE, subgroup_size=64),
+        LAVAPIPE._replace(subgroup_size=64),
         replace(
             LAVAPIPE, version=(1, 6), capabilities=(*MINIMAL.capabilities, "AtomicFloat32AddEXT")
         ),

@@ -1,170 +1,188 @@
-"""Which of the host's memrefs may be the same memory, and what happens to a parameter."""
+"""Which values may show the same memory, and what may happen to it.
+
+Values that hold memory are the nodes of a graph, whose edges lead from each value to those that it
+may become. It holds for any order of the ops, and follows calls and launches.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
-from mlirun.dialects.gpu.launch import launched
-from mlirun.dialects.memref.views import VIEWS
-from mlirun.ir import types as t
+from mlirun.analysis.calls import arguments_of, is_defined, taken_functions
+from mlirun.analysis.effects import Use, followed_callee, own_use
 from mlirun.ir.cfg import edges
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.rewrite import CAST
-from mlirun.ir.symbols import Symbols
-from mlirun.syntax.functions import has_body
+from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, view_links
+from mlirun.ir.interfaces import Link, exits
+from mlirun.ir.symbols import Symbols, own_references, scope_of
 
-OUTSIDE = "outside"  # Stands for memory that the program was given, or has lost track of.
+# The nodes that are no values. What is kept leads to an unknown, and that to all that may be it.
+CALLER = "caller"
+UNKNOWN, _UNKNOWN_IN_KERNELS = "unknown", "unknown in kernels"
 
-REGISTRATION = ("gpu.host_register", "gpu.host_unregister")
-POINTER_MAKERS = ("memref.extract_aligned_pointer_as_index", CAST)
-# The runner's utilities that write no memref.
-READERS = re.compile(r"(_mlir_ciface_)?(print[A-Z]|verifyMemRef|rtclock$|nanoTime$|mgpuMemGet)")
-
-_ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.realloc", "gpu.alloc")
-_FOLLOWED = frozenset({*VIEWS, "arith.select", "func.call", *_ALLOCATIONS, "memref.get_global"})
-
-
-def memrefs(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if isinstance(value.type, t.AnyMemRefType)]
-
-
-def viewed(memref: Value) -> Value | None:
-    return memref.op.operands[0] if memref.op and memref.op.name in VIEWS else None
-
-
-def behind_views(memref: Value) -> Value:
-    while source := viewed(memref):
-        memref = source
-    return memref
-
-
-def is_device_only(memref: Value) -> bool:
-    allocation = behind_views(memref).made_by("gpu.alloc")
-    return allocation is not None and not allocation["hostShared"]
+Node: TypeAlias = Hashable
 
 
 class Aliases:
-    """Classes of memrefs, over all functions and whatever the order of ops."""
+    def __init__(self, root: Operation, symbols: Symbols | None = None) -> None:
+        """For the ops in a module or function, and in all that these call or launch."""
+        self.symbols = symbols or Symbols()
+        self._targets: dict[Node, list[Node]] = defaultdict(list)
+        self._sources: dict[Node, list[Node]] = defaultdict(list)
+        self._uses: dict[Value, Use] = defaultdict(lambda: Use.NONE)
+        self._usages: dict[Value, Use] = {}
+        self._seen: set[Operation] = set()
+        self._pending = [root]
+        while self._pending:
+            if (holder := self._pending.pop()) not in self._seen:
+                self._add_all(holder)
 
-    def __init__(self, ops: Iterable[Operation], symbols: Symbols) -> None:
-        self._parent: dict[Hashable, Hashable] = {}
-        self._symbols = symbols
+    def origins(self, values: Iterable[Node]) -> set[Node]:
+        """These values, and all that they may have been."""
+        return set(_closure(values, self._sources))
+
+    def derived(self, values: Iterable[Node]) -> set[Node]:
+        """These values, and all that they may become."""
+        return set(_closure(values, self._targets))
+
+    def sharing(self, values: Iterable[Node]) -> set[Node]:
+        """All that may show memory from the same allocation as one of these."""
+        return self.derived(self.origins(values))
+
+    def connected(self, value: Value) -> list[Value]:
+        """All values that edges in either direction join to this one, which comes first."""
+        found = _closure([value], self._sources, self._targets)
+        return [each for each in found if isinstance(each, Value)]
+
+    def outside_device_memory(self) -> set[Node]:
+        """All that may show memory which the host can touch."""
+        firsts = (node for node in self._targets if not self._sources.get(node))
+        others = (x for x in firsts if not isinstance(x, Value) or allocation_kind(x) != "device")
+        return self.derived([UNKNOWN, *others])
+
+    def usage(self, value: Value) -> Use:
+        """What may happen to memory through this value, before its function returns."""
+        if value not in self._usages:
+            total = Use.NONE
+            for each in self._before_return(value):
+                total |= self._uses[each]
+            self._usages[value] = total
+        return self._usages[value]
+
+    def _before_return(self, value: Value) -> set[Value]:
+        """As `derived`, but a function returns it only to calls that were given it."""
+        found, pending = {value}, [value]
+        held_back: dict[Operation, list[Value]] = defaultdict(list)
+        entered: set[Operation] = set()
+        while pending:
+            current = pending.pop()
+            following = [x for x in self._targets.get(current, ()) if isinstance(x, Value)]
+            for call in (user for user in current.users if user.definition.call):
+                entered.add(call)
+                following += held_back.pop(call, ())
+            for each in following:
+                if each.op and each.op.definition.call and each.op not in entered:
+                    held_back[each.op].append(each)
+                elif each not in found:
+                    found.add(each)
+                    pending.append(each)
+        return found
+
+    def _link(self, source: Node, target: Node) -> None:
+        self._targets[source].append(target)
+        self._sources[target].append(source)
+
+    def _link_all(self, links: Iterable[Link]) -> None:
+        for sources, targets in links:
+            for source, target in zip(sources, targets, strict=False):
+                if source.type.holds_memory and target.type.holds_memory:
+                    self._link(source, target)
+
+    def _add_all(self, root: Operation) -> None:
+        in_kernels = root.name == "gpu.module" or root.enclosing("gpu.module") is not None
+        unknown = _UNKNOWN_IN_KERNELS if in_kernels else UNKNOWN
+        self._targets.setdefault(unknown, [])
+        ops = root.walk("gpu.module")
+        self._seen.update(op for op in ops if op.regions)
         for op in ops:
-            self._visit(op)
+            for function in taken_functions(op, self.symbols) if op.definition.references else ():
+                self._open_to(unknown, function)
+            if op.regions or op.definition.call or memory_holders(op.operands + op.results):
+                self._add(op, unknown)
 
-    def of(self, member: Hashable) -> Hashable:
-        """The one member that stands for the class."""
-        parent = self._parent
-        while (above := parent.get(member, member)) != member:
-            parent[member] = parent.get(above, above)
-            member = above
-        return member
+    def _open_to(self, unknown: Node, function: Operation) -> None:
+        self._pending.append(function)
+        for parameter in memory_holders(function.body.args):
+            self._link(unknown, parameter)
+        for value in memory_holders(x for exit in exits(function) for x in exit.operands):
+            self._link(value, unknown)
+            self._uses[value] |= Use.ANY | (Use.TOUCHED if unknown == UNKNOWN else Use.NONE)
 
-    def _join(self, *members: Hashable) -> None:
-        for member in members[1:]:
-            self._parent[self.of(member)] = self.of(members[0])
+    def _add(self, op: Operation, unknown: Node) -> None:
+        effects = effects_of(op)
+        is_queued = effects is not None and effects.is_queued
+        for value in memory_holders(op.operands):
+            use = own_use(op, value, self.symbols)
+            if Use.KEPT in use:
+                self._link(value, _UNKNOWN_IN_KERNELS if is_queued else unknown)
+            if use & Use.ANY and unknown == UNKNOWN and not is_queued:
+                use |= Use.TOUCHED
+            self._uses[value] |= use
+        if op.has("function"):
+            self._add_function(op)
+            return
+        links = self._links_of(op)
+        self._link_all(links)
+        explained = {value for _, targets in links for value in targets}
+        if effects and effects.allocates:
+            explained.add(op.result)
+            if effects.allocates == "static":
+                self._link((scope_of(op), op.name, *own_references(op)), op.result)
+            self._targets.setdefault(op.result, [])
+        # Other blocks get their arguments from branches.
+        entering = [x for region in op.regions for block in region.blocks[:1] for x in block.args]
+        for value in memory_holders(op.results + entering):
+            if value not in explained:
+                # An op that is known to keep nothing may still hand an operand back.
+                for source in (unknown, *(memory_holders(op.operands) if not effects else ())):
+                    self._link(source, value)
 
-    def _pair(self, first: Iterable[Value], second: Iterable[Value]) -> None:
-        for pair in zip(memrefs(first), memrefs(second), strict=False):
-            self._join(*pair)
+    def _add_function(self, function: Operation) -> None:
+        is_private = function.props.get("sym_visibility") == "private"
+        is_hidden = is_private or function.props.get("linkage") in ("private", "internal")
+        for parameter in memory_holders(function.body.args) if is_defined(function) else ():
+            self._targets.setdefault(parameter, [])
+            if not is_hidden and not function.enclosing("gpu.module"):
+                self._link(CALLER, parameter)
 
-    def _visit(self, op: Operation) -> None:
-        name, results = op.name, memrefs(op.results)
-        for block, values in edges(op):
-            self._pair(block.args, values)
-        if name == "memref.get_global":
-            self._join(op.result, ("global", op["name"]))
-        elif name in VIEWS:
-            self._join(op.result, op.operands[0])
-        elif name.startswith("async."):
-            arguments = op.body.args if name == "async.execute" else []
-            self._join(OUTSIDE, *memrefs(op.operands + arguments), *results)
-        elif name == "func.call":
-            self._visit_call(op)
-        elif name == "func.func":
-            if has_body(op) and op["sym_visibility"] != "private":
-                self._join(OUTSIDE, *memrefs(op.body.args))
-        elif name == "func.constant":
-            function = self._symbols.resolve(op, op["value"], "func.func")
-            if has_body(function):
-                self._join(OUTSIDE, *memrefs(function.body.args), *_returned(function))
-        elif name == "arith.select" or op.regions:
-            # Whatever enters, leaves or goes round a region may come out anywhere else.
-            blocks = [block for region in op.regions for block in region.blocks]
-            inner = [
-                x
-                for block in blocks
-                for x in block.args + (block.last.operands if block.last else [])
-            ]
-            if not op.has("isolated") and name != "memref.generic_atomic_rmw":
-                self._join(*memrefs(op.operands + inner), *results)
-        elif name == "func.call_indirect":
-            self._join(OUTSIDE, *memrefs(op.operands), *results)
-        elif name == "memref.store":
-            self._join(OUTSIDE, *memrefs(op.operands[:1]))
-        elif name not in _FOLLOWED:
-            self._join(OUTSIDE, *results)
-
-    def _visit_call(self, op: Operation) -> None:
-        callee = self._symbols.resolve(op, op["callee"], "func.func")
-        if has_body(callee):
-            self._pair(callee.body.args, op.operands)
-            for block in callee.regions[0].blocks:
-                if block.terminator.name == "func.return":
-                    self._pair(block.terminator.operands, op.results)
-        elif results := memrefs(op.results):
-            self._join(OUTSIDE, *results, *memrefs(op.operands))
+    def _links_of(self, op: Operation) -> list[Link]:
+        links: list[Link] = [(values, block.args) for block, values in edges(op)]
+        if (effects := effects_of(op)) and effects.views:
+            links += view_links(op, effects)
+        if op.definition.flow:
+            links += op.definition.flow.links(op)
+        if op.definition.call and (callee := followed_callee(op, self.symbols)):
+            self._pending.append(callee)
+            links.append((arguments_of(op), callee.body.args))
+            if memory_holders(op.results):
+                links += [(_returned(exit, op), op.results) for exit in exits(callee)]
+        return links
 
 
-def _returned(function: Operation) -> list[Value]:
-    return memrefs(value for exit in function.find("func.return") for value in exit.operands)
+def _returned(exit: Operation, call: Operation) -> Sequence[Value]:
+    """One for each of the call's results. A token comes first, and nothing stands for it."""
+    return [*call.results[: len(call.results) - len(exit.operands)], *exit.operands]
 
 
-def effects(parameter: Value, symbols: Symbols) -> set[str]:
-    """What may happen to a parameter's memory: "written", "freed", or "touched" by the host."""
-    found: set[str] = set()
-    pending, seen = [parameter], {parameter}
+def _closure(start: Iterable[Node], *graphs: Mapping[Node, list[Node]]) -> dict[Node, None]:
+    found = dict.fromkeys(start)
+    pending = list(found)
     while pending:
-        memref = pending.pop()
-        for user in memref.users:
-            following = _flows_to(user, memref, symbols)
-            if following is not None:
-                pending += [value for value in following if value not in seen]
-                seen.update(following)
-            elif user.name in ("memref.dealloc", "memref.realloc", "gpu.dealloc"):
-                found.add("freed")
-            elif user.name in POINTER_MAKERS or not (user.has("pure") or user.name in REGISTRATION):
-                if user.name in POINTER_MAKERS or not only_reads(user, memref):
-                    found.add("written")
-                is_queued = user.name in ("gpu.memcpy", "gpu.memset", "gpu.launch_func")
-                if not is_queued and not user.enclosing("gpu.module"):
-                    found.add("touched")
+        node = pending.pop()
+        for other in (each for graph in graphs for each in graph.get(node, ())):
+            if other not in found:
+                found[other] = None
+                pending.append(other)
     return found
-
-
-def _flows_to(op: Operation, memref: Value, symbols: Symbols) -> list[Value] | None:
-    """The values that may be `memref` next, if passing it on is all that `op` does with it."""
-    if op.name in VIEWS or op.name == "arith.select":
-        return op.results[:1]
-    if op.name in ("func.call", "gpu.launch_func"):
-        is_call = op.name == "func.call"
-        callee = symbols.around(op).get(op["callee"]) if is_call else launched(op, symbols)
-        if callee is None or callee.name == "llvm.func" or not has_body(callee):
-            return None
-        pairs = zip(callee.body.args, op.operands if is_call else op.group("args"), strict=False)
-        return [inner for inner, outer in pairs if outer is memref] + memrefs(op.results)
-    if op.successors:
-        return memrefs(argument for block in op.successors for argument in block.args)
-    holder = op.parent if op.has("terminator") else op
-    if holder is not None and holder.name.startswith("scf."):
-        return memrefs(holder.own_values())
-    return [] if op.has("terminator") else None
-
-
-def only_reads(op: Operation, memref: Value) -> bool:
-    if op.name in ("memref.copy", "gpu.memcpy"):
-        return memref is not op.operand("target" if op.name == "memref.copy" else "dst")
-    if op.name == "nvgpu.tma.create.descriptor":
-        return all(x.name.startswith("nvgpu.") and "store" not in x.name for x in op.result.users)
-    return op.has("pure") or op.has("reads") or bool(READERS.match(op.props.get("callee") or ""))

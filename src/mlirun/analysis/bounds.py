@@ -7,7 +7,8 @@ from itertools import product
 from math import floor
 from typing import NamedTuple, TypeAlias
 
-from mlirun.dialects.gpu.device import AXES, MOST_THREADS
+from mlirun.dialects.gpu.device import MOST_THREADS
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
@@ -234,11 +235,3 @@ def _quotient(a: Bound, b: Bound, divisor: int | None) -> Bound:
     share: Polynomial = {(): 1 / abs(divisor or 1)}
     above, below = (_sum(_product(side, share), {(): 1}) for side in (a.above, a.below))
     return Bound(above, below if a.below else {}, a.is_loose or divisor is None)
-
-
-def known_extent(op: Operation) -> int | None:
-    """The size that a query of an id or size refers to, if its function says what it is."""
-    level = _LEVELS.get(op.name.removeprefix("gpu."))
-    function = op.enclosing("llvm.func", "gpu.func", "func.func")
-    size = known_size(function, level) if function and level else None
-    return size[AXES.index(op["dimension"])] if size else None

@@ -1,38 +1,26 @@
-"""How values depend on each other in a kernel whose control flow is all scf."""
+"""How values depend on each other in a kernel whose control flow is all structured."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.interfaces import exits
 
 
-def controls(op: Operation) -> list[Value]:
+def controls(op: Operation) -> Sequence[Value]:
     """The values that decide how often an op's regions run; for other ops, the operands."""
-    if op.name == "scf.while":
-        return op.body.terminator.operands[:1]
-    return op.operands[:3] if op.name == "scf.for" else op.operands
+    return op.definition.flow.controls(op) if op.definition.flow else op.operands
 
 
 def _dependences(op: Operation) -> Iterator[tuple[Value, Value]]:
-    blocks = [block for region in op.regions for block in region.blocks]
-    made = op.results + [argument for block in blocks for argument in block.args]
-    yield from ((source, value) for source in controls(op) for value in made)
-    ends = [block.terminator.operands for block in blocks]
-    lists = [(end, op.results) for end in ends] if op.name == "scf.if" else []
-    if op.name == "scf.for":
-        carried = op.body.args[1:]
-        lists = [(op.operands[3:], carried), (ends[0], carried), (carried, op.results)]
-    elif op.name == "scf.while":
-        before, after = (block.args for block in blocks)
-        lists = [
-            (op.operands, before),
-            (ends[1], before),
-            (ends[0][1:], after),
-            (after, op.results),
-        ]
-    for sources, targets in lists:
+    made, flow = op.own_values(), op.definition.flow
+    yield from product(controls(op), made)
+    if flow is None:
+        yield from product((value for exit in exits(op) for value in exit.operands), made)
+    for sources, targets in flow.links(op) if flow else ():
         yield from zip(sources, targets, strict=True)
 
 

@@ -6,46 +6,26 @@ from collections.abc import Iterable
 
 from mlirun.analysis.flow import affected_by
 from mlirun.dialects.gpu.attributes import is_workgroup
-from mlirun.ir import types as t
+from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir.core import Operation, Value
-
-STRUCTURED = ("scf.if", "scf.for", "scf.while")
-THREAD_IDS = ("gpu.thread_id", "mlirun.thread_number", "gpu.lane_id", "gpu.subgroup_id")
-SUBGROUP_OPS = ("gpu.shuffle", "mlirun.read_lane", "mlirun.active_lanes")
-
-_ALLOCATIONS = ("memref.alloc", "memref.alloca")
+from mlirun.ir.effects import allocation_kind, effects_of
 
 
 def is_workgroup_buffer(op: Operation) -> bool:
-    return op.name in _ALLOCATIONS and is_workgroup(op.result.type)
+    is_new = bool(op.results) and allocation_kind(op.result) in ("heap", "stack")
+    return is_new and is_workgroup(op.result.type)
 
 
-def is_plain_buffer(alloca: Operation) -> bool:
-    """Whether a thread's own memory is only ever loaded and stored, so any layout will do."""
-    type = t.as_memref(alloca.result.type)
-    is_simple = type.count is not None and type.layout is None and t.is_number(type.element)
-    return is_simple and all(
-        user.name in ("memref.load", "memref.store")
-        and user.operand("memref") is alloca.result
-        and all(x.name in STRUCTURED for x in user.ancestors() if not x.defines(alloca.result))
-        for user in alloca.result.users
-    )
+def may_vary(op: Operation) -> bool:
+    """Whether two threads of a block may get different results from equal operands."""
+    effects = effects_of(op)
+    if effects is None or op.has("per_thread"):
+        return True
+    if effects.allocates not in ("", "static"):
+        return not is_workgroup_buffer(op)
+    return effects.changes_memory or effects.meets == "subgroup"
 
 
-def is_unpredictable(op: Operation) -> bool:
-    """Whether two threads may get different results from equal operands."""
-    return not (
-        op.has("pure") or op.has("reads") or op.name in STRUCTURED or is_workgroup_buffer(op)
-    )
-
-
-def varying_in_block(kernel: Operation) -> set[Value]:
-    sources = (op for op in kernel.walk() if op.name in THREAD_IDS or is_unpredictable(op))
-    return affected_by(kernel, (value for op in sources for value in op.results))
-
-
-def varying_in_gang(phase: Operation, ids: Iterable[Value]) -> set[Value]:
-    """`ids` are those that differ within a gang."""
-    shared = ("mlirun.read_lane", "mlirun.active_lanes")
-    sources = (op for op in phase.walk() if is_unpredictable(op) and op.name not in shared)
-    return affected_by(phase, [*ids, *(value for op in sources for value in op.results)])
+def varying_in_block(kernel: Operation, also: Iterable[Value] = ()) -> set[Value]:
+    sources = [value for op in kernel.walk()[1:] if may_vary(op) for value in op.results]
+    return affected_by(kernel, [*sources, *buffers_of(kernel)[1], *also])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mlirun.builders import emit
 from mlirun.builders.emit import Size, product
-from mlirun.builders.nests import Range
+from mlirun.builders.nests import Range, for_nest
 from mlirun.dialects.gpu import kernels
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DictAttr, IntegerAttr
@@ -17,6 +17,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 BLOCK = 256
 
 _WIDEST_GRID = 65535  # What every device allows along each axis.
+_MOST_STRIDING_BLOCKS = 32768
 
 
 def launch(b: Builder, grid: Sequence[Size], block: Sequence[Size]) -> Operation:
@@ -60,6 +61,28 @@ def launch_each(
             run()
         else:
             emit.if_(b, emit.compare(b, "ult", number, count), run)
+
+
+def launch_over(
+    b: Builder, sizes: list[Value], visit: Callable[[list[Value]], None], instead_of: Operation
+) -> Operation:
+    """A launch that visits each index below `sizes`, with the tokens of the op that it replaces."""
+    space = Space(b, [Range(0, size) for size in sizes], range(len(sizes)))
+    blocks = emit.arith(b, "minui", parts_of(b, space.count, BLOCK), _MOST_STRIDING_BLOCKS)
+    op = launch(b, (blocks,), (BLOCK,))
+    op.set_group("after", instead_of.group("after"))
+    op.results += [Value(token.type, op) for token in instead_of.results]
+
+    def step(at: list[Value], _: object) -> list[Value]:
+        visit(space.counters(at[0]))
+        return []
+
+    with b.at(op.body, op.body.first):
+        mine = Range(
+            b("gpu.global_id", dimension="x"), space.count, emit.multiply(b, blocks, BLOCK)
+        )
+        for_nest(b, [mine], step)
+    return op
 
 
 class Space:

@@ -9,6 +9,7 @@ from mlirun.builders import emit
 from mlirun.builders.blocks import move_body
 from mlirun.builders.emit import Size
 from mlirun.dialects.scf.parallel import RANGE
+from mlirun.dialects.scf.trips import trips_between
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
@@ -27,8 +28,8 @@ class Range(NamedTuple):
 
     def trips(self, b: Builder) -> Size:
         lower, upper, step = map(settled, self)
-        if isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int):
-            return len(range(lower, upper, step))
+        if (known := trips_between(lower, upper, step)) is not None:
+            return known
         span = emit.arith(b, "maxsi", emit.arith(b, "subi", upper, lower), 0)
         return span if step == 1 else emit.arith(b, "ceildivui", span, step)
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mlirun.dialects import float_folds, integer_patterns
 from mlirun.dialects import integer_folds as folds
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, FloatAttr, IntegerAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.definition import Fold
+from mlirun.ir.interfaces import Effects
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft
@@ -87,9 +90,36 @@ def _select_types() -> Piece:
 
 
 def _integer(mnemonic: str, kind: str, modifier: str = "", **props: Any) -> None:
-    fold = folds.binary(kind, is_signed=not mnemonic.endswith("ui"))
-    format = f"$lhs , $rhs {modifier} attrs : type($result)"
-    define(f"arith.{mnemonic}", _INTEGER_BINARY, format, props=props, traits="pure", fold=fold)
+    is_signed = not mnemonic.endswith("ui")
+    define(
+        f"arith.{mnemonic}",
+        _INTEGER_BINARY,
+        f"$lhs , $rhs {modifier} attrs : type($result)",
+        props=props,
+        traits="pure",
+        fold=folds.binary(kind, is_signed),
+        indexing=integer_patterns.indexing(kind, is_signed),
+        patterns=integer_patterns.patterns(kind),
+    )
+
+
+def _float(mnemonics: str, fold: Fold | None = None) -> None:
+    define(
+        family("arith", mnemonics),
+        "lhs: Float, rhs: Float -> result: Float",
+        f"$lhs , $rhs {FAST} attrs : type($result)",
+        props=FASTMATH,
+        traits="pure",
+        fold=fold,
+    )
+
+
+def _resizing(is_signed: bool) -> dict[str, Any]:
+    return {
+        "fold": folds.resize(is_signed),
+        "indexing": integer_patterns.resizing(is_signed),
+        "patterns": [integer_patterns.join_resizes],
+    }
 
 
 def _cast(mnemonics: str, signature: str, modifier: str = "", **options: Any) -> None:
@@ -130,19 +160,16 @@ define(
     "$lhs , $rhs attrs : type($lhs)",
     traits="pure",
 )
-define(
-    family("arith", "addf subf mulf divf remf maximumf minimumf maxnumf minnumf"),
-    "lhs: Float, rhs: Float -> result: Float",
-    f"$lhs , $rhs {FAST} attrs : type($result)",
-    props=FASTMATH,
-    traits="pure",
-)
+for _kind in ("addf", "subf", "mulf", "divf"):
+    _float(_kind, float_folds.binary(_kind))
+_float("remf maximumf minimumf maxnumf minnumf")
 define(
     "arith.negf",
     "operand: Float -> result: Float",
     f"$operand {FAST} attrs : type($result)",
     props=FASTMATH,
     traits="pure",
+    fold=float_folds.negation,
 )
 define(
     "arith.cmpi",
@@ -151,6 +178,7 @@ define(
     props={"predicate": Enum(folds.PREDICATES, t.i64)},
     traits="pure",
     fold=folds.comparison("predicate"),
+    patterns=[integer_patterns.decide_comparison("predicate")],
 )
 define(
     "arith.cmpf",
@@ -158,6 +186,7 @@ define(
     f"$predicate , $lhs , $rhs {FAST} attrs : type($lhs)",
     props={"predicate": Enum(FLOAT_PREDICATES, t.i64), **FASTMATH},
     traits="pure",
+    fold=float_folds.comparison,
 )
 define(
     "arith.select",
@@ -166,22 +195,32 @@ define(
     traits="pure",
     verify=verify_select,
     fold=folds.select,
+    effects=Effects(views="true_value false_value"),
+    patterns=[integer_patterns.select_as_condition],
 )
 
 _RESIZE = "in: fixed -> out: fixed"
-_cast("extsi", _RESIZE, verify=WIDENS, fold=folds.resize(True))
-_cast("extui", _RESIZE, verify=WIDENS, fold=folds.resize(False))
-_cast("trunci", _RESIZE, _WRAPS, props=_OVERFLOW, verify=NARROWS, fold=folds.resize(True))
-_cast("index_cast", "in: int -> out: int", verify=TO_OR_FROM_INDEX, fold=folds.resize(True))
-_cast("index_castui", "in: int -> out: int", verify=TO_OR_FROM_INDEX, fold=folds.resize(False))
-_cast("sitofp uitofp", "in: fixed -> out: float", verify=KEEPS_SHAPE)
+_cast("extsi", _RESIZE, verify=WIDENS, **_resizing(True))
+_cast("extui", _RESIZE, verify=WIDENS, **_resizing(False))
+_cast("trunci", _RESIZE, _WRAPS, props=_OVERFLOW, verify=NARROWS, **_resizing(True))
+_cast("index_cast", "in: int -> out: int", verify=TO_OR_FROM_INDEX, **_resizing(True))
+_cast("index_castui", "in: int -> out: int", verify=TO_OR_FROM_INDEX, **_resizing(False))
+_cast("sitofp uitofp", "in: fixed -> out: float", verify=KEEPS_SHAPE, fold=float_folds.from_integer)
 _cast("fptosi fptoui", "in: float -> out: fixed", verify=KEEPS_SHAPE)
-_cast("bitcast", "in: numeric -> out: numeric", verify=_KEEPS_WIDTH)
-_cast("extf", "in: float -> out: float", FAST, props=_CAST_FASTMATH, verify=WIDENS)
+_cast("bitcast", "in: numeric -> out: numeric", verify=_KEEPS_WIDTH, fold=float_folds.bitcast)
+_cast(
+    "extf",
+    "in: float -> out: float",
+    FAST,
+    props=_CAST_FASTMATH,
+    verify=WIDENS,
+    fold=float_folds.resize,
+)
 _cast(
     "truncf",
     "in: float -> out: float",
     f"[[ $roundingmode ]] {FAST}",
     props={"roundingmode": _ROUNDING, **_CAST_FASTMATH},
     verify=NARROWS,
+    fold=float_folds.resize,
 )

@@ -9,6 +9,7 @@ from mlirun.dialects import func
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, Call, Effects, Flow, Link
 from mlirun.ir.signature import CONCRETE_TYPES, TYPE_CLASSES, TypeClass
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import DialectType, result_list
@@ -28,6 +29,10 @@ from mlirun.syntax.properties import DICTIONARIES, I64, SYMBOL_REF
 @dataclass(frozen=True, eq=False)
 class ValueType(Type):
     payload: Type
+
+    @property
+    def holds_memory(self) -> bool:
+        return self.payload.holds_memory
 
     def __str__(self) -> str:
         return f"!async.value<{self.payload}>"
@@ -110,6 +115,13 @@ def _verify_execute(op: Operation) -> None:
         raise op.body.terminator.error("cannot end an 'async.execute'; use 'async.yield'")
 
 
+def _links(task: Operation) -> list[Link]:
+    return [
+        (task.group("values"), task.body.args),
+        (task.body.terminator.operands, task.results[1:]),
+    ]
+
+
 def _verify_exit(op: Operation) -> None:
     task = op.parent
     assert task is not None
@@ -176,23 +188,34 @@ define(
     "async.execute",
     "dependencies*: done, values*: promised -> token: done, results*: promised",
     (_read_execute, _write_execute),
-    traits="single_block",
+    traits="allocation_scope single_block",
     regions="body",
     ends_with="async.yield",
     verify=_verify_execute,
+    effects=Effects(regions=True, runs_tasks=True),
+    flow=Flow(_links),
 )
 for _name, _parent in (("async.yield", "async.execute"), ("async.return", "async.func")):
-    define(_name, "values*: any", _EXIT, traits="terminator", parents=_parent, verify=_verify_exit)
+    define(
+        _name,
+        "values*: any",
+        _EXIT,
+        traits="terminator",
+        parents=_parent,
+        verify=_verify_exit,
+        effects=NO_EFFECTS,
+    )
 define(
     "async.func",
     "",
     (_read_function, func.write_function),
     props=SYNTAX["func.func"].properties,
-    traits="isolated",
+    traits="function isolated",
     regions="body?",
     parents="builtin.module",
     ends_with="async.return",
     verify=_verify_function,
+    effects=NO_EFFECTS,
 )
 define(
     "async.call",
@@ -200,12 +223,14 @@ define(
     "$callee ~ ( $arguments ) attrs : signature",
     props={"callee": SYMBOL_REF, "arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES},
     verify_symbols=_verify_call,
+    call=Call("arguments"),
 )
 define(
     "async.await",
     "operand: future -> result?: any",
     "$operand : type($operand) attrs",
     infer=lambda operands, _: payloads(types_of(operands)),
+    effects=Effects(views="operand", runs_tasks=True),
 )
 define("async.await_all", "operand: group", "$operand attrs")
 define(
@@ -218,6 +243,7 @@ for _name, _end in (("", ": type($operand) attrs"), ("runtime.", "attrs : type($
         f"async.{_name}add_to_group",
         "operand: future, group: group -> rank: index",
         f"$operand , $group {_end}",
+        effects=Effects(inspects="operand", runs_tasks=True),
     )
 
 define("async.coro.id", "-> id: coro_id", "attrs")
@@ -248,12 +274,14 @@ define(
     "value: any, storage: promised",
     "$value , $storage attrs : storage_type()",
     verify=_verify_store,
+    effects=Effects(keeps="value", inspects="storage", runs_tasks=True),
 )
 define(
     "async.runtime.load",
     "storage: promised -> result: any",
     "$storage attrs : storage_type()",
     infer=lambda operands, _: payloads(types_of(operands)),
+    effects=Effects(views="storage"),
 )
 define(
     family("async.runtime", "add_ref drop_ref"),

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from mlirun.ir.attributes import DenseAttr
-from mlirun.ir.cfg import edges
+from mlirun.ir.cfg import Edge, edges
 from mlirun.ir.core import Operation
-from mlirun.ir.types import VectorType, is_number
+from mlirun.ir.folding import constant_of, integer_of
+from mlirun.ir.interfaces import Effects
+from mlirun.ir.numbers import unsigned
+from mlirun.ir.types import VectorType, bit_width, is_number
+from mlirun.ir.worklist import Simplifier
 from mlirun.syntax.declare import define
 from mlirun.syntax.directives import read_successor
 from mlirun.syntax.format import Piece, directive
@@ -15,6 +19,7 @@ from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
 from mlirun.syntax.properties import I32S, STRING, Property
 
+_MAY_LOOP = Effects(stops=True)
 _WEIGHTS = {"branch_weights": I32S.optional()}
 
 
@@ -64,6 +69,29 @@ def _verify_switch(op: Operation) -> None:
         raise op.error("lists a case twice")
 
 
+def _jump(s: Simplifier, branch: Operation, edge: Edge) -> bool:
+    s.op(branch.name.partition(".")[0] + ".br", edge[1], successors=[edge[0]])
+    return s.erase(branch)
+
+
+def _take_known_side(s: Simplifier, op: Operation) -> bool:
+    ways, condition = edges(op), integer_of(constant_of(op.operands[0]))
+    return (condition is not None or ways[0] == ways[1]) and _jump(s, op, ways[not condition])
+
+
+def _take_known_case(s: Simplifier, op: Operation) -> bool:
+    flag = integer_of(constant_of(op.operands[0]))
+    if flag is None:
+        return False
+    width, (default, *ways) = bit_width(op.operands[0].type), edges(op)
+    pairs = zip(case_values(op), ways, strict=True)
+    return _jump(s, op, next((way for x, way in pairs if not unsigned(x - flag, width)), default))
+
+
+def _drop_true_assertion(s: Simplifier, op: Operation) -> bool:
+    return bool(integer_of(constant_of(op.operands[0]))) and s.erase(op)
+
+
 def define_branches(dialect: str, switch_format: str) -> None:
     define(
         f"{dialect}.br",
@@ -71,6 +99,7 @@ def define_branches(dialect: str, switch_format: str) -> None:
         "successor(0,$destOperands) attrs",
         traits="terminator",
         successors=1,
+        effects=_MAY_LOOP,
     )
     define(
         f"{dialect}.cond_br",
@@ -80,6 +109,8 @@ def define_branches(dialect: str, switch_format: str) -> None:
         props=_WEIGHTS,
         traits="terminator",
         successors=2,
+        effects=_MAY_LOOP,
+        patterns=[_take_known_side],
     )
     define(
         f"{dialect}.switch",
@@ -95,8 +126,17 @@ def define_branches(dialect: str, switch_format: str) -> None:
         traits="terminator",
         successors=None,
         verify=_verify_switch,
+        effects=_MAY_LOOP,
+        patterns=[_take_known_case],
     )
 
 
 define_branches("cf", "[ default ~ : {default}")
-define("cf.assert", "condition: i1", "$condition , $msg attrs", props={"msg": STRING})
+define(
+    "cf.assert",
+    "condition: i1",
+    "$condition , $msg attrs",
+    props={"msg": STRING},
+    effects=Effects(stops=True),
+    patterns=[_drop_true_assertion],
+)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, Call
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import FunctionType
 from mlirun.ir.verifier import expect_types
@@ -99,11 +100,12 @@ define(
         "no_inline": UNIT,
         **_ARGUMENT_ATTRIBUTES,
     },
-    traits="isolated",
+    traits="function isolated",
     regions="body?",
     parents="builtin.module gpu.module",
     ends_with="func.return",
     verify=_verify_function,
+    effects=NO_EFFECTS,
 )
 define(
     "func.return",
@@ -112,6 +114,7 @@ define(
     traits="terminator",
     parents="func.func",
     verify=verify_return,
+    effects=NO_EFFECTS,
 )
 define(
     "func.call",
@@ -119,6 +122,7 @@ define(
     "$callee ~ ( $arguments ) attrs : signature",
     props={"callee": SYMBOL_REF, "no_inline": UNIT, **_ARGUMENT_ATTRIBUTES},
     verify_symbols=_verify_call,
+    call=Call("arguments"),
 )
 define(
     "func.call_indirect",
@@ -126,6 +130,7 @@ define(
     (_read_indirect_call, _write_indirect_call),
     props=_ARGUMENT_ATTRIBUTES,
     verify=_verify_indirect_call,
+    call=Call("arguments"),
 )
 define(
     "func.constant",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlirun.dialects import integer_folds as folds
+from mlirun.dialects import integer_patterns
 from mlirun.dialects.arith import TO_OR_FROM_INDEX
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.types import i1, index
@@ -14,12 +15,15 @@ SIGNED_OR_NOT = ("divs", "divu", "rems", "remu", "shrs", "shru", "mins", "minu",
 ROUNDING_DIVISIONS = ("ceildivs", "ceildivu", "floordivs")
 
 for _name in SIGN_AGNOSTIC + SIGNED_OR_NOT + ROUNDING_DIVISIONS:
+    _kind, _is_signed = _name if _name in SIGN_AGNOSTIC else _name[:-1], _name[-1] != "u"
     define(
         f"index.{_name}",
         "lhs: index, rhs: index -> result: index",
         "$lhs , $rhs attrs",
         traits="pure",
-        fold=folds.binary(_name if _name in SIGN_AGNOSTIC else _name[:-1], _name[-1] != "u"),
+        fold=folds.binary(_kind, _is_signed),
+        indexing=integer_patterns.indexing(_kind, _is_signed),
+        patterns=integer_patterns.patterns(_kind),
     )
 for _name in ("casts", "castu"):
     define(
@@ -37,6 +41,7 @@ define(
     props={"pred": Enum(folds.PREDICATES, "index cmp_predicate")},
     traits="pure",
     fold=folds.comparison("pred"),
+    patterns=[integer_patterns.decide_comparison("pred")],
 )
 define(
     "index.constant",

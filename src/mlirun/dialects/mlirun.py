@@ -6,12 +6,15 @@ from mlirun.dialects.gpu.attributes import define_target
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
+from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
 
 STREAM_ALIGNMENT = 16
+REACHES = ("view", "any", "allocation")
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})
 
@@ -20,6 +23,8 @@ def _verify_to_device(op: Operation) -> None:
     expect_types(op, "results", types_of(op.results), types_of(op.operands))
     if not len(op["written"]) == len(op["blank"]) == len(op.operands):
         raise op.error("needs one entry of 'written' and of 'blank' for each operand")
+    if op["reach"] and (len(op["reach"]) != len(op.operands) or set(op["reach"]) - set(REACHES)):
+        raise op.error(f"needs one of {joined(REACHES)} in 'reach' for each operand")
 
 
 def _verify_lanes(op: Operation) -> None:
@@ -42,22 +47,34 @@ def _verify_output_buffer(op: Operation, symbols: Symbols) -> None:
 # The queue that is ordered against every other.
 define("mlirun.main_queue", "-> token: token", "attrs", traits="pure")
 # Blocks until the device is idle, and shows what kernels have printed.
-define("mlirun.wait", "", "attrs")
+define("mlirun.wait", "", "attrs", effects=Effects(waits=True))
 # The same memrefs as the device must address them, with their contents brought there.
-# One that is `blank` has no contents that the host gave it.
+# One that is `blank` has no contents that the host gave it. What goes along is only the "view",
+# or its whole "allocation", or "any" of the allocation that is known.
 define(
     "mlirun.to_device",
     "buffers*: memref -> results*: memref",
     "$buffers attrs : signature",
-    props={"written": ListOf(BOOL), "blank": ListOf(BOOL)},
+    props={"written": ListOf(BOOL), "blank": ListOf(BOOL), "reach": ListOf(STRING).optional()},
     verify=_verify_to_device,
+    effects=Effects(views="buffers", is_queued=True),
 )
 # The host is about to touch this memref or, without an operand, any.
+# If the access is `queued`, it is a copy that may go on until the next wait.
 define(
     "mlirun.host_access",
     "buffer?: buffer",
-    "?writes [[ $buffer : type($buffer) ]] attrs",
-    props={"writes": UNIT},
+    "?writes ?queued [[ $buffer : type($buffer) ]] attrs",
+    props={"writes": UNIT, "queued": UNIT},
+    effects=Effects(inspects="buffer", waits=True),
+)
+# This memref is a whole allocation. With `of_caller`, that holds only if it is a caller's array.
+define(
+    "mlirun.declare_extent",
+    "buffer: buffer",
+    "?of_caller $buffer attrs : type($buffer)",
+    props={"of_caller": UNIT},
+    effects=Effects(inspects="buffer", waits=True),
 )
 # This memref's storage ends. Without an operand, every buffer returns to the host.
 define(
@@ -65,6 +82,7 @@ define(
     "buffer?: buffer",
     "?on_stack [[ $buffer : type($buffer) ]] attrs",
     props={"on_stack": UNIT},
+    effects=Effects(inspects="buffer", waits=True),
 )
 # Where the next launch records its output, and that launch's serial number.
 define(
@@ -73,24 +91,33 @@ define(
     "$sites attrs : type($buffer)",
     props={"sites": SYMBOL_REF},
     verify_symbols=_verify_output_buffer,
+    effects=Effects(allocates="shared", waits=True),
 )
 # Ends the program with a diagnostic.
-define("mlirun.fail", "", "$message attrs", props={"message": STRING})
+define("mlirun.fail", "", "$message attrs", props={"message": STRING}, effects=Effects(stops=True))
 
 # In kernels.
 
 # Stops this thread.
-define("mlirun.exit_thread", "", "attrs")
+define("mlirun.exit_thread", "", "attrs", effects=Effects(stops=True))
 # One bit for each lane of the subgroup that is here too.
-define("mlirun.active_lanes", "-> mask: fixed", "attrs : type($mask)")
+define(
+    "mlirun.active_lanes",
+    "-> mask: fixed",
+    "attrs : type($mask)",
+    effects=Effects(meets="subgroup"),
+)
 # `value` as it is in another lane. All lanes in `mask` must take part.
 define(
     "mlirun.read_lane",
     "value: i32, lane: i32, mask: fixed -> result: i32",
     "operands attrs : type($mask)",
+    effects=Effects(meets="subgroup"),
 )
 # The thread's place in its block, with x counting fastest.
-define("mlirun.thread_number", "-> result: index", "attrs", traits="pure")
+define("mlirun.thread_number", "-> result: index", "attrs", traits="per_thread pure")
+# A zero that neither a fold nor the driver can see.
+define("mlirun.hidden_zero", "-> result: index", "attrs", traits="pure")
 # Whether this block begins, or ends, those that a processor runs with the same workgroup memory.
 define(family("mlirun", "is_first_block is_last_block"), "-> result: i1", "attrs", traits="pure")
 # The elements that lie `offset` elements behind the first of a memref: a run from a scalar offset,
@@ -102,8 +129,8 @@ define(
     "memref: memref, offset: int, mask?: bool -> result: vector",
     "?streams operands attrs : signature",
     props={"streams": UNIT},
-    traits="reads",
     verify=_verify_lanes,
+    effects=Effects(reads="memref"),
 )
 define(
     "mlirun.store_lanes",
@@ -111,13 +138,14 @@ define(
     "?streams operands attrs : type(operands)",
     props={"streams": UNIT},
     verify=_verify_lanes,
+    effects=Effects(writes="memref"),
 )
 # A load that stays one, even where the optimiser knows what was stored.
 define(
     "mlirun.load_again",
     "memref: MemRef, indices*: index -> result: element(MemRef)",
     "$memref ~ [ $indices ] attrs : type($memref)",
-    traits="reads",
+    effects=Effects(reads="memref"),
 )
 # Stores `value` if the element has the bits of `expected`, as one atomic step.
 define(
@@ -125,6 +153,7 @@ define(
     "memref: MemRef, indices*: index, expected: element(MemRef), value: element(MemRef)"
     " -> found: element(MemRef), swapped: i1",
     "$memref ~ [ $indices ] , $expected , $value attrs : type($memref)",
+    effects=Effects(reads="memref", writes="memref", is_atomic=True),
 )
 
 # Under `--check`, where each value has an origin that says why it is undefined, if it is.

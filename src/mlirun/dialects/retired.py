@@ -44,9 +44,7 @@ def _retired(
             key: kind.default for key, kind in props.items() if kind.default is not p.REQUIRED
         }
         operands, results = parse_signature(signature)
-        definition = OpDefinition(
-            name, operands, results, frozenset(), defaults, (), 0, (), None, None, None, None, None
-        )
+        definition = OpDefinition(name, operands, results, frozenset(), frozenset(props), defaults)
         syntax = OpSyntax(definition, props, tuple(props.keys() - defaults), False, None)
         syntax.compile = cache(lambda: compile_format(format, syntax))
 

@@ -31,9 +31,14 @@ define(
     "-> result: fixed",
     "[[ range $range ]] attrs : type($result)",
     props={"range": Range("a range of i32").optional()},
-    traits="pure",
+    traits="pure per_thread",
 )
-define(family("rocdl", "mbcnt.lo mbcnt.hi"), "a: i32, b: i32 -> result: i32", _TYPED, traits="pure")
+define(
+    family("rocdl", "mbcnt.lo mbcnt.hi"),
+    "a: i32, b: i32 -> result: i32",
+    _TYPED,
+    traits="pure per_thread",
+)
 define(family("rocdl", "ds_bpermute ds_swizzle"), "a: i32, b: i32 -> result: i32", _TYPED)
 define("rocdl.readlane", "value: Numeric, lane: i32 -> result: Numeric", _TYPED)
 define("rocdl.readfirstlane", "value: Numeric -> result: Numeric", "$value attrs : type($result)")

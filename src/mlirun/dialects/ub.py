@@ -1,6 +1,7 @@
 """The ub dialect."""
 
 from mlirun.ir.attributes import DialectAttr
+from mlirun.ir.interfaces import Effects
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import ANY
 
@@ -11,4 +12,4 @@ define(
     props={"value": ANY.optional(DialectAttr("ub.poison"))},
     traits="pure",
 )
-define("ub.unreachable", "", "attrs", traits="terminator")
+define("ub.unreachable", "", "attrs", traits="terminator", effects=Effects(stops=True))

@@ -7,18 +7,25 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from mlirun.ir.base import Attribute, Type
+from mlirun.ir.interfaces import Call, Effects, Flow
 from mlirun.ir.signature import Slot
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation, Value
+    from mlirun.ir.index_reader import Indexing
     from mlirun.ir.symbols import Symbols
+    from mlirun.ir.worklist import CanonicalPattern
 
 Trait: TypeAlias = Literal[
-    "pure",  # No effect besides its results.
-    "reads",  # No effect besides reading memory.
+    "pure",  # It only computes its results, from its operands and from where it runs.
+    "per_thread",  # Its result differs from thread to thread.
     "constant",  # Its result is its `value` property.
     "terminator",
+    "function",  # Calls enter its region, and its exits return to them.
     "isolated",  # Its regions use no value from outside.
+    "outlined",  # Each value that its regions use from outside will become an argument.
+    "allocation_scope",  # What is put on the stack inside it lasts until it ends.
+    "fixed_body",  # No op in its regions may be replaced.
     "single_block",
     "no_terminator",
     "symbol_table",
@@ -37,15 +44,22 @@ class OpDefinition:
     operands: tuple[Slot, ...]
     results: tuple[Slot, ...]
     traits: frozenset[Trait]
+    properties: frozenset[str]
     defaults: dict[str, Any]  # For each property that may be left out.
-    regions: tuple[str, ...]  # A trailing `*` on the last name makes it variadic.
-    successors: int | None  # None if their number varies.
-    parents: tuple[str, ...]  # The only ops that may hold this one, if any are named.
-    ends_with: str | None  # The op that leaves this one's regions.
-    verify: Callable[[Operation], None] | None
-    verify_symbols: Callable[[Operation, Symbols], None] | None
-    infer: Infer | None
-    fold: Fold | None
+    regions: tuple[str, ...] = ()  # A trailing `*` on the last name makes it variadic.
+    successors: int | None = 0  # None if their number varies.
+    parents: tuple[str, ...] = ()  # The only ops that may hold this one, if any are named.
+    ends_with: str | None = None  # The op that leaves this one's regions.
+    verify: Callable[[Operation], None] | None = None
+    verify_symbols: Callable[[Operation, Symbols], None] | None = None
+    infer: Infer | None = None
+    fold: Fold | None = None
+    effects: Effects | Callable[[Operation], Effects] | None = None
+    flow: Flow | None = None
+    call: Call | None = None
+    indexing: Indexing | None = None
+    patterns: Sequence[CanonicalPattern] = ()
+    references: tuple[str, ...] = ()  # The properties that name symbols.
     positions: dict[str, int] = field(init=False)
     variadics: int = field(init=False)
     binders: list[tuple[str, str]] = field(init=False)  # Slots that fix a type variable.

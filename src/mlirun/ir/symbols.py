@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from mlirun.ir.attributes import StringAttr
+from mlirun.ir.attributes import ArrayAttr, DictAttr, StringAttr, SymbolRefAttr
 from mlirun.ir.core import Operation
 from mlirun.support.errors import CompileError, suggestion
 
@@ -28,6 +28,41 @@ def name_of(op: Operation) -> str:
 def scope_of(op: Operation) -> Operation:
     """The nearest symbol table around `op`."""
     return next(outer for outer in op.ancestors() if outer.has("symbol_table"))
+
+
+def own_references(op: Operation) -> Iterator[str]:
+    """The names that one op refers to, in the symbol table around it."""
+    for key in op.definition.references:
+        value = op.props.get(key)
+        if value:
+            yield from [value] if isinstance(value, str) else value
+    if op.attrs:
+        yield from _names(op.attrs.values())
+
+
+def _names(items: Iterable[object]) -> Iterator[str]:
+    for item in items:
+        if isinstance(item, SymbolRefAttr):
+            yield item.path[0]
+        elif isinstance(item, tuple | ArrayAttr | DictAttr):
+            yield from _names(item if isinstance(item, tuple) else item.items)
+
+
+def references(op: Operation) -> Iterator[str]:
+    """Those of `op` and of all inside it."""
+    for each in [op] if op.has("symbol_table") else op.walk():
+        if each.definition.references or each.attrs:
+            yield from own_references(each)
+
+
+def rename_references(ops: Iterable[Operation], renamed: Mapping[str, str]) -> None:
+    for op in ops:
+        for key in op.definition.references:
+            value = op.props.get(key)
+            if isinstance(value, str):
+                op.props[key] = renamed.get(value, value)
+            elif value:
+                op.props[key] = tuple(renamed.get(name, name) for name in value)
 
 
 class SymbolTable:

@@ -111,6 +111,7 @@ class MemRefType(Type):
     element: Type
     layout: StridedLayout | AffineMap | None = None
     space: Attribute | None = None
+    holds_memory = True
 
     @property
     def rank(self) -> int:
@@ -152,6 +153,7 @@ class MemRefType(Type):
 class UnrankedMemRefType(Type):
     element: Type
     space: Attribute | None = None
+    holds_memory = True
 
     def __str__(self) -> str:
         return f"memref<*x{self.element}{_space(self.space)}>"

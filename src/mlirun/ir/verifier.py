@@ -12,7 +12,7 @@ from mlirun.ir.signature import Slot, group_sizes
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.types import TensorType
-from mlirun.support.errors import Error, count
+from mlirun.support.errors import Error, count, suggestion
 from mlirun.support.text import joined
 
 
@@ -91,6 +91,9 @@ def _check_inferred(op: Operation, infer: Infer) -> None:
 
 def _check_structure(op: Operation) -> None:
     definition = op.definition
+    if not definition.properties.issuperset(op.props):
+        name = min(op.props.keys() - definition.properties)
+        raise op.error(f"has no property '{name}'{suggestion(name, definition.properties)}")
     if definition.parents and (op.parent is None or op.parent.name not in definition.parents):
         raise op.error(f"must stand directly inside {' or '.join(definition.parents)}")
     if op.next is not None and "terminator" in definition.traits:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.definition import OpDefinition
+from mlirun.ir.definition import REGISTRY, OpDefinition, Trait
+from mlirun.ir.signature import parse_signature
 from mlirun.syntax.properties import Property
 
 if TYPE_CHECKING:
@@ -65,6 +66,16 @@ class OpSyntax:
 
 
 SYNTAX: dict[str, OpSyntax] = {}
+
+
+def declare_unknown(name: str) -> None:
+    """An op of a dialect that is not known. It has only the generic form."""
+    operands, results = parse_signature("operands*: any -> results*: any")
+    traits: frozenset[Trait] = frozenset({"unknown", "no_terminator"})
+    definition = REGISTRY.ops[name] = OpDefinition(
+        name, operands, results, traits, frozenset({OPAQUE_PROPERTIES}), {}, ("regions?*",), None
+    )
+    SYNTAX[name] = OpSyntax(definition, {}, (), False, None)
 
 
 # Builds today's ops in the place of a retired one, and gives what stands for its results.

@@ -30,6 +30,7 @@ from mlirun.syntax.op_syntax import (
     OpSyntax,
     Retired,
     Upgrade,
+    declare_unknown,
 )
 from mlirun.syntax.properties import I32S
 from mlirun.syntax.repeats import Repeats, plain_line
@@ -43,13 +44,6 @@ _RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 def parse_module(source: Source, allows_unknown: bool = False) -> Operation:
     """The file's `builtin.module`, or a new one around its top-level ops. It is not verified."""
     return Parser(source, allows_unknown).file()
-
-
-def _declare_unknown(name: str) -> None:
-    from mlirun.syntax.declare import define  # It imports this module.
-
-    signature, traits = "operands*: any -> results*: any", "unknown no_terminator"
-    define(name, signature, traits=traits, regions="regions?*", successors=None)
 
 
 class _Scope:
@@ -333,7 +327,7 @@ class Parser(AttributeParser):
         if not REGISTRY.find(name):
             if not self._allows_unknown or name.partition(".")[0] in REGISTRY.loaders:
                 raise self._unknown_op(name, offset)
-            _declare_unknown(name)
+            declare_unknown(name)
         return SYNTAX[name]
 
     def _unknown_op(self, name: str, offset: int) -> Error:

@@ -26,6 +26,7 @@ class Property:
     """By default a property is an attribute of the given class, written in full."""
 
     default: Any = REQUIRED
+    names_symbols = False
 
     def __init__(self, description: str, kind: type[Attribute] = Attribute) -> None:
         self.description = description
@@ -112,6 +113,8 @@ class _SymbolName(_String):
 
 
 class _SymbolRef(_SymbolName):
+    names_symbols = True
+
     def decode(self, attribute: Attribute) -> Any:
         is_flat = isinstance(attribute, a.SymbolRefAttr) and len(attribute.path) == 1
         return attribute.path[0] if isinstance(attribute, a.SymbolRefAttr) and is_flat else None
@@ -197,7 +200,7 @@ class ListOf(Property):
 
     def __init__(self, item: Property) -> None:
         super().__init__(f"a list in which each item is {item.description}")
-        self.item = item
+        self.item, self.names_symbols = item, item.names_symbols
 
     def decode(self, attribute: Attribute) -> Any:
         if not isinstance(attribute, a.ArrayAttr):
@@ -326,6 +329,7 @@ SYMBOL_REF = _SymbolRef("a symbol")
 SYMBOL_PATH = _Wrapped(
     "a symbol", lambda x: x.path if isinstance(x, a.SymbolRefAttr) else None, a.SymbolRefAttr
 )
+SYMBOL_PATH.names_symbols = True
 _UNIT_STATES = {a.UNIT: True, a.IntegerAttr(1, t.i1): True, a.IntegerAttr(0, t.i1): False}
 UNIT = _Wrapped("a unit attribute", _UNIT_STATES.get, lambda _: a.UNIT).optional(False)
 BOOL = _Wrapped(

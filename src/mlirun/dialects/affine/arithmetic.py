@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.dialects.affine import patterns
 from mlirun.dialects.affine.maps import verify_inputs
 from mlirun.ir.core import Operation
 from mlirun.support.errors import count
@@ -36,6 +37,8 @@ define(
     props={"map": AFFINE_MAP},
     traits="pure",
     verify=_verify_map,
+    indexing=patterns.indexing,
+    patterns=[patterns.simplify],
 )
 define(
     "affine.delinearize_index",

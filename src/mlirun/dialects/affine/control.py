@@ -13,12 +13,14 @@ from mlirun.dialects.affine.maps import (
     read_inputs,
     verify_inputs,
 )
+from mlirun.dialects.affine.patterns import counter_range
 from mlirun.dialects.memref.storage import ATOMIC_KINDS
 from mlirun.dialects.scf import sequential
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Expr, IntegerSet, Symbol
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, OF_REGIONS, YIELDS, Flow
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define
@@ -179,6 +181,9 @@ define(
     ends_with="affine.yield",
     implicit_terminator=True,
     verify=_verify_for,
+    effects=OF_REGIONS,
+    flow=Flow(sequential.carried_links, lambda op: op.group("lower") + op.group("upper")),
+    indexing=counter_range,
 )
 define(
     "affine.parallel",
@@ -197,6 +202,8 @@ define(
     ends_with="affine.yield",
     implicit_terminator=True,
     verify=_verify_parallel,
+    effects=OF_REGIONS,
+    flow=NO_FLOW,
 )
 define(
     "affine.if",
@@ -208,6 +215,8 @@ define(
     ends_with="affine.yield",
     implicit_terminator=True,
     verify=_verify_if,
+    effects=OF_REGIONS,
+    flow=YIELDS,
 )
 define(
     "affine.yield",
@@ -216,4 +225,5 @@ define(
     traits="terminator",
     parents="affine.for affine.if affine.parallel",
     verify=sequential.verify_yield,
+    effects=NO_EFFECTS,
 )

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mlirun.dialects.affine.maps import InlineMap, inline_texts, verify_inputs
-from mlirun.dialects.memref.transfers import PREFETCH, PREFETCH_PROPERTIES
+from mlirun.dialects.memref.transfers import DMA_EFFECTS, PREFETCH, PREFETCH_PROPERTIES
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
 from mlirun.support.text import joined
@@ -92,14 +93,16 @@ def _verify_dma(op: Operation) -> None:
         raise op.error("needs equal element types at both ends")
 
 
-define(_DMA_MAPS, "operands*: any", (_read_dma, _write_dma), verify=_verify_dma)
+define(
+    _DMA_MAPS, "operands*: any", (_read_dma, _write_dma), verify=_verify_dma, effects=DMA_EFFECTS
+)
 define(
     "affine.load",
     "memref: MemRef, inputs*: index -> result: element(MemRef)",
     f"{_PLACE} attrs : type($memref)",
     props=_MAP,
-    traits="reads",
     verify=_verify_access,
+    effects=Effects(reads="memref"),
 )
 define(
     "affine.store",
@@ -107,14 +110,15 @@ define(
     f"$value , {_PLACE} attrs : type($memref)",
     props=_MAP,
     verify=_verify_access,
+    effects=Effects(writes="memref", keeps="value"),
 )
 define(
     "affine.vector_load",
     "memref: memref, inputs*: index -> result: vector",
     f"{_PLACE} attrs : type($memref) , type($result)",
     props=_MAP,
-    traits="reads",
     verify=_verify_access,
+    effects=Effects(reads="memref"),
 )
 define(
     "affine.vector_store",
@@ -122,6 +126,7 @@ define(
     f"$value , {_PLACE} attrs : type($memref) , type($value)",
     props=_MAP,
     verify=_verify_access,
+    effects=Effects(writes="memref"),
 )
 define(
     "affine.prefetch",
@@ -129,4 +134,5 @@ define(
     f"{_PLACE} , {PREFETCH} attrs : type($memref)",
     props=_MAP | PREFETCH_PROPERTIES,
     verify=_verify_access,
+    effects=Effects(inspects="memref"),
 )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.ids import AXES, query_range
 from mlirun.dialects.retired import printf_arguments_follow
 from mlirun.dialects.vector import COMBINING_KINDS, verify_combining_kind
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, Effects
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
@@ -17,7 +19,6 @@ from mlirun.syntax.printer import Printer
 from mlirun.syntax.properties import I32, INDEX, STRING, UNIT, Enum
 
 MOST_THREADS = 1024  # In a block, on every device.
-AXES = ("x", "y", "z")
 AXIS_QUERIES = family(
     "gpu",
     "thread_id block_id block_dim grid_dim global_id"
@@ -25,14 +26,10 @@ AXIS_QUERIES = family(
 )
 SUBGROUP_QUERIES = family("gpu", "subgroup_id num_subgroups subgroup_size")
 SUBGROUP_OPS = family("gpu", "shuffle rotate subgroup_reduce subgroup_broadcast")
-# Ops that need to know which thread runs them.
-THREAD_OPS = frozenset(
-    AXIS_QUERIES
-    + SUBGROUP_QUERIES
-    + SUBGROUP_OPS
-    + family("gpu", "lane_id barrier all_reduce dynamic_shared_memory printf")
-)
 
+_PER_THREAD = family("gpu", "thread_id global_id lane_id subgroup_id")
+_IN_SUBGROUP = Effects(meets="subgroup")
+_DIMENSION = Enum(" ".join(AXES), "gpu dim")
 _BOUND = {"upper_bound": INDEX.optional()}
 _BOUNDED = "[[ upper_bound $upper_bound ]] attrs"
 _COMBINER = Enum(COMBINING_KINDS, "gpu all_reduce_op")
@@ -100,24 +97,25 @@ def _verify_dynamic_memory(op: Operation) -> None:
         raise op.error("gives a memref<?xi8, #gpu.address_space<workgroup>>")
 
 
-define(
-    AXIS_QUERIES,
-    "-> result: index",
-    f"$dimension {_BOUNDED}",
-    props={"dimension": Enum(" ".join(AXES), "gpu dim"), **_BOUND},
-    traits="pure",
-)
-define("gpu.lane_id", "-> result: index", _BOUNDED, props=_BOUND, traits="pure")
-define(
-    SUBGROUP_QUERIES, "-> result: index", f"{_BOUNDED} : type($result)", props=_BOUND, traits="pure"
-)
-define("gpu.barrier", "", "attrs")
+for _name in (*AXIS_QUERIES, *SUBGROUP_QUERIES, "gpu.lane_id"):
+    _has_axis = _name in AXIS_QUERIES
+    _end = " : type($result)" if _name in SUBGROUP_QUERIES else ""
+    define(
+        _name,
+        "-> result: index",
+        f"$dimension {_BOUNDED}" if _has_axis else _BOUNDED + _end,
+        props={"dimension": _DIMENSION, **_BOUND} if _has_axis else _BOUND,
+        traits="pure per_thread" if _name in _PER_THREAD else "pure",
+        indexing=query_range,
+    )
+define("gpu.barrier", "", "attrs", effects=Effects(meets="block"))
 define(
     "gpu.dynamic_shared_memory",
     "-> result: memref",
     "attrs : type($result)",
     traits="pure",
     verify=_verify_dynamic_memory,
+    effects=Effects(allocates="static"),
 )
 define(
     "gpu.printf",
@@ -125,12 +123,14 @@ define(
     "$format attrs printf_arguments()",
     props={"format": STRING},
     verify=_verify_printf,
+    effects=Effects(prints=True),
 )
 define(
     "gpu.shuffle",
     "value: Numeric, offset: i32, width: i32 -> result: Numeric, valid: i1",
     "$mode operands attrs : type($value)",
     props={"mode": Enum("xor up down idx", "gpu shuffle_mode")},
+    effects=_IN_SUBGROUP,
 )
 define(
     "gpu.rotate",
@@ -138,6 +138,7 @@ define(
     "$value , $offset , $width attrs : type($value)",
     props={"offset": I32, "width": I32},
     verify=_verify_rotate,
+    effects=_IN_SUBGROUP,
 )
 define(
     "gpu.subgroup_broadcast",
@@ -145,6 +146,7 @@ define(
     "$value , $broadcast_type [[ $lane ]] attrs : type($result)",
     props={"broadcast_type": Enum("first_active_lane specific_lane", "gpu broadcast")},
     verify=_verify_broadcast,
+    effects=_IN_SUBGROUP,
 )
 define(
     "gpu.subgroup_reduce",
@@ -158,6 +160,7 @@ define(
         "cluster_stride": I32.optional(1),
     },
     verify=_verify_subgroup_reduce,
+    effects=_IN_SUBGROUP,
 )
 define(
     "gpu.all_reduce",
@@ -168,6 +171,8 @@ define(
     regions="body?",
     ends_with="gpu.yield",
     verify=_verify_all_reduce,
+    effects=Effects(meets="block", regions=True),
+    flow=NO_FLOW,
 )
 define(
     "gpu.yield",
@@ -176,4 +181,5 @@ define(
     traits="terminator",
     parents="gpu.all_reduce gpu.warp_execute_on_lane_0",
     verify=_verify_yield,
+    effects=NO_EFFECTS,
 )

@@ -7,6 +7,7 @@ from mlirun.dialects.memref.storage import ALLOCATION, verify_allocation, verify
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import Effects
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import Draft
@@ -41,36 +42,43 @@ def dependencies() -> Piece:
     return Piece(read, write)
 
 
-define("gpu.wait", f"{AFTER} -> {GIVES_TOKEN}", "dependencies() attrs")
+define("gpu.wait", f"{AFTER} -> {GIVES_TOKEN}", "dependencies() attrs", effects=Effects(waits=True))
 define(
     "gpu.alloc",
     f"{AFTER}, dynamicSizes*: index, symbolOperands*: index -> memref: memref, {GIVES_TOKEN}",
     f"dependencies() ?host_shared=hostShared {ALLOCATION}",
     props={"hostShared": UNIT},
     verify=verify_allocation,
+    effects=lambda op: Effects(
+        allocates="shared" if op["hostShared"] else "device", is_queued=True
+    ),
 )
 define(
     "gpu.dealloc",
     f"{AFTER}, memref: memref -> {GIVES_TOKEN}",
     "dependencies() $memref attrs : type($memref)",
+    effects=Effects(frees="memref", is_queued=True),
 )
 define(
     "gpu.memcpy",
     f"{AFTER}, dst: memref, src: memref -> {GIVES_TOKEN}",
     "dependencies() $dst , $src : type($dst) , type($src) attrs",
     verify=lambda op: verify_same_elements(op, *types_of(op.operands[-2:])),
+    effects=Effects(reads="src", writes="dst", is_queued=True),
 )
 define(
     "gpu.memset",
     f"{AFTER}, dst: MemRef, value: element(MemRef) -> {GIVES_TOKEN}",
     "dependencies() $dst , $value : type($dst) , type($value) attrs",
+    effects=Effects(writes="dst", keeps="value", is_queued=True),
 )
 define(
     family("gpu", "host_register host_unregister"),
     "memref: unranked",
     "$memref attrs : type($memref)",
+    effects=Effects(inspects="memref", waits=True),
 )
-define("gpu.set_default_device", "ordinal: i32", "attrs $ordinal")
+define("gpu.set_default_device", "ordinal: i32", "attrs $ordinal", effects=Effects(waits=True))
 
 
 def is_fillable(type: Type) -> bool:

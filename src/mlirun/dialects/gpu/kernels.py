@@ -8,6 +8,7 @@ from mlirun.dialects.func import FUNCTION_TYPE, verify_return
 from mlirun.dialects.gpu.attributes import Object, SelectObject
 from mlirun.ir import attributes as a
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW
 from mlirun.ir.symbols import name_of, symbol_name
 from mlirun.ir.types import FunctionType, MemRefType
 from mlirun.ir.verifier import expect_types
@@ -145,6 +146,8 @@ define(
     traits="isolated single_block no_terminator symbol_table",
     regions="body",
     parents="builtin.module",
+    effects=NO_EFFECTS,
+    flow=NO_FLOW,
 )
 define(
     "gpu.binary",
@@ -156,6 +159,7 @@ define(
         "objects": ListOf(Property("a #gpu.object", Object)),
     },
     parents="builtin.module",
+    effects=NO_EFFECTS,
 )
 define(
     "gpu.func",
@@ -166,11 +170,12 @@ define(
         **dict.fromkeys(("arg_attrs", "res_attrs", *_MEMORY_ATTRIBUTES), DICTIONARIES),
         **dict.fromkeys(_KNOWN_SIZES, I32S.optional()),
     },
-    traits="isolated",
+    traits="function isolated",
     regions="body",
     parents="gpu.module",
     ends_with="gpu.return",
     verify=_verify_function,
+    effects=NO_EFFECTS,
 )
 define(
     "gpu.return",
@@ -179,4 +184,5 @@ define(
     traits="terminator",
     parents="gpu.func",
     verify=verify_return,
+    effects=NO_EFFECTS,
 )

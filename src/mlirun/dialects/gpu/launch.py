@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.host import AFTER, GIVES_TOKEN, dependencies
+from mlirun.dialects.gpu.ids import argument_range
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, Call, Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
@@ -170,8 +172,12 @@ define(
     regions="body",
     ends_with="gpu.terminator",
     verify=_verify_launch,
+    traits="allocation_scope outlined",
+    effects=Effects(regions=True, is_queued=True),
+    flow=NO_FLOW,
+    indexing=argument_range,
 )
-define("gpu.terminator", "", "attrs", traits="terminator", parents="gpu.launch")
+define("gpu.terminator", "", "attrs", traits="terminator", parents="gpu.launch", effects=NO_EFFECTS)
 define(
     "gpu.launch_func",
     f"{AFTER}, {_size_slots('Counter')}, args*: any, stream?: any -> {GIVES_TOKEN}",
@@ -179,4 +185,6 @@ define(
     f" blocks {_in('grid')} threads {_in('block')} launch_arguments() attrs",
     props={"kernel": SYMBOL_PATH},
     verify_symbols=_verify_launch_func,
+    effects=Effects(inspects="stream", is_queued=True),
+    call=Call("args", "kernel"),
 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mlirun.ir import types as t
 from mlirun.ir.base import Type, quoted
 from mlirun.ir.core import Operation
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.signature import TYPE_CLASSES, TypeClass
 from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
@@ -128,8 +129,8 @@ define(
     "memref: memref, indices*: index -> result: matrix",
     "$memref ~ [ $indices ] attrs : type($memref) -> type($result)",
     props=_ACCESS,
-    traits="reads",
     verify=_verify_access,
+    effects=Effects(reads="memref"),
 )
 define(
     STORE,
@@ -137,6 +138,7 @@ define(
     "$matrix , $memref ~ [ $indices ] attrs : type($matrix) , type($memref)",
     props=_ACCESS,
     verify=_verify_access,
+    effects=Effects(writes="memref"),
 )
 define(
     COMPUTE,
@@ -144,6 +146,7 @@ define(
     "operands attrs : type($a) , type($b) -> type($result)",
     props={"a_transpose": UNIT, "b_transpose": UNIT},
     verify=_verify_compute,
+    effects=Effects(meets="subgroup"),
 )
 define(
     CONSTANT,

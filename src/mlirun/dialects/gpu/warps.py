@@ -7,6 +7,7 @@ from math import prod
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_FLOW, Effects
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import I64
 
@@ -44,4 +45,6 @@ define(
     ends_with="gpu.yield",
     implicit_terminator=True,
     verify=_verify,
+    effects=Effects(meets="subgroup", regions=True),
+    flow=NO_FLOW,
 )

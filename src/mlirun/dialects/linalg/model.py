@@ -9,6 +9,7 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, value_of
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import NO_FLOW, Effects
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
@@ -134,6 +135,11 @@ def write_operands(printer: Printer, op: Operation) -> None:
             printer.write(f"{keyword}({printer.names(values)} : {joined(types_of(values))})")
 
 
+_EFFECTS = Effects(
+    reads=lambda op: op.operands, writes=lambda op: ins_and_outs(op)[1], regions=True
+)
+
+
 def define_structured(
     name: str,
     nest: Callable[[Operation], Nest],
@@ -151,4 +157,6 @@ def define_structured(
         regions="body",
         ends_with="linalg.yield",
         verify=_verify,
+        effects=_EFFECTS,
+        flow=NO_FLOW,
     )

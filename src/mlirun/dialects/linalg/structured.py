@@ -21,6 +21,7 @@ from mlirun.dialects.linalg.model import (
 from mlirun.ir.attributes import DictAttr
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
+from mlirun.ir.interfaces import NO_EFFECTS
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import SYNTAX, Draft
 from mlirun.syntax.parser import Parser
@@ -182,4 +183,5 @@ define(
     "attrs [[ $values : type($values) ]]",
     traits="terminator",
     verify=_verify_yield,
+    effects=NO_EFFECTS,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mlirun.dialects import arith
@@ -19,6 +19,7 @@ from mlirun.dialects.llvm.types import (
 from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define, family
@@ -293,6 +294,17 @@ define(
     traits="pure",
     infer=_shuffled,
 )
+
+
+def _accessing(plain: Effects) -> Callable[[Operation], Effects]:
+    def effects(op: Operation) -> Effects:
+        return plain._replace(is_atomic=bool(op["volatile_"] or op["ordering"] != "not_atomic"))
+
+    return effects
+
+
+_UPDATES = Effects(reads="address", writes="address", keeps="value", is_atomic=True)
+
 define(
     "llvm.getelementptr",
     "base: Pointer, indices*: fixed -> result: pointer",
@@ -305,6 +317,7 @@ define(
     },
     traits="pure",
     verify=_verify_address,
+    effects=Effects(views="base", reaches_beyond=True),
 )
 define(
     "llvm.alloca",
@@ -312,6 +325,7 @@ define(
     "?inalloca $count x $elem_type attrs : signature",
     props={"elem_type": TYPE, "alignment": ALIGNMENT, "inalloca": UNIT},
     verify=_verify_element,
+    effects=Effects(allocates="stack"),
 )
 define(
     "llvm.load",
@@ -319,6 +333,7 @@ define(
     f"?volatile=volatile_ $address {_IF_ATOMIC} ?invariant ?invariant_group=invariantGroup attrs"
     " : type($address) -> type($result)",
     props={**_PLAIN_ACCESS, "invariant": UNIT},
+    effects=_accessing(Effects(reads="address")),
 )
 define(
     "llvm.store",
@@ -326,6 +341,7 @@ define(
     f"?volatile=volatile_ operands {_IF_ATOMIC} ?invariant_group=invariantGroup attrs"
     " : type(operands)",
     props=_PLAIN_ACCESS,
+    effects=_accessing(Effects(writes="address", keeps="value")),
 )
 define(
     "llvm.atomicrmw",
@@ -333,6 +349,7 @@ define(
     f"?volatile=volatile_ $bin_op operands {_SCOPE} $ordering attrs : type(operands)",
     props={"bin_op": Enum(_ATOMIC_OPS, t.i64), "ordering": _ORDERING, **_ACCESS},
     verify=_verify_atomic,
+    effects=_UPDATES,
 )
 define(
     "llvm.cmpxchg",
@@ -342,6 +359,7 @@ define(
     props={"success_ordering": _ORDERING, "failure_ordering": _ORDERING, "weak": UNIT, **_ACCESS},
     infer=lambda operands, _: [StructType((operands[2].type, t.i1))],
     verify=_verify_atomic,
+    effects=_UPDATES,
 )
 define(
     "llvm.fence",
@@ -365,5 +383,5 @@ define(
         "operand_attrs": ANY.optional(),
     },
 )
-define("llvm.unreachable", "", "attrs", traits="terminator")
+define("llvm.unreachable", "", "attrs", traits="terminator", effects=Effects(stops=True))
 define_branches("llvm", "{default} [")

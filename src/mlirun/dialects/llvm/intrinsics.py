@@ -7,6 +7,7 @@ from typing import Any
 from mlirun.dialects.llvm.instructions import FASTMATH
 from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.types import i64
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
@@ -94,20 +95,27 @@ define(
     family("llvm.intr", "memcpy memmove"),
     "target: pointer, source: pointer, size: fixed",
     props={"isVolatile": BOOL},
+    effects=Effects(reads="source", writes="target"),
 )
-define("llvm.intr.memset", "target: pointer, byte: fixed, size: fixed", props={"isVolatile": BOOL})
+define(
+    "llvm.intr.memset",
+    "target: pointer, byte: fixed, size: fixed",
+    props={"isVolatile": BOOL},
+    effects=Effects(writes="target"),
+)
 define(
     "llvm.intr.masked.load",
     "address: pointer, mask: mask(Vector), pass_thru?: Vector -> result: Vector",
     "operands attrs : signature",
     props={"alignment": ALIGNMENT_I32, "nontemporal": UNIT},
-    traits="reads",
+    effects=Effects(reads="address"),
 )
 define(
     "llvm.intr.masked.store",
     "value: Vector, address: pointer, mask: mask(Vector)",
     "operands attrs : type($value) , type($mask) into type($address)",
     props={"alignment": ALIGNMENT_I32},
+    effects=Effects(writes="address"),
 )
 define("llvm.intr.stacksave", "-> result: pointer", "attrs : type($result)")
 define(

@@ -8,6 +8,7 @@ from mlirun.dialects.llvm.types import ArrayType, FuncType, PointerType, is_llvm
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation, Region, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, Call, Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined, to_bytes
@@ -263,10 +264,11 @@ define(
         "memory_effects": ANY.optional(),
         **dict.fromkeys(FUNCTION_FLAGS, UNIT),
     },
-    traits="isolated",
+    traits="function isolated",
     regions="body?",
     parents="builtin.module gpu.module",
     verify=_verify_function,
+    effects=NO_EFFECTS,
 )
 define(
     "llvm.return",
@@ -275,6 +277,7 @@ define(
     traits="terminator",
     parents="llvm.func llvm.mlir.global",
     verify=_verify_return,
+    effects=NO_EFFECTS,
 )
 define(
     "llvm.mlir.global",
@@ -295,6 +298,8 @@ define(
     regions="initializer?",
     parents="builtin.module gpu.module",
     verify=_verify_global,
+    effects=NO_EFFECTS,
+    flow=NO_FLOW,
 )
 define(
     "llvm.mlir.addressof",
@@ -303,6 +308,7 @@ define(
     props={"global_name": SYMBOL_REF},
     traits="pure",
     verify_symbols=_verify_address,
+    effects=Effects(allocates="static"),
 )
 define(
     "llvm.call",
@@ -321,6 +327,7 @@ define(
         **dict.fromkeys(FUNCTION_FLAGS, UNIT),
     },
     verify_symbols=_verify_call,
+    call=Call(lambda op: op.group("arguments")[op["callee"] is None :]),
 )
 define(
     "llvm.call_intrinsic",

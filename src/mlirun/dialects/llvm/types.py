@@ -15,6 +15,7 @@ from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 @dataclass(frozen=True, eq=False)
 class PointerType(Type):
     space: int = 0
+    holds_memory = True
 
     def __str__(self) -> str:
         return f"!llvm.ptr<{self.space}>" if self.space else "!llvm.ptr"

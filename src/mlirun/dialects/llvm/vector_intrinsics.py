@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.ir.interfaces import Effects
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import ALIGNMENT_I32, BOOL, DICTIONARIES, I32, I64
 
@@ -13,24 +14,26 @@ define(
     "address: pointer, mask: mask(Vector), pass_thru?: Vector -> result: Vector",
     "operands attrs : signature",
     props={"alignment": ALIGNMENT_I32},
-    traits="reads",
+    effects=Effects(reads="address"),
 )
 define(
     "llvm.intr.masked.scatter",
     "value: Vector, address: pointer, mask: mask(Vector)",
     "operands attrs : type($value) , type($mask) into type($address)",
     props={"alignment": ALIGNMENT_I32},
+    effects=Effects(writes="address"),
 )
 define(
     "llvm.intr.masked.expandload",
     "address: pointer, mask: mask(Vector), pass_thru: Vector -> result: Vector",
     props={"arg_attrs": DICTIONARIES},
-    traits="reads",
+    effects=Effects(reads="address"),
 )
 define(
     "llvm.intr.masked.compressstore",
     "value: Vector, address: pointer, mask: mask(Vector)",
     props={"arg_attrs": DICTIONARIES},
+    effects=Effects(writes="address"),
 )
 define(
     "llvm.intr.get.active.lane.mask",

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.dialects.memref import patterns
 from mlirun.dialects.scf import verify_no_arguments
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT as UNINITIALIZED
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, OF_REGIONS, YIELDS, Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
-from mlirun.syntax.declare import define, family
+from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.literals import parse_dense
 from mlirun.syntax.op_syntax import Draft
@@ -130,30 +132,45 @@ def _verify_get_global(op: Operation, symbols: Symbols) -> None:
     expect_types(op, "type", [op.result.type], [target["type"]])
 
 
-define(
-    family("memref", "alloc alloca"),
-    "dynamicSizes*: index, symbolOperands*: index -> memref: memref",
-    f"~ {ALLOCATION}",
-    props={"alignment": ALIGNMENT},
-    verify=verify_allocation,
-)
+for _name, _effects in (
+    ("alloc", Effects(allocates="heap")),
+    ("alloca", Effects(allocates="stack")),
+):
+    define(
+        f"memref.{_name}",
+        "dynamicSizes*: index, symbolOperands*: index -> memref: memref",
+        f"~ {ALLOCATION}",
+        props={"alignment": ALIGNMENT},
+        verify=verify_allocation,
+        effects=_effects,
+        patterns=[patterns.drop_unread_buffer],
+    )
 define(
     "memref.realloc",
     "source: memref, size?: index -> result: memref",
     "$source [[ ~ ( $size ) ]] attrs : type($source) to type($result)",
     props={"alignment": ALIGNMENT},
     verify=_verify_realloc,
+    effects=Effects(reads="source", frees="source", allocates="heap"),
 )
-define("memref.dealloc", "memref: buffer", "$memref attrs : type($memref)")
+define(
+    "memref.dealloc",
+    "memref: buffer",
+    "$memref attrs : type($memref)",
+    effects=Effects(frees="memref"),
+)
 define(
     "memref.alloca_scope",
     "-> results*: any",
     "arrow_results() $body attrs",
-    traits="single_block",
+    traits="allocation_scope single_block",
     regions="body",
     ends_with="memref.alloca_scope.return",
     implicit_terminator=True,
     verify=verify_no_arguments,
+    effects=OF_REGIONS,
+    flow=YIELDS,
+    patterns=[patterns.inline_scope],
 )
 define(
     "memref.alloca_scope.return",
@@ -162,14 +179,16 @@ define(
     traits="terminator",
     parents="memref.alloca_scope",
     verify=_verify_region_results,
+    effects=NO_EFFECTS,
 )
 define(
     "memref.load",
     "memref: MemRef, indices*: index -> result: element(MemRef)",
     "$memref ~ [ $indices ] attrs : type($memref)",
     props=ACCESS_PROPERTIES,
-    traits="reads",
     verify=verify_indices,
+    effects=Effects(reads="memref"),
+    patterns=[patterns.skip_cast],
 )
 define(
     "memref.store",
@@ -177,12 +196,16 @@ define(
     "$value , $memref ~ [ $indices ] attrs : type($memref)",
     props=ACCESS_PROPERTIES,
     verify=verify_indices,
+    effects=Effects(writes="memref", keeps="value"),
+    patterns=[patterns.skip_cast],
 )
 define(
     "memref.copy",
     "source: buffer, target: buffer",
     "$source , $target attrs : type($source) to type($target)",
     verify=lambda op: verify_same_elements(op, *types_of(op.operands)),
+    effects=Effects(reads="source", writes="target"),
+    patterns=[patterns.drop_copy_to_itself],
 )
 define(
     "memref.atomic_rmw",
@@ -191,6 +214,7 @@ define(
     " : ( type($value) , type($memref) ) -> type($result)",
     props={"kind": Enum(ATOMIC_KINDS, t.i64)},
     verify=_verify_atomic,
+    effects=Effects(reads="memref", writes="memref", is_atomic=True),
 )
 define(
     "memref.generic_atomic_rmw",
@@ -200,6 +224,8 @@ define(
     regions="body",
     ends_with="memref.atomic_yield",
     verify=_verify_generic_atomic,
+    effects=Effects(reads="memref", writes="memref", is_atomic=True, regions=True),
+    flow=NO_FLOW,
 )
 define(
     "memref.atomic_yield",
@@ -208,6 +234,7 @@ define(
     traits="terminator",
     parents="memref.generic_atomic_rmw",
     verify=_verify_region_results,
+    effects=NO_EFFECTS,
 )
 define(
     "memref.global",
@@ -223,6 +250,7 @@ define(
     },
     parents="builtin.module gpu.module",
     verify=_verify_global,
+    effects=NO_EFFECTS,
 )
 define(
     "memref.get_global",
@@ -231,4 +259,5 @@ define(
     props={"name": SYMBOL_REF},
     traits="pure",
     verify_symbols=_verify_get_global,
+    effects=Effects(allocates="static"),
 )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from mlirun.dialects.memref.storage import verify_indices
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.effects import memrefs
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define
@@ -91,6 +93,14 @@ def _verify_dma(op: Operation) -> None:
         raise op.error("needs equal element types at both ends")
 
 
+def _dma_targets(op: Operation) -> list[Value]:
+    """The tag, and in a start the memref before that."""
+    return memrefs(op.operands)[-2:]
+
+
+DMA_EFFECTS = Effects(reads="operands", writes=_dma_targets)
+
+
 def _verify_distinct(op: Operation) -> None:
     if not op.operands:
         raise op.error("needs at least one memref")
@@ -102,6 +112,7 @@ define(
     f"$memref ~ [ $indices ] , {PREFETCH} attrs : type($memref)",
     props=PREFETCH_PROPERTIES,
     verify=verify_indices,
+    effects=Effects(inspects="memref"),
 )
 define(
     "memref.distinct_objects",
@@ -110,10 +121,12 @@ define(
     traits="pure",
     verify=_verify_distinct,
     infer=lambda operands, _: types_of(operands),
+    effects=Effects(views="memrefs"),
 )
 define(
     ("memref.dma_start", "memref.dma_wait"),
     "operands*: any",
     (_read_dma, _write_dma),
     verify=_verify_dma,
+    effects=DMA_EFFECTS,
 )

@@ -5,36 +5,34 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from mlirun.dialects.memref import patterns
 from mlirun.dialects.memref.storage import agree, verify_same_elements
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.attributes import IntegerAttr
-from mlirun.ir.base import Attribute
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.folding import integer_of
+from mlirun.ir.index_reader import highest, within
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.verifier import expect_types
+from mlirun.ir.worklist import Simplifier
 from mlirun.support.errors import count
 from mlirun.syntax.affine_parser import parse_affine_map
 from mlirun.syntax.attribute_parser import AttributeParser
-from mlirun.syntax.declare import define
-from mlirun.syntax.directives import check_mixed
+from mlirun.syntax.declare import define, family
+from mlirun.syntax.directives import check_mixed, mixed, unmixed
 from mlirun.syntax.properties import ALIGNMENT_I32, EXTENTS, I64, ListOf, Property
 
-# Ops whose first result is their first operand's memory.
-VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        "assume_alignment", "cast", "collapse_shape", "expand_shape", "extract_strided_metadata",
-        "memory_space_cast", "reinterpret_cast", "reshape", "subview", "transpose", "view",
-    )
-)  # fmt: skip
-
+_VIEW = Effects(views="source")
+_BEYOND = Effects(views="source", reaches_beyond=True)
 _SLICE = "offsets*: index, sizes*: index, strides*: index -> result: memref"
 _SLICE_GROUPS = ("offsets", "sizes", "strides")
 _SLICE_PROPERTIES = {f"static_{group}": EXTENTS for group in _SLICE_GROUPS}
 _OFFSETS, _SIZES, _STRIDES = (f"index_list(${group},$static_{group})" for group in _SLICE_GROUPS)
 _FROM_TO = "attrs : type($source) to type($result)"
 _FROM_INTO = "attrs : type($source) into type($result)"
+_KEEP_SIZES = family("memref", "assume_alignment cast memory_space_cast transpose")
 _GROUPING = {"reassociation": ListOf(ListOf(I64))}
 
 
@@ -240,20 +238,92 @@ def _verify_metadata(op: Operation) -> None:
     expect_types(op, "results", types_of(op.results), [base, *[t.index] * (1 + 2 * source.rank)])
 
 
+def _size_given(op: Operation, dim: int) -> Value | int | None:
+    """A dynamic size of the memref that `op` makes, if one of its operands gives it."""
+    if op.name == "memref.subview":
+        kept = kept_dimensions(op)
+        return mixed(op, "sizes", "static_sizes")[kept[dim]] if kept else None
+    if op.name == "memref.reinterpret_cast":
+        return mixed(op, "sizes", "static_sizes")[dim]
+    if op.name == "memref.expand_shape":
+        return mixed(op, "output_shape", "static_output_shape")[dim]
+    group = {"memref.view": "sizes", "memref.realloc": "size"}.get(op.name, "dynamicSizes")
+    place = t.as_memref(op.result.type).shape[:dim].count(None)
+    return op.group(group)[place] if group in op.definition.positions else None
+
+
 def _fold_dim(op: Operation, constants: Sequence[Attribute | None]) -> Value | Attribute | None:
     source, dim = op.operands[0], integer_of(constants[1])
-    while cast := source.made_by("memref.cast"):
-        if not isinstance(source.type, t.MemRefType) or None in source.type.shape:
-            source = cast.operands[0]
-        else:
+    while dim is not None:
+        type, maker = source.type, source.op
+        if isinstance(type, t.MemRefType):
+            if not 0 <= dim < type.rank:
+                break
+            size = type.shape[dim]
+            given = _size_given(maker, dim) if size is None and maker else size
+            if given is not None:
+                return given if isinstance(given, Value) else IntegerAttr(given, t.index)
+        if maker is None or maker.name not in _KEEP_SIZES:
             break
-    type = source.type
-    if dim is None or not isinstance(type, t.MemRefType) or not 0 <= dim < type.rank:
+        if maker.name == "memref.transpose":
+            dim = maker["permutation"].results[dim].position
+        source = maker.operands[0]
+    return None
+
+
+def _fold_rank(op: Operation, constants: Sequence[Attribute | None]) -> Attribute | None:
+    cast = op.operands[0].made_by("memref.cast")
+    for value in op.operands + (cast.operands if cast else []):
+        if isinstance(value.type, t.MemRefType):
+            return IntegerAttr(value.type.rank, t.index)
+    return None
+
+
+def _elements_spanned(type: Type) -> range | None:
+    """From the lowest element to the highest, counted from the start of the buffer."""
+    layout = type.strided if isinstance(type, t.MemRefType) else None
+    if layout is None or layout.offset is None:
         return None
-    if (size := type.shape[dim]) is not None:
-        return IntegerAttr(size, t.index)
-    allocation = source.made_by("memref.alloc", "memref.alloca", "gpu.alloc")
-    return allocation.group("dynamicSizes")[type.shape[:dim].count(None)] if allocation else None
+    low = high = layout.offset
+    for size, stride in zip(t.as_memref(type).shape, layout.strides, strict=True):
+        if not size or stride is None:
+            return None
+        low, high = low + min(0, (size - 1) * stride), high + max(0, (size - 1) * stride)
+    return range(low, high + 1)
+
+
+def _reinterpreting(op: Operation) -> Effects:
+    outer, inner = (_elements_spanned(x.type) for x in (op.operands[0], op.result))
+    return _VIEW if outer and inner and inner[0] in outer and inner[-1] in outer else _BEYOND
+
+
+def _taking_apart(op: Operation) -> Effects:
+    return _reinterpreting(op) if op.result.users else _VIEW
+
+
+def _join_subviews(s: Simplifier, op: Operation) -> bool:
+    inner = op.operands[0].made_by(op.name)
+    kept = kept_dimensions(inner) if inner else None
+    if inner is None or kept is None:
+        return False
+
+    def apply(name: str, lhs: Value | int, rhs: Value | int) -> Value | int:
+        if isinstance(lhs, int) and isinstance(rhs, int):
+            return lhs + rhs if name == "addi" else lhs * rhs
+        return s(
+            f"arith.{name}",
+            *(x if isinstance(x, Value) else s.constant(x, t.index) for x in (lhs, rhs)),
+        )
+
+    starts, sizes, steps = (mixed(inner, group, f"static_{group}") for group in _SLICE_GROUPS)
+    own = zip(kept, *(mixed(op, group, f"static_{group}") for group in _SLICE_GROUPS), strict=True)
+    for dim, start, size, step in own:
+        skipped = 0 if start == 0 else apply("muli", start, steps[dim])
+        starts[dim] = apply("addi", starts[dim], skipped)
+        sizes[dim], steps[dim] = size, apply("muli", steps[dim], step)
+    groups, numbers = zip(*map(unmixed, (starts, sizes, steps)), strict=True)
+    props = dict(zip(_SLICE_PROPERTIES, numbers, strict=True))
+    return patterns.replace_view(s, op, op.name, inner.operands[0], *groups, **props)
 
 
 define(
@@ -262,15 +332,23 @@ define(
     "attrs $source , $index : type($source)",
     traits="pure",
     fold=_fold_dim,
+    effects=Effects(inspects="source"),
+    indexing=lambda op, size, _: within(size, 0, highest(t.index)),
 )
 define(
-    "memref.rank", "memref: buffer -> result: index", "$memref attrs : type($memref)", traits="pure"
+    "memref.rank",
+    "memref: buffer -> result: index",
+    "$memref attrs : type($memref)",
+    traits="pure",
+    effects=Effects(inspects="memref"),
+    fold=_fold_rank,
 )
 define(
     "memref.extract_aligned_pointer_as_index",
     "source: buffer -> result: index",
     "$source : type($source) -> type($result) attrs",
     traits="pure",
+    effects=Effects(exposes="source"),
 )
 define(
     "memref.extract_strided_metadata",
@@ -278,6 +356,7 @@ define(
     "$source : type($source) -> type(results) attrs",
     traits="pure",
     verify=_verify_metadata,
+    effects=_taking_apart,
 )
 define(
     "memref.assume_alignment",
@@ -285,6 +364,7 @@ define(
     "$source , $alignment attrs : type($source)",
     props={"alignment": ALIGNMENT_I32},
     traits="pure",
+    effects=_VIEW,
 )
 define(
     "memref.cast",
@@ -292,7 +372,8 @@ define(
     f"$source {_FROM_TO}",
     traits="pure",
     verify=_verify_cast,
-    fold=lambda op, _: op.operands[0] if op.operands[0].type is op.result.type else None,
+    effects=_VIEW,
+    patterns=[patterns.join_casts],
 )
 define(
     "memref.memory_space_cast",
@@ -300,6 +381,8 @@ define(
     f"$source {_FROM_TO}",
     traits="pure",
     verify=_verify_space_cast,
+    effects=_VIEW,
+    patterns=[patterns.join_casts],
 )
 define(
     "memref.subview",
@@ -308,6 +391,8 @@ define(
     props=_SLICE_PROPERTIES,
     traits="pure",
     verify=_verify_subview,
+    effects=_VIEW,
+    patterns=[patterns.drop_whole_subview, _join_subviews],
 )
 define(
     "memref.reinterpret_cast",
@@ -316,6 +401,8 @@ define(
     props=_SLICE_PROPERTIES,
     traits="pure",
     verify=_verify_reinterpret,
+    effects=_reinterpreting,
+    patterns=[patterns.reinterpret_source],
 )
 define(
     "memref.expand_shape",
@@ -325,6 +412,8 @@ define(
     props={**_GROUPING, "static_output_shape": EXTENTS},
     traits="pure",
     verify=_verify_expand,
+    effects=_VIEW,
+    patterns=[patterns.join_reshapes],
 )
 define(
     "memref.collapse_shape",
@@ -333,6 +422,8 @@ define(
     props=_GROUPING,
     traits="pure",
     verify=_verify_collapse,
+    effects=_VIEW,
+    patterns=[patterns.join_reshapes],
 )
 define(
     "memref.transpose",
@@ -341,6 +432,8 @@ define(
     props={"permutation": _BareMap("an affine map", AffineMap)},
     traits="pure",
     verify=_verify_transpose,
+    effects=_VIEW,
+    patterns=[patterns.join_transposes],
 )
 define(
     "memref.view",
@@ -348,11 +441,12 @@ define(
     f"$source ~ [ $byte_shift ] ~ [ $sizes ] {_FROM_TO}",
     traits="pure",
     verify=_verify_view,
+    effects=_VIEW,
 )
 define(
     "memref.reshape",
     "source: buffer, shape: memref -> result: memref",
     "$source ~ ( $shape ) attrs : signature",
-    traits="reads",
     verify=_verify_reshape,
+    effects=Effects(views="source", reads="shape"),
 )

@@ -6,6 +6,7 @@ from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.nvgpu.types import BarrierGroup, TensorMap
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
+from mlirun.ir.interfaces import Effects
 from mlirun.support.errors import count
 from mlirun.syntax.declare import define
 from mlirun.syntax.properties import I32, INDEX, UNIT
@@ -86,6 +87,7 @@ define(
     " [[ , $available ]] attrs : type($source) to type($target)",
     props={"dstElements": INDEX, "bypassL1": UNIT},
     verify=_verify_copy,
+    effects=Effects(reads="source", writes="target", waits=True),
 )
 define(
     "nvgpu.device_async_create_group", "copies*: copy_token -> token: copy_token", "$copies attrs"
@@ -139,12 +141,19 @@ define(
     "tensor: unranked, box*: index -> result: tensor_map",
     "$tensor box ~ [ $box ] attrs : type($tensor) -> nvgpu_type($result)",
     verify=_verify_map,
+    effects=Effects(views="tensor"),
 )
-define("nvgpu.tma.fence.descriptor", "map: tensor_map", "$map attrs : nvgpu_type($map)")
+define(
+    "nvgpu.tma.fence.descriptor",
+    "map: tensor_map",
+    "$map attrs : nvgpu_type($map)",
+    effects=Effects(inspects="map", waits=True),
+)
 define(
     "nvgpu.tma.prefetch.descriptor",
     "map: tensor_map, predicate?: i1",
     f"$map {_PREDICATE} attrs : nvgpu_type($map)",
+    effects=Effects(inspects="map"),
 )
 define(
     "nvgpu.tma.async.load",
@@ -153,10 +162,12 @@ define(
     f"$map ~ [ $coordinates ] , {_BARRIER} to $tile [[ multicast_mask = $multicast ]] {_PREDICATE}"
     " attrs : nvgpu_type($map) , nvgpu_type($barriers) -> type($tile)",
     verify=_verify_transfer,
+    effects=Effects(reads="map", writes="tile", waits=True),
 )
 define(
     "nvgpu.tma.async.store",
     "tile: memref, map: tensor_map, coordinates*: index, predicate?: i1",
     f"$tile to $map ~ [ $coordinates ] {_PREDICATE} attrs : type($tile) -> nvgpu_type($map)",
     verify=_verify_transfer,
+    effects=Effects(reads="tile", writes="map", waits=True),
 )

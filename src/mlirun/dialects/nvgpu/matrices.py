@@ -10,6 +10,7 @@ from mlirun.dialects.nvvm.matrices import BITS, fragment, mma_shapes
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.signature import CONCRETE_TYPES
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
@@ -135,8 +136,8 @@ define(
     "memref: memref, indices*: index -> result: vector",
     "$memref ~ [ $indices ] attrs : type($memref) -> type($result)",
     props={"transpose": BOOL, "numTiles": I32},
-    traits="reads",
     verify=_verify_ldmatrix,
+    effects=Effects(reads="memref"),
 )
 define(
     "nvgpu.mma.sync",
@@ -157,6 +158,7 @@ define(
     "tile: memref, map: tensor_map -> result: tile_descriptor",
     "operands attrs : type($tile) , nvgpu_type($map) -> nvgpu_type($result)",
     verify=_verify_descriptor,
+    effects=Effects(keeps="tile", inspects="map"),
 )
 define(
     "nvgpu.warpgroup.mma.init.accumulator",
@@ -176,6 +178,7 @@ define(
     "sums: accumulator, memref: memref",
     "operands attrs : nvgpu_type($sums) to type($memref)",
     verify=_verify_store,
+    effects=Effects(writes="memref"),
 )
 define(
     "nvgpu.rcp",

@@ -60,6 +60,7 @@ class BarrierGroup(_Named):
 @dataclass(frozen=True, eq=False)
 class TensorMap(_Named):
     name = "nvgpu.tensormap.descriptor"
+    holds_memory = True
 
     tensor: t.MemRefType  # The tile that one copy moves.
     swizzle: str

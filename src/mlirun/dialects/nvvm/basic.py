@@ -73,7 +73,7 @@ define(
     "-> result: i32",
     "[[ range $range ]] attrs : type($result)",
     props={"range": Range("a range of i32").optional()},
-    traits="pure",
+    traits="pure per_thread",
 )
 define(
     family(REGISTER, "warpid smid"),  # These change when a thread is moved.

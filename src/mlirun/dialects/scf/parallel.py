@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from mlirun.dialects.scf.patterns import drop_empty_nest
 from mlirun.dialects.scf.sequential import ARROW_RESULTS
+from mlirun.dialects.scf.trips import counter_range
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, types_of
 from mlirun.ir.folding import known_integer
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, OF_REGIONS, Flow, Link
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
@@ -129,6 +134,16 @@ def _verify_forall(op: Operation) -> None:
         raise op.body.terminator.error("must be empty in a loop without results")
 
 
+def _reduction_links(loop: Operation) -> Iterator[Link]:
+    """Any of the values that are reduced, or reduced so far, may meet any other."""
+    exit = loop.body.terminator
+    rows = zip(loop.group("inits"), exit.operands, exit.regions, loop.results, strict=True)
+    for init, term, region, result in rows:
+        combiner = region.blocks[0]
+        for source in (init, term, *combiner.terminator.operands):
+            yield [source] * 3, [*combiner.args, result]
+
+
 define(
     "scf.parallel",
     "lower*: index, upper*: index, step*: index, inits*: any -> results*: any",
@@ -138,6 +153,10 @@ define(
     ends_with="scf.reduce",
     implicit_terminator=True,
     verify=_verify_parallel,
+    effects=OF_REGIONS,
+    flow=Flow(_reduction_links),
+    indexing=counter_range,
+    patterns=[drop_empty_nest],
 )
 define(
     "scf.reduce",
@@ -148,6 +167,8 @@ define(
     parents="scf.parallel",
     ends_with="scf.reduce.return",
     verify=_verify_reduce,
+    effects=OF_REGIONS,
+    flow=NO_FLOW,
 )
 define(
     "scf.reduce.return",
@@ -155,6 +176,7 @@ define(
     "$value attrs : type($value)",
     traits="terminator",
     parents="scf.reduce",
+    effects=NO_EFFECTS,
 )
 define(
     "scf.forall",
@@ -166,6 +188,8 @@ define(
     ends_with=_END_OF_FORALL,
     implicit_terminator=True,
     verify=_verify_forall,
+    effects=OF_REGIONS,
+    flow=NO_FLOW,
 )
 define(
     _END_OF_FORALL,
@@ -174,4 +198,6 @@ define(
     traits="terminator single_block no_terminator",
     regions="body",
     parents="scf.forall",
+    effects=OF_REGIONS,
+    flow=NO_FLOW,
 )

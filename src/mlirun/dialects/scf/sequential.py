@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.dialects.scf import patterns
+from mlirun.dialects.scf.trips import counter_range
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
+from mlirun.ir.interfaces import NO_EFFECTS, OF_REGIONS, YIELDS, Effects, Flow, Link
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
@@ -186,6 +189,19 @@ def verify_yield(op: Operation) -> None:
     expect_types(op, "operands", types_of(op.group("values")), types_of(wanted))
 
 
+def carried_links(loop: Operation) -> list[Link]:
+    """For a loop with one counter, and `inits` that go round."""
+    inits, carried, yielded = loop.group("inits"), loop.body.args[1:], loop.body.terminator.operands
+    return [(source, target) for source in (inits, yielded) for target in (carried, loop.results)]
+
+
+def _while_links(loop: Operation) -> list[Link]:
+    before, after = (region.blocks[0] for region in loop.regions)
+    passed = before.terminator.group("values")
+    entering = [(source, before.args) for source in (loop.operands, after.terminator.operands)]
+    return [*entering, (passed, after.args), (passed, loop.results)]
+
+
 define(
     "scf.for",
     "lower: Counter, upper: Counter, step: Counter, inits*: any -> results*: any",
@@ -196,6 +212,10 @@ define(
     ends_with="scf.yield",
     implicit_terminator=True,
     verify=_verify_for,
+    effects=OF_REGIONS,
+    flow=Flow(carried_links, lambda op: op.operands[:3]),
+    indexing=counter_range,
+    patterns=[patterns.unroll_short_loop, patterns.drop_carried_values],
 )
 define(
     "scf.while",
@@ -204,6 +224,9 @@ define(
     traits="single_block loop",
     regions="before after",
     verify=_verify_while,
+    effects=Effects(regions=True, stops=True),
+    flow=Flow(_while_links, lambda op: op.body.terminator.operands[:1]),
+    patterns=[patterns.skip_while],
 )
 define(
     "scf.if",
@@ -214,6 +237,9 @@ define(
     ends_with="scf.yield",
     implicit_terminator=True,
     verify=verify_if,
+    effects=OF_REGIONS,
+    flow=YIELDS,
+    patterns=[patterns.take_known_side, patterns.drop_results, patterns.drop_empty_else],
 )
 define(
     "scf.index_switch",
@@ -225,6 +251,9 @@ define(
     ends_with="scf.yield",
     implicit_terminator=True,
     verify=_verify_index_switch,
+    effects=OF_REGIONS,
+    flow=YIELDS,
+    patterns=[patterns.take_known_case, patterns.drop_results],
 )
 define(
     "scf.execute_region",
@@ -234,6 +263,9 @@ define(
     regions="body",
     ends_with="scf.yield",
     verify=verify_no_arguments,
+    effects=OF_REGIONS,
+    flow=YIELDS,
+    patterns=[patterns.inline_region],
 )
 define(
     "scf.yield",
@@ -242,6 +274,7 @@ define(
     traits="terminator",
     parents="scf.for scf.if scf.while scf.index_switch scf.execute_region",
     verify=verify_yield,
+    effects=NO_EFFECTS,
 )
 define(
     "scf.condition",
@@ -250,4 +283,5 @@ define(
     traits="terminator",
     parents="scf.while",
     verify=verify_yield,
+    effects=NO_EFFECTS,
 )

@@ -7,6 +7,7 @@ from mlirun.dialects.spirv.enums import Enumerant
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.cfg import edges, successors
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import Call, Effects, Flow, Link
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import VectorType
 from mlirun.ir.verifier import expect_types
@@ -101,6 +102,10 @@ def _verify_call(op: Operation, symbols: Symbols) -> None:
     expect_types(op, "results", types_of(op.results), type.results)
 
 
+def _merge_links(op: Operation) -> list[Link]:
+    return [(block.terminator.operands, op.results) for block in op.regions[0].blocks[-1:]]
+
+
 for _kind in ("selection", "loop"):
     define(
         f"spirv.mlir.{_kind}",
@@ -110,6 +115,8 @@ for _kind in ("selection", "loop"):
         traits="loop" if _kind == "loop" else "",
         regions="body?",
         verify=_verify_construct,
+        effects=Effects(regions=True, stops=True),
+        flow=Flow(_merge_links),
     )
 define(
     MERGE,
@@ -164,4 +171,5 @@ define(
     "$callee ~ ( $arguments ) attrs : signature",
     props={"callee": SYMBOL_REF, "arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES},
     verify_symbols=_verify_call,
+    call=Call("arguments"),
 )

@@ -17,6 +17,7 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.folding import integer_of
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
@@ -136,9 +137,9 @@ define(
     "pointer: ptr -> result: spirv",
     f"storage_class() $pointer {_ACCESS_FORMAT} attrs : pointee_type($result)",
     props=_ACCESS,
-    traits="reads",
     infer=_pointee,
     verify=_verify_access,
+    effects=Effects(reads="pointer"),
 )
 define(
     "spirv.Store",

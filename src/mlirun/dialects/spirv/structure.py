@@ -10,6 +10,7 @@ from mlirun.dialects.spirv.types import PointerType, is_scalar, is_spirv, member
 from mlirun.ir.attributes import FloatAttr, IntegerAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.types import FunctionType
 from mlirun.ir.verifier import expect_types
@@ -188,6 +189,8 @@ define(
     traits="isolated single_block no_terminator symbol_table",
     regions="body",
     verify=_verify_module,
+    effects=NO_EFFECTS,
+    flow=NO_FLOW,
 )
 define(
     "spirv.func",
@@ -201,9 +204,10 @@ define(
         "res_attrs": DICTIONARIES,
         "linkage_attributes": ANY.optional(),
     },
-    traits="isolated",
+    traits="function isolated",
     regions="body?",
     verify=_verify_function,
+    effects=NO_EFFECTS,
 )
 define(
     "spirv.GlobalVariable",

@@ -13,6 +13,7 @@ from mlirun.ir.affine import Dim
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.interfaces import NO_EFFECTS, OF_REGIONS, YIELDS
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
@@ -209,10 +210,12 @@ define(
     "vector.mask",
     "mask: bool, passthru?: any -> results*: any",
     (_read_mask, _write_mask),
-    traits="single_block",
+    traits="fixed_body single_block",
     regions="body",
     ends_with="vector.yield",
     verify=_verify_mask,
+    effects=OF_REGIONS,
+    flow=YIELDS,
 )
 define(
     "vector.yield",
@@ -220,4 +223,5 @@ define(
     "attrs [[ $values : type($values) ]]",
     traits="terminator",
     parents="vector.mask",
+    effects=NO_EFFECTS,
 )

@@ -11,6 +11,7 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
+from mlirun.ir.interfaces import Effects
 from mlirun.ir.tensors import tensor_refusal
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define
@@ -140,8 +141,8 @@ define(
     "memref: memref, indices*: index -> result: vector",
     f"{_PLACE} attrs : type($memref) , type($result)",
     props=ACCESS_PROPERTIES,
-    traits="reads",
     verify=_verify_access,
+    effects=Effects(reads="memref"),
 )
 define(
     "vector.store",
@@ -149,6 +150,7 @@ define(
     f"$value , {_PLACE} attrs : type($memref) , type($value)",
     props=ACCESS_PROPERTIES,
     verify=_verify_access,
+    effects=Effects(writes="memref"),
 )
 for _load, _store, _slot, _operand, _type in (
     ("vector.maskedload", "vector.maskedstore", "", "", ""),
@@ -162,8 +164,8 @@ for _load, _store, _slot, _operand, _type in (
         f"{_slots}, pass_thru: Vector -> result: Vector",
         f"{_PLACE} {_operand} , $mask , $pass_thru {_types} type($pass_thru) into type($result)",
         props={"alignment": ALIGNMENT},
-        traits="reads",
         verify=_verify_access,
+        effects=Effects(reads="memref"),
     )
     define(
         _store,
@@ -171,14 +173,15 @@ for _load, _store, _slot, _operand, _type in (
         f"{_PLACE} {_operand} , $mask , $value {_types} type($value)",
         props={"alignment": ALIGNMENT},
         verify=_verify_access,
+        effects=Effects(writes="memref"),
     )
 define(
     "vector.transfer_read",
     "memref: MemRef, indices*: index, padding: element(MemRef), mask?: bool -> result: vector",
     f"{_PLACE} , $padding [[ , $mask ]] transfer_tail($memref,$result)",
     props=_TRANSFER,
-    traits="reads",
     verify=_verify_transfer,
+    effects=Effects(reads="memref"),
 )
 define(
     "vector.transfer_write",
@@ -186,6 +189,7 @@ define(
     f"$value , {_PLACE} [[ , $mask ]] transfer_tail($value,$memref)",
     props=_TRANSFER,
     verify=_verify_transfer,
+    effects=Effects(writes="memref"),
 )
 define(
     "vector.type_cast",
@@ -193,10 +197,12 @@ define(
     "$source attrs : type($source) to type($result)",
     traits="pure",
     verify=_verify_type_cast,
+    effects=Effects(views="source"),
 )
 define(
     "vector.print",
     "source?: numeric",
     "[[ $source : type($source) ]] [[ str $stringLiteral ]] punctuation($punctuation) attrs",
     props={"stringLiteral": STRING.optional(), "punctuation": _PUNCTUATION.optional("newline")},
+    effects=Effects(prints=True),
 )

@@ -6,11 +6,12 @@ import json
 import re
 from collections.abc import Sequence
 
-from mlirun.analysis.aliases import memrefs
+from mlirun.analysis.effects import Use, declared_access
 from mlirun.dialects.llvm.types import ArrayType, ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.effects import memrefs
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.symbols import name_of
 from mlirun.passes.check.instrumenter import Instrumenter, Sites, Word
@@ -18,7 +19,6 @@ from mlirun.passes.to_llvm import descriptor
 from mlirun.syntax.functions import has_body
 from mlirun.targets.cpu.checking import PREFIX, Event
 
-_SHOWS = re.compile(r"(_mlir_ciface_)?(printMemref(?!Shape)|verifyMemRef)")
 _SEES_ONLY_SHAPE = re.compile(r"(_mlir_ciface_)?printMemrefShape")
 _SITES = PREFIX + "sites"
 
@@ -35,11 +35,11 @@ def instrument(module: Operation, sites: Sites) -> None:
         elif op.name == CAST:
             _cross(rw, op)
         elif op.name == "func.call" and not has_body(rw.table.get(op["callee"]) or op):
-            if _SHOWS.match(op["callee"]):
+            if declared_access(op, rw.symbols) is not Use.READ or memrefs(op.results):
+                _cross(rw, op)
+            elif not _SEES_ONLY_SHAPE.match(op["callee"]):
                 for memref in memrefs(op.operands):
                     _show(rw, memref, "show", "print")
-            elif not _SEES_ONLY_SHAPE.match(op["callee"]):
-                _cross(rw, op)
 
 
 def _cross(rw: Instrumenter, op: Operation) -> None:

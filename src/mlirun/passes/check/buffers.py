@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.llvm.types import ptr
@@ -14,7 +15,7 @@ from mlirun.ir.rewrite import KEEP, Patterns, Replacement
 from mlirun.passes.check.instrumenter import Instrumenter, Sites, Word
 from mlirun.passes.expand.memref import COMPOUND
 from mlirun.passes.to_llvm import descriptor
-from mlirun.passes.to_llvm.allocations import allocated, allocation, may_outlive_iteration
+from mlirun.passes.to_llvm.allocations import allocated, allocation
 from mlirun.targets.cpu import checking
 from mlirun.targets.llvm import GLOBAL_MEMORY
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu import launch
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.rewrite import Rewriter
-from mlirun.ir.symbols import Symbols, name_of, symbol_name
+from mlirun.ir.symbols import Symbols, name_of, references, symbol_name
 from mlirun.passes.check import accesses, boundaries, buffers, conditions, threads
 from mlirun.passes.check.instrumenter import Sites
 from mlirun.passes.check.origins import track_origins
 from mlirun.passes.expand import arith, memref
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.cleanup import references
 from mlirun.syntax.functions import has_body
 
 _EXPANSIONS = {**arith.AFFINE, "memref.reshape": memref.VIEWS["memref.reshape"]}

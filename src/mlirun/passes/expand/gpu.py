@@ -10,7 +10,8 @@ from mlirun.builders import emit
 from mlirun.builders.combiners import combine
 from mlirun.builders.emit import arith, compare, constant, resize, select
 from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
-from mlirun.dialects.gpu.device import AXES, MOST_THREADS
+from mlirun.dialects.gpu.device import MOST_THREADS
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT

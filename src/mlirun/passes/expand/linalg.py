@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mlirun.analysis.effects import effects_within
 from mlirun.builders import emit
 from mlirun.builders.blocks import move_body
 from mlirun.builders.emit import Size, evaluate
@@ -13,11 +14,38 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, Symbol, dims_in
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.effects import allocation_kind, behind_views
+from mlirun.ir.interfaces import selected
 from mlirun.ir.rewrite import Patterns, Rewriter
 
 SEQUENTIAL = Patterns()
 PARALLEL = Patterns()
 AFFINE = Patterns()
+
+
+def is_ordered(op: Operation) -> bool:
+    """Whether the body uses memory in such a way that the order of the iterations may show."""
+    is_parallel = all(nest_of(op).is_parallel)
+    outputs = {behind_views(value) for value in ins_and_outs(op)[1]}
+    for inner, effects in effects_within(op):
+        if effects is None:
+            return True
+        written = selected(inner, effects.writes)
+        if any(behind_views(x) in outputs for x in (*selected(inner, effects.reads), *written)):
+            return True
+        is_private = all(_is_scratch(x, op) for x in written)
+        if not is_private and not (is_parallel and effects.is_atomic):
+            return True
+    return False
+
+
+def _is_scratch(memref: Value, nest: Operation) -> bool:
+    """Whether each iteration has its own: it is on the stack of the body, or of a callee."""
+    buffer = behind_views(memref)
+    if buffer.op is None or allocation_kind(buffer) != "stack":
+        return False
+    function = next(outer for outer in buffer.op.ancestors() if outer.has("function"))
+    return nest.defines(buffer) or function not in nest.ancestors()
 
 
 class Structured:
@@ -36,7 +64,7 @@ class Structured:
         ]
         self.serial = [at for at in range(len(self.nest.is_parallel)) if at not in self.parallel]
         moving = {loop for results in written for expr in results for loop in dims_in(expr)}
-        self.can_accumulate = moving.isdisjoint(self.serial)
+        self.can_accumulate = moving.isdisjoint(self.serial) and not is_ordered(op)
 
     def extents(self) -> list[Size]:
         return [

@@ -1,207 +1,143 @@
-"""Marking where memory passes between the host and the device, so that it moves only then.
+"""Announcing the host's accesses to memory that a device uses too, so that it moves only then.
 
-The marks name memrefs; the runtime compares their addresses with what it has mirrored. So the
-analysis decides only where a mark can be left out, and how far out of loops it can move.
+The analysis decides only where an announcement can be left out, and how far out of loops it moves.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import (
-    OUTSIDE,
-    POINTER_MAKERS,
-    READERS,
-    REGISTRATION,
-    Aliases,
-    effects,
-    is_device_only,
-    memrefs,
-    only_reads,
-    viewed,
-)
-from mlirun.dialects.gpu import launch
-from mlirun.dialects.llvm.types import PointerType
+from mlirun.analysis.aliases import CALLER, UNKNOWN
+from mlirun.analysis.calls import CallGraph, is_plain_call, may_leave_program, named_callee
+from mlirun.analysis.effects import Use, is_unknown, own_use
+from mlirun.dialects.gpu.host import token_of
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.symbols import Symbols
-from mlirun.passes.host.queueing import leaves_program
-from mlirun.passes.host.repeated_accesses import drop_repeated_marks
-from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, memrefs, viewed
+from mlirun.passes.host.mirrors import Mirrors, has_mirrors, uses_mirrors
+from mlirun.passes.host.repeated_accesses import drop_repeated_accesses
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.inline import CallGraph
-
-ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
-_TILE_ALIGNMENT = 32  # Of those on the stack: enough for matrix units and tensor maps.
-
-_NO_ACCESS = frozenset({*REGISTRATION, "gpu.dealloc", "gpu.memset", "memref.dealloc"})
-# Like the readers, these keep no pointer after they return.
-_WRITERS = re.compile(r"(_mlir_ciface_)?fill(Resource|[IF]32Buffer)")
 
 
 @dataclass(frozen=True)
 class TrackHostAccesses(Pass):
+    """Move each buffer between the host and the device only when the other side needs it."""
+
     name = "mlirun-track-host-accesses"
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        if not any(map(_shows_tracking, op.walk("gpu.module"))):
+        if not has_mirrors(op):
             _Tracker(op).run()
 
 
-def _shows_tracking(op: Operation) -> bool:
-    """Whether the program is what this pass, and perhaps those after it, have made."""
-    if op.name == "llvm.call":
-        return op["callee"] in ("mlirunToDevice", "mlirunOutputBuffer")
-    return op.name in ("mlirun.to_device", "mlirun.output_buffer")
+def _is_queued_transfer(op: Operation) -> bool:
+    """Whether the device may still read or write its operands when the host goes on."""
+    effects = effects_of(op)
+    is_transfer = effects is not None and effects.is_queued and bool(effects.writes)
+    return is_transfer and token_of(op) is not None
 
 
 class _Tracker:
     def __init__(self, module: Operation) -> None:
-        self.module = module
-        self.symbols = Symbols()
-        self.ops = module.walk("gpu.module")[1:]
-        self.aliases = Aliases(self.ops, self.symbols)
-        self.launches = [op for op in self.ops if _uses_mirrors(op)]
-        arguments = [value for op in self.launches for value in op.group("args")]
-        self.shared = {self.aliases.of(value) for value in memrefs(arguments)}
-        self.shared.add(self.aliases.of(OUTSIDE))  # A caller's array may be on the device.
-        self.has_raw_pointers = any(isinstance(x.type, PointerType) for x in arguments) or any(
-            op.name in POINTER_MAKERS and memrefs(op.operands + op.results) for op in self.ops
+        self.module, self.mirrors = module, Mirrors(module)
+        self.ops, self.symbols = self.mirrors.ops, self.mirrors.symbols
+        aliases = self.aliases = self.mirrors.aliases
+        transferred = [x for op in self.ops if _is_queued_transfer(op) for x in op.operands]
+        # A caller's array may be on the device from the start.
+        self.shared = aliases.sharing([CALLER, *memrefs(self.mirrors.arguments + transferred)])
+        self.on_host = aliases.outside_device_memory()
+        self.has_escapes = self.mirrors.has_raw_pointers or any(
+            isinstance(x, Value) and self._is_shared(x) for x in aliases.origins([UNKNOWN])
         )
-        self.has_escapes = self.has_raw_pointers or any(map(self._may_keep_pointer, self.ops))
         self.holds_launch = self._holders_of_launches()
-        self.has_host_data: set[Hashable] = {self.aliases.of(OUTSIDE)}
+        self.written_by_host: list[Value] = []
 
     def run(self) -> None:
         for op in self.ops:
-            if op.name in REGISTRATION and not self.has_raw_pointers:
-                op.erase()
-            elif not _uses_mirrors(op):
+            if not uses_mirrors(op):
                 self._visit(op)
-        drop_repeated_marks(self.module, self.holds_launch)
-        for op in self.launches:
-            self._bring_arguments(op)
+        drop_repeated_accesses(self.module, self.holds_launch)
+        widened = self.mirrors.arguments_with(Use.WIDENED | Use.KEPT)
+        self.mirrors.manage_storage(self._is_shared, self.aliases.origins(widened))
+        blank = self._blank()
+        for launch, usages in self.mirrors.usages.items():
+            self.mirrors.bring(launch, usages, blank)
+            if self.mirrors.has_raw_pointers and not launch.results:
+                after = Builder.after(launch)  # The host may free any of it unseen.
+                after.op("mlirun.release")
+                after.op("mlirun.wait")
 
     def _is_shared(self, memref: Value) -> bool:
-        is_listed = self.has_raw_pointers or self.aliases.of(memref) in self.shared
-        return is_listed and not is_device_only(memref)
+        return (self.mirrors.has_raw_pointers or memref in self.shared) and memref in self.on_host
 
-    def _is_unknown_call(self, op: Operation) -> bool:
-        name = op.props.get("callee") or ""
-        is_known = READERS.match(name) or _WRITERS.match(name)
-        return leaves_program(op, self.symbols) and not is_known
-
-    def _may_keep_pointer(self, op: Operation) -> bool:
-        return self._is_unknown_call(op) and any(map(self._is_shared, memrefs(op.operands)))
+    def _blank(self) -> set[object]:
+        """The arguments whose allocations are new, and hold nothing that the host put there."""
+        origins = self.aliases.origins(memrefs(self.mirrors.arguments))
+        filled = (x for x in origins if not isinstance(x, Value) or _starts_filled(x))
+        has_data = self.aliases.derived([*filled, *self.aliases.origins(self.written_by_host)])
+        return set() if self.has_escapes else origins - has_data
 
     def _holders_of_launches(self) -> set[Operation]:
-        """The ops during which the device may take a buffer, or a buffer's storage may end."""
+        """The ops during which the device may take a buffer."""
         graph = CallGraph(self.module)
-        direct = [op for op in self.ops if op.name in ("gpu.launch_func", "func.call_indirect")]
-        direct += [op for op in self.ops if op.name.startswith("async.")]  # Other tasks may run.
-        functions = graph.callers_of([f for op in direct if (f := op.enclosing("func.func"))])
+        direct = list(filter(self._may_start_device, self.ops))
+        functions = graph.callers_of(_functions_around(direct))
+        if not functions.isdisjoint(graph.taken):  # Outside code may call these back.
+            direct += [op for op in self.ops if may_leave_program(op, self.symbols)]
+            functions = graph.callers_of(_functions_around(direct))
         direct += [call for calls in graph.calls.values() for call, to in calls if to in functions]
-        direct += [op for op in self.ops if op.name == "llvm.call"]
         return {holder for op in direct for holder in (op, *op.ancestors())}
 
+    def _may_start_device(self, op: Operation) -> bool:
+        if effects := effects_of(op):
+            return op.name == "gpu.launch_func" or effects.runs_tasks or _is_queued_transfer(op)
+        if not is_plain_call(op) or named_callee(op, self.symbols) is None:
+            return True
+        return is_unknown(op, self.symbols) and bool(memory_holders(op.operands))
+
     def _visit(self, op: Operation) -> None:
-        if op.name in ("memref.alloc", "memref.alloca", "memref.realloc", "memref.get_global"):
-            self._visit_storage(op)
-        if op.name in ("memref.dealloc", "memref.realloc") and self._is_shared(op.operands[0]):
-            if op.results:
-                self._mark(op, op.operands[0], writes=False)
-            Builder.before(op).op("mlirun.release", op.operands[0])
-        elif self.has_escapes and (self._is_unknown_call(op) or _is_raw_access(op)):
-            self._mark(op, None, writes=True)
-        elif self._touches_operands(op):
-            for memref in filter(self._is_shared, memrefs(op.operands)):
-                self._mark(op, memref, writes=not only_reads(op, memref))
-
-    def _touches_operands(self, op: Operation) -> bool:
-        if op.name in _NO_ACCESS or op.has("pure") or op.has("terminator"):
-            return False
-        if op.name == "func.call":
-            return leaves_program(op, self.symbols)
-        return not op.regions or op.name == "memref.generic_atomic_rmw"
-
-    def _visit_storage(self, op: Operation) -> None:
-        if not self._is_shared(op.result):
+        uses = {x: own_use(op, x, self.symbols) for x in memory_holders(op.operands)}
+        if op.name == "gpu.launch_func":
+            uses = dict.fromkeys(uses, Use.ANY)
+        elif op.has("pure"):
             return
-        if op.name != "memref.alloc" and op.name != "memref.alloca":
-            self.has_host_data.add(self.aliases.of(op.result))
-        if op.name == "memref.get_global":
-            # A mirror that overlaps may be written back.
-            storage = self.symbols.resolve(op, op["name"], "memref.global")
-            storage.props.update(
-                constant=False, alignment=max(storage["alignment"] or 1, ALIGNMENT)
-            )
-        elif op.name != "memref.alloca":
-            op.props["alignment"] = max(op["alignment"] or 1, ALIGNMENT)
-        else:
-            op.props["alignment"] = max(op["alignment"] or 1, _TILE_ALIGNMENT)
-            scope = op.enclosing("memref.alloca_scope", "async.execute", "func.func", "llvm.func")
-            assert scope is not None
-            is_visible_at_exits = op.block is scope.body
-            for block in scope.regions[0].blocks:
-                if not block.terminator.successors:
-                    Builder.before(block.terminator).op(
-                        "mlirun.release", op.result if is_visible_at_exits else None, on_stack=True
-                    )
+        touched = {x: use for x, use in uses.items() if use & (Use.READ | Use.WRITTEN)}
+        is_raw = len(memrefs(touched)) < len(touched)
+        if self.has_escapes and (is_raw or is_unknown(op, self.symbols)):
+            self._announce(op, None, writes=True)
+            return
+        for memref in filter(self._is_shared, memrefs(touched)):
+            self._announce(op, memref, Use.WRITTEN in touched[memref])
 
-    def _mark(self, op: Operation, memref: Value | None, writes: bool) -> None:
-        """Announce an access, in front of the outermost loop in which the device does nothing."""
+    def _announce(self, op: Operation, memref: Value | None, writes: bool) -> None:
+        """In front of the outermost loop in which the device does nothing."""
         if writes and memref is not None:
-            self.has_host_data.add(self.aliases.of(memref))
+            self.written_by_host.append(memref)
         place, named = op, memref
         for outer in op.ancestors():
-            while memref is not None and outer.defines(memref) and (source := viewed(memref)):
-                if memref.made_by("memref.reinterpret_cast"):  # It may reach beyond its source.
-                    break
+            while memref is not None and outer.defines(memref) and (source := _holding(memref)):
                 memref = source
             is_inner = memref is not None and outer.defines(memref)
             if outer in self.holds_launch or outer.has("isolated") or is_inner:
                 break
             if outer.has("loop"):
                 place, named = outer, memref
-        Builder.before(place).op("mlirun.host_access", named, writes=writes)
-
-    def _bring_arguments(self, op: Operation) -> None:
-        kernel, arguments = launch.launched(op, self.symbols), op.group("args")
-        places = [at for at, value in enumerate(arguments) if memrefs([value])]
-        is_readable = kernel is not None and kernel.name == "gpu.func"
-        if places:
-            buffers = [arguments[at] for at in places]
-            brought = Builder.before(op).op(
-                "mlirun.to_device",
-                buffers,
-                to=types_of(buffers),
-                written=tuple(
-                    not (kernel and is_readable)
-                    or "written" in effects(kernel.body.args[at], self.symbols)
-                    for at in places
-                ),
-                blank=tuple(
-                    not self.has_escapes and self.aliases.of(value) not in self.has_host_data
-                    for value in buffers
-                ),
-            )
-            for at, value in zip(places, brought.results, strict=True):
-                arguments[at] = value
-            op.set_group("args", arguments)
-        if self.has_raw_pointers and not op.results:
-            after = Builder.after(op)  # The host may free any of it unseen.
-            after.op("mlirun.release")
-            after.op("mlirun.wait")
+        is_queued = _is_queued_transfer(op)
+        Builder.before(place).op("mlirun.host_access", named, writes=writes, queued=is_queued)
 
 
-def _uses_mirrors(op: Operation) -> bool:
-    """A launch in upstream's Vulkan convention copies its buffers itself, like host code."""
-    return op.name == "gpu.launch_func" and op.attrs.get(CONVENTION) != WITH_SIZES
+def _starts_filled(value: Value) -> bool:
+    effects = effects_of(value.op) if value.op else None
+    return bool(effects and allocation_kind(value) and effects.reads)
 
 
-def _is_raw_access(op: Operation) -> bool:
-    has_pointer = any(isinstance(value.type, PointerType) for value in op.operands)
-    return has_pointer and op.name.startswith("llvm.") and not op.has("pure") and not op.successors
+def _functions_around(ops: list[Operation]) -> list[Operation]:
+    return [outer for op in ops for outer in op.ancestors() if outer.has("function")]
+
+
+def _holding(memref: Value) -> Value | None:
+    """The memref of which this one shows a part."""
+    source, effects = viewed(memref), effects_of(memref.op) if memref.op else None
+    is_part = source is not None and effects is not None and not effects.reaches_beyond
+    return source if is_part and source and memrefs([source]) else None

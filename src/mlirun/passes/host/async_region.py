@@ -8,9 +8,8 @@ from mlirun.dialects.gpu.attributes import TOKEN
 from mlirun.dialects.gpu.host import token_of
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
+from mlirun.ir.effects import effects_of
 from mlirun.passes.manager.base import Context, Pass
-
-_QUEUED = ("gpu.alloc", "gpu.dealloc", "gpu.launch", "gpu.launch_func", "gpu.memcpy", "gpu.memset")
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,8 @@ class AsyncRegion(Pass):
 
 
 def _can_be_queued(op: Operation) -> bool:
-    if op.name not in _QUEUED or token_of(op):
+    effects = effects_of(op) if "after" in op.definition.positions else None
+    if effects is None or not effects.is_queued or token_of(op):
         return False
     has_stream = op.name == "gpu.launch_func" and op.group("stream")
     # Upstream's lowering has no asynchronous form of a shared allocation.

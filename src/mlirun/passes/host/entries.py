@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import effects, memrefs
+from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.effects import Use
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import Symbols, symbol_name
+from mlirun.ir.effects import memrefs
+from mlirun.ir.symbols import symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.syntax.functions import has_body
@@ -38,16 +40,25 @@ class KeepEntries(Pass):
 
 @dataclass(frozen=True)
 class DescribeArguments(Pass):
-    """Note on each public function, for each parameter, the words of `aliases.effects`."""
+    """Note on each public function, whether each parameter is written, freed or touched."""
 
     name = "mlirun-describe-arguments"
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        symbols = Symbols()
-        for function in op.body.ops():
-            is_entry = function.name == "func.func" and function["sym_visibility"] != "private"
-            if is_entry and has_body(function) and memrefs(function.body.args):
-                found = (effects(x, symbols) if memrefs([x]) else () for x in function.body.args)
-                texts = tuple(StringAttr(" ".join(sorted(words))) for words in found)
-                function.attrs[EFFECTS] = ArrayAttr(texts)
+        entries = [
+            each
+            for each in op.body.ops()
+            if each.name == "func.func" and each["sym_visibility"] != "private"
+            if has_body(each) and memrefs(each.body.args)
+        ]
+        if entries:
+            aliases = Aliases(op)
+            for function in entries:
+                texts = (StringAttr(_words(aliases.usage(each))) for each in function.body.args)
+                function.attrs[EFFECTS] = ArrayAttr(tuple(texts))
+
+
+def _words(usage: Use) -> str:
+    words = {Use.FREED: "freed", Use.TOUCHED: "touched", Use.WRITTEN: "written"}
+    return " ".join(word for use, word in words.items() if use in usage)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import is_device_only
+from mlirun.analysis.calls import may_leave_program
 from mlirun.dialects.gpu.attributes import TOKEN
 from mlirun.dialects.gpu.host import token_of
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import effects_of, is_device_only
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.syntax.functions import has_body
-
-_QUEUED = ("gpu.launch_func", "gpu.memcpy", "gpu.memset", "gpu.dealloc")
-_CALLS = ("func.call", "func.call_indirect", "llvm.call")
 
 
 @dataclass(frozen=True)
 class QueueOps(Pass):
+    """Queue blocking gpu ops, and wait only where the host could tell."""
+
     name = "mlirun-queue-ops"
     anchor = "builtin.module"
 
@@ -27,18 +26,18 @@ class QueueOps(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         ops, symbols = op.walk("gpu.module"), Symbols()
-        uses_device = any(each.name in _QUEUED for each in ops)
+        uses_device = any(map(_is_device_work, ops))
         has_output = any(each.name == "mlirun.output_buffer" for each in ops)
         is_immediate = context.target.shares_memory
         for each in ops:
-            if each.name in _QUEUED:
+            if _is_device_work(each):
                 self._queue(each, is_immediate)
             elif each.name == "gpu.wait" and not each.operands and not each.results:
                 Builder.before(each).op("mlirun.wait")
                 each.erase()
             elif uses_device and not is_immediate:
                 is_print = each.name == "vector.print"
-                if (is_print and has_output) or leaves_program(each, symbols):
+                if (is_print and has_output) or may_leave_program(each, symbols):
                     Builder.before(each).op("mlirun.wait")
 
     def _queue(self, op: Operation, is_immediate: bool) -> None:
@@ -59,10 +58,6 @@ class QueueOps(Pass):
             Builder.after(op).op("mlirun.wait")
 
 
-def leaves_program(op: Operation, symbols: Symbols) -> bool:
-    """Whether `op` calls code that cannot be seen, which may print, time or touch anything."""
-    if op.name not in _CALLS:
-        return False
-    name = op.props.get("callee")
-    callee = symbols.around(op).get(name) if name else None
-    return callee is None or not has_body(callee)
+def _is_device_work(op: Operation) -> bool:
+    effects = effects_of(op) if "after" in op.definition.positions else None
+    return effects is not None and effects.is_queued and not effects.allocates

@@ -14,7 +14,7 @@ _Held: TypeAlias = set[tuple[Value | None, bool]]
 _MOST_PASSED_ON = 64  # From block to block. More would take time in the square of their number.
 
 
-def drop_repeated_marks(module: Operation, holds_launch: Set[Operation]) -> None:
+def drop_repeated_accesses(module: Operation, holds_launch: Set[Operation]) -> None:
     """During the ops in `holds_launch`, the device may take any buffer back."""
     _sweep(module.regions[0], set(), holds_launch)
 
@@ -27,7 +27,7 @@ def _sweep(region: Region, at_entry: _Held, holds_launch: Set[Operation]) -> Non
         arriving = [at_end.get(each, set()) for each in before[block]] or [at_entry]
         held = set.intersection(*map(_passed_on, arriving))
         for op in block.ops():
-            if op.name == "mlirun.host_access":
+            if op.name == "mlirun.host_access" and not op["queued"]:
                 memref = op.optional("buffer")
                 if (memref, op["writes"]) in held:
                     op.erase()

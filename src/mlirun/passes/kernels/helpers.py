@@ -5,19 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu.attributes import is_workgroup
-from mlirun.dialects.gpu.device import THREAD_OPS
-from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import name_of, symbol_name
+from mlirun.ir.symbols import Symbols, name_of, symbol_name
+from mlirun.passes.kernels.globals import gets_host_global
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.passes.simplify.direct_calls import make_calls_direct
-from mlirun.passes.simplify.inline import CallGraph
+from mlirun.passes.simplify.inline import Inliner
 
 
 @dataclass(frozen=True)
 class DropKernelHelpers(Pass):
-    """They may hold ops that the host cannot run. Those that it calls, and public ones, stay."""
+    """Drop the private functions that only kernels call, since the host may be unable to."""
 
     name = "mlirun-drop-kernel-helpers"
     anchor = "builtin.module"
@@ -46,18 +45,22 @@ class InlineThreadHelpers(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         make_calls_direct(op)
-        graph = CallGraph(op)
-        chosen = graph.callers_of(
-            [each for each in graph.calls if self.everything or any(map(_is_bound, each.walk()))]
-        )
+        graph = Inliner(op)
+        functions = [each for each in graph.calls if each.name != "llvm.func"]
+        if not self.everything:
+            functions = [f for f in functions if any(_is_bound(x, graph.symbols) for x in f.walk())]
+        chosen = graph.callers_of(functions)
         for function in chosen & graph.recursive():
-            why = "this device has no stack" if self.everything else "it uses gpu ops or assertions"
+            needs = "it uses gpu ops, assertions or the host's globals"
+            why = "this device has no stack" if self.everything else needs
             raise function.error(f"'@{name_of(function)}' cannot be recursive, since {why}")
         kernels = [each for each in op.body.ops() if "gpu.kernel" in each.attrs]
         graph.inline_within(kernels, chosen)
         keep_only_reachable(op, kernels)
 
 
-def _is_bound(op: Operation) -> bool:
+def _is_bound(op: Operation, symbols: Symbols) -> bool:
+    """Whether it needs what only a kernel has: its thread, its block's memory or its arguments."""
     is_shared = op.name == "memref.get_global" and is_workgroup(op.result.type)
-    return op.name in THREAD_OPS or op.name in MATRIX_OPS or op.name == "cf.assert" or is_shared
+    is_of_thread = op.name.startswith("gpu.") and not (op.has("function") or op.has("terminator"))
+    return is_of_thread or is_shared or op.name == "cf.assert" or gets_host_global(op, symbols)

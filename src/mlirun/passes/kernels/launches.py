@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
 from mlirun.builders import emit
-from mlirun.builders.emit import product
+from mlirun.builders.launches import launch_over
 from mlirun.builders.memrefs import sizes_of
 from mlirun.dialects.gpu import kernels, launch
-from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.dialects.gpu.host import is_fillable
-from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
-from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import is_device_only
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import Symbols, name_of
+from mlirun.passes.kernels.globals import mark_host_globals
 from mlirun.passes.kernels.outline import sink
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.inline import CallGraph
 
-_HELPER_BLOCK, _MOST_HELPER_BLOCKS = 256, 32768
+_CONSTANTS = ("index.constant", "func.constant")
 
 
 @dataclass(frozen=True)
 class PrepareLaunches(Pass):
-    """Runs before outlining."""
+    """Before outlining, turn awkward copies into launches, and move constants into launches."""
 
     name = "mlirun-prepare-launches"
     anchor = "builtin.module"
@@ -40,13 +37,13 @@ class PrepareLaunches(Pass):
                 _replace_with_kernel(transfer)
         launches = op.find("gpu.launch")
         if launches:
-            _share_globals(op, launches)
+            mark_host_globals(op)
         for each in launches:
             for cast in each.find("memref.cast"):
                 source = cast.operands[0]
                 if isinstance(source.type, t.UnrankedMemRefType) and not each.defines(source):
                     Builder.before(each).insert(cast)
-            sink(each, lambda maker: maker.has("constant") or maker.name == "index.constant")
+            sink(each, lambda maker: maker.has("constant") or maker.name in _CONSTANTS)
 
 
 def _suits_runtime(op: Operation) -> bool:
@@ -56,13 +53,7 @@ def _suits_runtime(op: Operation) -> bool:
         return False
     if op.name == "gpu.memcpy":
         return True
-    target = op.operand("dst")
-    while target.op and target.op.name in VIEWS:
-        target = target.op.operands[0]
-    allocation = target.made_by("gpu.alloc")
-    return (
-        is_fillable(memrefs[0].element) and allocation is not None and not allocation["hostShared"]
-    )
+    return is_fillable(memrefs[0].element) and is_device_only(op.operand("dst"))
 
 
 def _replace_with_kernel(op: Operation) -> None:
@@ -74,51 +65,6 @@ def _replace_with_kernel(op: Operation) -> None:
         b.op("memref.store", value, target, indices)
 
     op.replace_with(launch_over(b, sizes_of(b, target), write, op).results)
-
-
-def launch_over(
-    b: Builder, sizes: list[Value], visit: Callable[[list[Value]], None], instead_of: Operation
-) -> Operation:
-    """A launch that visits each index below `sizes`, with the tokens of the op that it replaces."""
-    count = emit.constant(b, product(b, sizes))
-    blocks = emit.arith(
-        b, "minui", emit.arith(b, "ceildivui", count, _HELPER_BLOCK), _MOST_HELPER_BLOCKS
-    )
-    one, width = emit.constant(b, 1), emit.constant(b, _HELPER_BLOCK)
-    body, loop = Block([t.index] * 12), Block([t.index])
-    with b.at(loop):
-        indices, rest = [], loop.args[0]
-        for size in sizes[:0:-1]:
-            indices.append(emit.arith(b, "remui", rest, size))
-            rest = emit.arith(b, "divui", rest, size)
-        visit([rest, *reversed(indices)][: len(sizes)])
-        b.op("scf.yield")
-    with b.at(body):
-        first, step = b("gpu.global_id", dimension="x"), emit.arith(b, "muli", body.args[6], width)
-        b.op("scf.for", first, count, step, to=(), regions=[Region([loop])])
-        b.op("gpu.terminator")
-    return b.op(
-        "gpu.launch",
-        instead_of.group("after"),
-        *(blocks, one, one, width, one, one),
-        to=types_of(instead_of.results),
-        regions=[Region([body])],
-        attrs={kernels.WORKGROUP_COUNT: IntegerAttr(0)},
-    )
-
-
-def _share_globals(module: Operation, launches: list[Operation]) -> None:
-    """Pass globals as arguments, since outlining would give each kernel a copy of its own."""
-    graph = CallGraph(module)
-
-    def host_globals(op: Operation) -> list[Operation]:
-        return [each for each in op.find("memref.get_global") if not is_workgroup(each.result.type)]
-
-    users = graph.callers_of([function for function in graph.calls if host_globals(function)])
-    graph.inline_within(launches, users)
-    for each in launches:
-        for use in host_globals(each):
-            Builder.before(each).insert(use)
 
 
 @dataclass(frozen=True)
@@ -150,6 +96,8 @@ def _check_launch(call: Operation) -> None:
     if threads > MOST_THREADS:
         raise call.error(f"has blocks of {threads} threads, but the limit is {MOST_THREADS}")
     for value in call.group("args"):
+        if isinstance(value.type, t.FunctionType):
+            raise call.error("cannot pass a function to a kernel; put its 'func.constant' inside")
         if isinstance(value.type, t.UnrankedMemRefType):
             raise call.error(f"cannot pass {value.type} to a kernel; cast it to a ranked memref")
         if isinstance(value.type, t.MemRefType) and isinstance(value.type.element, t.AnyMemRefType):

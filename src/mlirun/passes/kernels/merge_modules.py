@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import SymbolTable, name_of, symbol_name
+from mlirun.ir.symbols import SymbolTable, name_of, rename_references, symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.syntax.functions import has_body
-
-_REFERENCES = ("callee", "name", "value", "global_name")
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,7 @@ def _move_members(module: Operation, table: SymbolTable) -> dict[str, str]:
             else:
                 member.attrs["sym_name"] = StringAttr(fresh)
         table.module.body.insert(table.record(member) if name else member)
-    for user in (each for member in members for each in member.walk()) if renamed else ():
-        for key in _REFERENCES if user.definition.verify_symbols else ():
-            if user.props.get(key) in renamed:
-                user.props[key] = renamed[user[key]]
+    if renamed:
+        rename_references((each for member in members for each in member.walk()), renamed)
     module.erase()
     return renamed

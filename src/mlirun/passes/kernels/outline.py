@@ -6,15 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu import kernels, launch
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.ir.attributes import UNIT, IntegerAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
-from mlirun.ir.symbols import Symbols, SymbolTable, name_of, scope_of, symbol_name
+from mlirun.ir.symbols import Symbols, SymbolTable, name_of, references, scope_of, symbol_name
 from mlirun.ir.types import FunctionType
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.cleanup import references
 
 _CHEAP = ("arith.constant", "index.constant", "memref.dim", "arith.select", "arith.cmpi")
 

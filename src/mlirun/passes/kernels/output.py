@@ -14,7 +14,7 @@ from typing import Any
 from mlirun.builders import emit
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu import launch
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import ArrayType
 from mlirun.ir import types as t

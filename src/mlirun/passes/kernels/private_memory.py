@@ -15,6 +15,8 @@ _MOST_BYTES = 8 << 20  # A stack of the CPU. Beyond it, drivers crash or compile
 
 @dataclass(frozen=True)
 class LimitPrivateMemory(Pass):
+    """Refuse a kernel whose threads need too much memory of their own."""
+
     name = "mlirun-limit-private-memory"
     anchor = "gpu.module"
 

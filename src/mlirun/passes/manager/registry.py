@@ -44,7 +44,41 @@ _MODULES = {
     "pipelines.spirv_cpu": "test-spirv-cpu-runner-pipeline",
     "pipelines.vulkan": "test-vulkan-runner-pipeline",
 }
-NAMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+# The steps of `mlirun run`, each without its prefix "mlirun-". They may change in any release.
+_OWN = {
+    "check.order": "check-order",
+    "check.passes": "check-ops check-values refuse-lowered-code",
+    "expand.stages": "expand-rare-ops",
+    "host.accesses": "track-host-accesses",
+    "host.entries": "describe-arguments keep-entries",
+    "host.queueing": "queue-ops",
+    "host.whole_copies": "copy-around-launches",
+    "kernels.globals": "share-host-globals",
+    "kernels.helpers": "drop-kernel-helpers inline-thread-helpers",
+    "kernels.launches": "prepare-launches specialize-kernels",
+    "kernels.lowered": "adopt-lowered-kernels",
+    "kernels.merge_modules": "merge-kernel-modules",
+    "kernels.output": "record-kernel-output",
+    "kernels.private_memory": "limit-private-memory",
+    "pipelines.run": "pipeline",
+    "schedule.passes": "offload-loops",
+    "simd.passes": "widen-kernels",
+    "to_cpu.conversion": "convert-gpu-to-cpu",
+    "to_llvm.guards": "guard-divisions",
+    "to_llvm.runtime_calls": "host-to-llvm",
+    "to_llvm.tasks.run": "async-functions-as-tasks lower-async",
+    "to_nvvm.passes": "refuse-cuda-ops refuse-cuda-ops-on-the-host",
+    "to_nvvm.tensor_maps": "hoist-tensor-maps sink-tensor-maps",
+    "to_spirv.for_device": "globals-to-arguments kernels-to-spirv",
+    "to_spirv.given_modules": "serialize-spirv-modules",
+    "to_spirv.guards": "guard-kernels",
+    "to_spirv.matrices": "expand-matrices",
+    "variants.passes": "tune-kernels",
+    "workarounds.pocl": "plain-kernel-names",
+}
+UPSTREAM_NAMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+OWN_NAMES = {f"mlirun-{name}": module for module, names in _OWN.items() for name in names.split()}
+NAMES = UPSTREAM_NAMES | OWN_NAMES
 
 _RETIRED = {
     "gpu-to-cubin": "'nvvm-attach-target' and 'gpu-module-to-binary'",

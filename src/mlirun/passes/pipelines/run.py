@@ -11,7 +11,9 @@ from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
 from mlirun.passes.host.entries import DescribeArguments
 from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.host.whole_copies import CopyAroundLaunches
 from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.globals import ShareHostGlobals
 from mlirun.passes.kernels.helpers import DropKernelHelpers, InlineThreadHelpers
 from mlirun.passes.kernels.launches import PrepareLaunches, SpecializeKernels
 from mlirun.passes.kernels.lowered import AdoptLoweredKernels
@@ -52,7 +54,7 @@ class RunPipeline(Pipeline):
         kind = import_module(f"mlirun.passes.pipelines.{target.kind}")
         device: DeviceSteps = kind.device_steps(target, optimizes)
         check = _checker_steps(target) if self.check else _CheckerSteps()
-        mirroring = TrackHostAccesses()
+        mirroring = TrackHostAccesses() if self.optimize else CopyAroundLaunches()
         return [
             *check.first,
             FunctionsAsTasks(),
@@ -66,6 +68,7 @@ class RunPipeline(Pipeline):
             AdoptLoweredKernels(),
             MergeKernelModules(),
             InlineThreadHelpers(),
+            ShareHostGlobals(),
             *device.own_dialects,
             SpecializeKernels(),
             *([Canonicalize()] if optimizes else []),

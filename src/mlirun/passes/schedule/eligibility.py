@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.calls import CallGraph, reached_functions
 from mlirun.dialects.gpu.attributes import GLOBAL, is_workgroup
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.passes.simplify.inline import CallGraph
+from mlirun.ir.effects import effects_of
 
 _DIALECTS = frozenset(
     {"affine", "arith", "cf", "complex", "index", "linalg", "math", "memref", "scf", "ub", "vector"}
-)
-_HOST_ONLY = frozenset(
-    {
-        "memref.alloc",
-        "memref.dealloc",
-        "memref.realloc",
-        "memref.extract_aligned_pointer_as_index",
-        "vector.print",  # People expect the lines in order.
-    }
 )
 _MOST_STACK_ELEMENTS = 1024
 
@@ -30,6 +22,13 @@ def is_block_op(op: Operation) -> bool:
         type = (op.results or op.operands)[0].type
         return is_workgroup(type) and isinstance(type, t.MemRefType) and type.count is not None
     return op.name == "gpu.barrier"
+
+
+def _needs_host(op: Operation) -> bool:
+    effects = effects_of(op)
+    if effects is None or effects.prints:  # People expect the lines in order.
+        return True
+    return effects.allocates == "heap" or bool(effects.frees or effects.exposes)
 
 
 def _suits(type: Type) -> bool:
@@ -65,7 +64,7 @@ class Eligibility:
             size = t.as_memref(op.result.type).count
             is_known = size is not None and size <= _MOST_STACK_ELEMENTS and not is_block_op(op)
         else:
-            is_plain = op.name.partition(".")[0] in _DIALECTS and op.name not in _HOST_ONLY
+            is_plain = op.name.partition(".")[0] in _DIALECTS and not _needs_host(op)
             is_known = is_plain or op.name in ("func.func", "func.return")
         return is_known and all(
             _suits(value.type) and (not is_workgroup(value.type) or root.defines(value))
@@ -73,13 +72,7 @@ class Eligibility:
         )
 
     def note_kernel(self, root: Operation) -> None:
-        pending = [root]
-        while pending:
-            for call in pending.pop().find("func.call"):
-                callee = self._table.get(call["callee"])
-                if callee is not None and callee not in self.in_kernels:
-                    self.in_kernels.add(callee)
-                    pending.append(callee)
+        self.in_kernels.update(reached_functions([root], self.graph.symbols))
 
 
 _PARALLEL_LOOPS = ("scf.parallel", "scf.forall", "affine.parallel")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 from mlirun.builders import launches
 from mlirun.builders.blocks import copy_body, move_body
 from mlirun.builders.launches import Space
-from mlirun.builders.nests import Range, as_parallel, for_nest, ranges_of, settled
+from mlirun.builders.nests import Range, as_parallel, for_nest, ranges_of
+from mlirun.dialects.scf.trips import trips_between
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value, types_of
+from mlirun.ir.effects import only_loads
 from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.expand import arith
 from mlirun.passes.expand.stages import expand_rare_ops
@@ -36,12 +39,12 @@ def offload(module: Operation) -> None:
 
 def _offload(op: Operation, eligibility: Eligibility) -> None:
     is_loop = op.name == "scf.parallel"
-    if not eligibility.admits(op, as_block=is_loop):
+    if not eligibility.admits(op, as_block=is_loop) or (not is_loop and _is_ordered(op)):
         return
     needs_blocks = any(map(is_block_op, op.walk()))
     if is_loop:
         for inner in _block_level(op.body):
-            if inner.name.startswith("linalg."):
+            if inner.name.startswith("linalg.") and not _is_ordered(inner):
                 _as_loops(inner)
         if not needs_blocks:
             while _collapse(op):
@@ -56,6 +59,12 @@ def _offload(op: Operation, eligibility: Eligibility) -> None:
         _one_block_each(op, inner_loops)
     else:
         _one_thread_each(op)
+
+
+def _is_ordered(op: Operation) -> bool:
+    from mlirun.passes.expand.linalg import is_ordered
+
+    return is_ordered(op)
 
 
 def _as_loops(op: Operation) -> Operation | None:
@@ -122,7 +131,7 @@ def _thread_loops(outer: Operation) -> list[Operation]:
         elif not (
             op.name in ("scf.for", "scf.if", "scf.yield", "scf.reduce")
             or op.has("pure")
-            or op.has("reads")
+            or only_loads(op)
             or is_block_op(op)
         ):
             return []
@@ -130,13 +139,8 @@ def _thread_loops(outer: Operation) -> list[Operation]:
 
 
 def _is_long(loop: Operation) -> bool:
-    total = 1
-    for each in ranges_of(loop):
-        lower, upper, step = map(settled, each)
-        if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)):
-            return True
-        total *= len(range(lower, upper, step))
-    return total >= _FEWEST_THREADS
+    trips = [trips_between(*each) for each in ranges_of(loop)]
+    return None in trips or prod(each or 0 for each in trips) >= _FEWEST_THREADS
 
 
 def _space(b: Builder, loop: Operation) -> Space:
@@ -146,7 +150,7 @@ def _space(b: Builder, loop: Operation) -> Space:
 def _one_block_each(outer: Operation, inner_loops: list[Operation]) -> None:
     for op in _block_level(outer.body):
         is_last = op.next is outer.body.terminator
-        if (op.name == "scf.parallel" or op.has("reads")) and not is_last:
+        if (op.name == "scf.parallel" or only_loads(op)) and not is_last:
             Builder.after(op).op("gpu.barrier")
     for loop in inner_loops:
         _share_among_threads(loop)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mlirun.analysis.uniformity import SUBGROUP_OPS, THREAD_IDS, varying_in_gang
 from mlirun.builders import emit
 from mlirun.builders.emit import Size, product
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
+from mlirun.dialects.scf.trips import trip_count
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.folding import known_integer
 from mlirun.passes.simd import Unfit
 from mlirun.passes.simd.gang import Gang, Lanes
 from mlirun.passes.simd.ramps import DIVISIONS
+from mlirun.passes.simd.varying import SUBGROUP_OPS, THREAD_IDS, varying_in_gang
 from mlirun.passes.simd.widener import Widener
 from mlirun.targets.cpu import LANES
 from mlirun.targets.target import Target
@@ -161,11 +161,8 @@ def _saving(block: Block, gathering: set[Operation], is_in_loop: bool) -> int:
 
 
 def _rounds(loop: Operation) -> int:
-    bounds = [known_integer(each) for each in loop.operands[:3] if loop.name == "scf.for"]
-    match bounds:
-        case [int(lower), int(upper), int(step)] if step > 0:
-            return len(range(lower, min(upper, lower + (step << 20)), step))
-    return _USUAL_ROUNDS
+    trips = trip_count(loop)
+    return _USUAL_ROUNDS if trips is None else min(trips, 1 << 20)
 
 
 def _gang_axis(sizes: Sequence[Size]) -> int:

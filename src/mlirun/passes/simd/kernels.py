@@ -10,7 +10,7 @@ from mlirun.passes.manager.base import Context
 from mlirun.passes.simd import Unfit, prepare
 from mlirun.passes.simd.blocks import run_for_all_threads
 from mlirun.passes.simd.phases import split_into_phases
-from mlirun.passes.simd.private_counters import find_tallies
+from mlirun.passes.simd.private_counters import use_private_counters
 from mlirun.passes.simd.strided_loops import share_loops
 from mlirun.passes.simplify.cleanup import CSE
 from mlirun.targets.cpu import WHOLE_BLOCK
@@ -24,7 +24,7 @@ def widen(kernel: Operation, symbols: Symbols, target: Target) -> None:
     copy = Builder.after(kernel).insert(kernel.clone({}))
     try:
         prepare.simplify(copy, symbols)
-        tallies = find_tallies(copy)
+        counters = use_private_counters(copy)
         pauses = prepare.expand(copy, symbols)
         CSE().run(copy, Context())
         pauses += share_loops(copy)
@@ -33,8 +33,8 @@ def widen(kernel: Operation, symbols: Symbols, target: Target) -> None:
     except Unfit:
         copy.erase()
         return
-    for tally in tallies:
-        tally.open_and_close()
+    for each in counters:
+        each.open_and_close()
     CSE().run(copy, Context())
     copy.attrs[WHOLE_BLOCK] = UNIT
     kernel.erase()

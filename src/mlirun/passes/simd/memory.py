@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from mlirun.analysis.effects import Use, own_use
 from mlirun.builders import emit
 from mlirun.builders.emit import product
 from mlirun.builders.memrefs import metadata, sizes_of
@@ -13,6 +14,7 @@ from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.mlirun import STREAM_ALIGNMENT
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.symbols import Symbols
 from mlirun.passes.simd import ramps
 from mlirun.passes.simd.gang import Gang, Lanes, Ramp
 
@@ -146,7 +148,7 @@ class Place:
         """Whether a run fills whole lines of a huge output, which then need not be read first."""
         g, type, size = self.g, t.as_memref(self.memref.type), t.byte_size(self.element)
         kernel = self.memref.block and self.memref.block.parent
-        is_read = any(x.has("reads") or "atomic" in x.name for x in self.memref.users)
+        is_read = any(Use.READ in own_use(x, self.memref, Symbols()) for x in self.memref.users)
         if not kernel or not is_kernel(kernel) or is_read or type.layout or size * g.width < _LINE:
             return None
         # In a long row of threads, the next gang fills the rest of a line.

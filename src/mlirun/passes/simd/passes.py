@@ -14,6 +14,8 @@ from mlirun.passes.simplify.cleanup import keep_only_reachable
 
 @dataclass(frozen=True)
 class WidenKernels(Pass):
+    """Let one processor run many threads of a block at once, in vectors."""
+
     name = "mlirun-widen-kernels"
     anchor = "gpu.module"
 

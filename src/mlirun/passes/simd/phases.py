@@ -12,12 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from mlirun.analysis.flow import controls
-from mlirun.analysis.uniformity import (
-    STRUCTURED,
-    is_plain_buffer,
-    is_workgroup_buffer,
-    varying_in_block,
-)
+from mlirun.analysis.uniformity import is_workgroup_buffer
 from mlirun.builders import emit
 from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.dialects.gpu.kernels import known_size
@@ -26,6 +21,11 @@ from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.passes.simd import Unfit
+from mlirun.passes.simd.varying import (
+    STRUCTURED,
+    is_plain_buffer,
+    varying_in_block,
+)
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 
 _DEAREST_REPETITION = 48  # In ops.

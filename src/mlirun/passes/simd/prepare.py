@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from mlirun.analysis.flow import affected_by, controls
-from mlirun.analysis.uniformity import SUBGROUP_OPS, is_unpredictable, is_workgroup_buffer
+from mlirun.analysis.uniformity import is_workgroup_buffer
 from mlirun.builders import emit
 from mlirun.builders.atomics import update_plainly
 from mlirun.builders.blocks import copy_body
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
@@ -21,6 +21,7 @@ from mlirun.passes.expand import arith, gpu, math
 from mlirun.passes.manager.base import Context
 from mlirun.passes.simd import Unfit
 from mlirun.passes.simd.exits import remove_exits
+from mlirun.passes.simd.varying import SUBGROUP_OPS, is_opaque
 from mlirun.passes.simplify.fold_aliases import FoldMemRefAliasOps
 from mlirun.passes.simplify.inline import inline_call
 from mlirun.support.errors import CompileError
@@ -104,9 +105,7 @@ def _refuse_waiting(kernel: Operation) -> None:
     loops = kernel.find("scf.while")
     if loops:
         harmless = ("gpu.", "memref.alloca", *SUBGROUP_OPS)
-        signals = [
-            x for x in kernel.walk() if is_unpredictable(x) and not x.name.startswith(harmless)
-        ]
+        signals = [x for x in kernel.walk() if is_opaque(x) and not x.name.startswith(harmless)]
         signals += kernel.find("llvm.load")
         signalled = affected_by(kernel, (value for op in signals for value in op.results))
         for loop in loops:

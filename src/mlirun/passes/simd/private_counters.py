@@ -1,6 +1,6 @@
 """Integer atomics on a small buffer that a kernel does nothing else with, as in a histogram.
 
-Nobody can see their order. So the blocks that one processor runs in a row update a tally of their
+Nobody can see their order. So the blocks that one processor runs in a row update a copy of their
 own, without atomic instructions, and the last of them adds it to the buffer.
 """
 
@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.effects import Use, effects_within
 from mlirun.builders import emit
 from mlirun.builders.combiners import neutral
 from mlirun.builders.emit import arith, compare, product
@@ -17,27 +19,34 @@ from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import memory_holders, memrefs
 
-_MOST_ELEMENTS, _MOST_TALLIES = 4096, 4
+_MOST_ELEMENTS, _MOST_BUFFERS = 4096, 4
 _KINDS = ("addi", "andi", "ori", "xori", "mins", "minu", "maxs", "maxu")
 
 
-def find_tallies(kernel: Operation) -> list[Tally]:
+def use_private_counters(kernel: Operation) -> list[Counters]:
     """Makes the threads use them."""
     parameters = kernel.body.args[: len(kernel["function_type"].inputs)]
     buffers = [each for each in parameters if not t.is_number(t.scalar_of(each.type))]
-    chosen = list(filter(_is_only_updated, buffers))[:_MOST_TALLIES]
-    if (
-        not chosen
-        or not all(map(has_span, buffers))
-        or any(map(_may_reach_anything, kernel.walk()))
-    ):
+    chosen = list(filter(_is_only_updated, buffers))[:_MOST_BUFFERS]
+    if not chosen or not all(map(has_span, buffers)) or _may_reach_anything(kernel, buffers):
         return []
-    return [Tally(kernel, each, [x for x in buffers if x is not each]) for each in chosen]
+    # Each copy gives all the buffers more users.
+    updates = {each: _updates(each) for each in chosen}
+    return [
+        Counters(kernel, each, updates[each], [x for x in buffers if x is not each])
+        for each in chosen
+    ]
 
 
-def _may_reach_anything(op: Operation) -> bool:
-    return op.name.startswith(("llvm.", "func.", "builtin.", "memref.reinterpret_cast"))
+def _may_reach_anything(kernel: Operation, buffers: list[Value]) -> bool:
+    """Whether it may touch memory outside the spans of its arguments and its own buffers."""
+    for op, effects in effects_within(kernel):
+        is_raw = len(memory_holders(op.results)) > len(memrefs(op.results))
+        if effects is None or effects.exposes or is_raw:
+            return True
+    return any(Use.WIDENED in usage for usage in map(Aliases(kernel).usage, buffers))
 
 
 def _updates(buffer: Value) -> list[Operation]:
@@ -54,10 +63,12 @@ def _is_only_updated(buffer: Value) -> bool:
     return len(kinds) == 1 and kinds.pop() in _KINDS and not is_workgroup(type)
 
 
-class Tally:
-    def __init__(self, kernel: Operation, buffer: Value, others: list[Value]) -> None:
+class Counters:
+    def __init__(
+        self, kernel: Operation, buffer: Value, updates: list[Operation], others: list[Value]
+    ) -> None:
         self.kernel, self.buffer, self.others = kernel, buffer, others
-        self.element, updates = t.as_memref(buffer.type).element, _updates(buffer)
+        self.element = t.as_memref(buffer.type).element
         self.kind = updates[0]["kind"]
         b = Builder.at_start(kernel.body, updates[0].loc)
         type = t.MemRefType((_MOST_ELEMENTS,), self.element, None, WORKGROUP)
@@ -78,7 +89,7 @@ class Tally:
     def _redirect(self, op: Operation, is_used: Value) -> None:
         b = Builder.before(op)
 
-        def in_tally() -> None:
+        def in_private_copy() -> None:
             at: Value | int = 0
             strides = metadata(b, op, self.buffer).strides
             for index, stride in zip(op.group("indices"), strides, strict=True):
@@ -90,7 +101,7 @@ class Tally:
             b.insert(op)
 
         b.anchor = op.next
-        emit.if_(b, is_used, in_tally, in_buffer)
+        emit.if_(b, is_used, in_private_copy, in_buffer)
 
     def open_and_close(self) -> None:
         """For a kernel that runs a whole block by now."""

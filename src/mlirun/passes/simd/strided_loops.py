@@ -7,12 +7,12 @@ whole block takes each round together, and so walks through memory in order as a
 from __future__ import annotations
 
 from mlirun.analysis.flow import controls
-from mlirun.analysis.uniformity import STRUCTURED, THREAD_IDS, varying_in_block
 from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
+from mlirun.passes.simd.varying import STRUCTURED, THREAD_IDS, varying_in_block
 
 _LONGEST_SHORT_STEP = 64
 _DEEPEST_SEARCH = 5

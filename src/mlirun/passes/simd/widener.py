@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from mlirun.analysis.uniformity import SUBGROUP_OPS, is_plain_buffer
 from mlirun.builders import emit
 from mlirun.builders.atomics import update_atomically
 from mlirun.builders.combiners import combine
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.effects import only_loads
 from mlirun.passes.simd import Unfit, ramps, shuffles
 from mlirun.passes.simd.gang import Gang, Lanes, Ramp
 from mlirun.passes.simd.memory import Place
+from mlirun.passes.simd.varying import SUBGROUP_OPS, is_plain_buffer
 
 _MOST_REPEATED_OPS = 600  # Guarded code is written twice: for a whole gang, and with a mask.
 _MOST_PRIVATE_BYTES = 1 << 16  # They lie on the stack.
@@ -64,7 +65,7 @@ class Widener:
         is_uniform = all(x.uniform for x in operands) and self._private.keys().isdisjoint(
             op.operands
         )
-        is_harmless = op.has("pure") or op.has("reads") or op.name == "memref.store"
+        is_harmless = op.has("pure") or only_loads(op) or op.name == "memref.store"
         if is_uniform and is_harmless and not op.regions:
             scalars = {
                 old: new.uniform or old for old, new in zip(op.operands, operands, strict=True)

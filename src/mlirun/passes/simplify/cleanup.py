@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
-from mlirun.ir.attributes import ArrayAttr, DictAttr, SymbolRefAttr
+from mlirun.dialects.builtin import cast_sources
 from mlirun.ir.cfg import DominatorTree
 from mlirun.ir.core import Block, Operation, Region, types_of
+from mlirun.ir.effects import is_dead
 from mlirun.ir.rewrite import CAST
-from mlirun.ir.symbols import symbol_name
+from mlirun.ir.symbols import references, symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.support.location import UNKNOWN_ORIGIN
-
-
-def is_dead(op: Operation) -> bool:
-    traits = op.definition.traits
-    return ("pure" in traits or "reads" in traits) and not any(each.users for each in op.results)
 
 
 def remove_dead_ops(root: Operation) -> None:
@@ -54,8 +49,7 @@ def _merge_in_region(region: Region, known: dict[Hashable, Operation]) -> None:
 def _merge_in_block(block: Block, known: dict[Hashable, Operation]) -> list[Hashable]:
     added: list[Hashable] = []
     for op in block.ops():
-        # A value from outside a launch would become a kernel argument.
-        is_closed = op.has("isolated") or op.name == "gpu.launch"
+        is_closed = op.has("isolated") or op.has("outlined") or op.has("fixed_body")
         for region in op.regions:
             _merge_in_region(region, {} if is_closed else known)
         if op.has("pure") and not op.regions:
@@ -78,25 +72,13 @@ class ReconcileCasts(Pass):
     def run(self, op: Operation, context: Context) -> None:
         casts = op.find(CAST)
         for cast in casts:
-            shorten_cast(cast)
+            for result, source in zip(cast.results, cast_sources(cast) or (), strict=False):
+                result.replace_uses(source)
         while casts:
             cast = casts.pop()
             if cast.block is not None and is_dead(cast):
                 cast.erase()
                 casts += [value.op for value in cast.operands if value.op and value.op.name == CAST]
-
-
-def shorten_cast(cast: Operation) -> None:
-    wanted, link = types_of(cast.results), cast
-    while link.operands:
-        if types_of(link.operands) == wanted:
-            for result, value in zip(cast.results, link.operands, strict=True):
-                result.replace_uses(value)
-            return
-        earlier = link.operands[0].made_by(CAST)
-        if earlier is None or earlier.results != link.operands:
-            return
-        link = earlier
 
 
 @dataclass(frozen=True)
@@ -134,21 +116,3 @@ def keep_only_reachable(module: Operation, roots: list[Operation]) -> None:
         pending += [unreached.pop(name) for name in references(pending.pop()) if name in unreached]
     for each in unreached.values():
         each.erase()
-
-
-def references(op: Operation) -> Iterator[str]:
-    """The names that `op` and all inside it may refer to, in the symbol table around it."""
-    for each in [op] if op.has("symbol_table") else op.walk():
-        if each.definition.verify_symbols:
-            yield from _names(tuple(each.props.values()), True)
-        yield from _names(tuple(each.attrs.values()), False)
-
-
-def _names(value: Any, strings_count: bool) -> Iterator[str]:
-    if isinstance(value, str) and strings_count:
-        yield value
-    elif isinstance(value, SymbolRefAttr):
-        yield value.path[0]
-    elif isinstance(value, tuple | ArrayAttr | DictAttr):
-        for item in value if isinstance(value, tuple) else value.items:
-            yield from _names(item, strings_count)

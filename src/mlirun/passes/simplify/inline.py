@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlirun.analysis.calls import CallGraph
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.symbols import Symbols
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.support.limits import MOST_INLINED_OPS
-from mlirun.syntax.functions import has_body
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Inline(Pass):
     def run(self, op: Operation, context: Context) -> None:
         for module in op.walk():
             if module.has("symbol_table"):
-                graph = CallGraph(module)
+                graph = Inliner(module)
                 allowed = {each for each in graph.callers if not each["no_inline"]}
                 allowed -= {
                     each for each in allowed if each.find("async.coro.id", "llvm.intr.coro.id")
@@ -37,47 +36,15 @@ class Inline(Pass):
                 keep_only_reachable(module, roots)
 
 
-class CallGraph:
-    """Which of a module's functions call which of its defined `func.func`s."""
+class Inliner(CallGraph):
+    """Its graph has only the calls that can be inlined."""
 
     def __init__(self, module: Operation) -> None:
-        self.symbols = Symbols()
-        table = self._table = self.symbols.table(module)
-        self.calls: dict[Operation, list[tuple[Operation, Operation]]] = {}
-        self.callers: dict[Operation, list[Operation]] = {}
-        for function in module.body.ops():
-            if function.name in ("func.func", "gpu.func") and has_body(function):
-                pairs = ((call, table.get(call["callee"])) for call in function.find("func.call"))
-                self.calls[function] = [(call, to) for call, to in pairs if to and has_body(to)]
-                for _, callee in self.calls[function]:
-                    self.callers.setdefault(callee, []).append(function)
+        super().__init__(module)
+        self._table = self.symbols.table(module)
 
-    def callers_of(self, functions: list[Operation]) -> set[Operation]:
-        """These functions and all that reach them."""
-        found, pending = set(functions), list(functions)
-        while pending:
-            fresh = set(self.callers.get(pending.pop(), ())) - found
-            found |= fresh
-            pending += fresh
-        return found
-
-    def callees_first(self) -> list[Operation]:
-        order: list[Operation] = []
-        seen: set[Operation] = set()
-        pending = [(function, False) for function in reversed(self.calls)]
-        while pending:
-            function, is_done = pending.pop()
-            if is_done:
-                order.append(function)
-            elif function not in seen:
-                seen.add(function)
-                pending += [(function, True), *((to, False) for _, to in self.calls[function])]
-        return order
-
-    def recursive(self) -> set[Operation]:
-        """At least one function of every cycle."""
-        rank = {function: at for at, function in enumerate(self.callees_first())}
-        return {to for f, calls in self.calls.items() for _, to in calls if rank[to] >= rank[f]}
+    def _counts(self, function: Operation, op: Operation) -> bool:
+        return op.name == "func.call" and function.name in ("func.func", "gpu.func")
 
     def inline(self, chosen: set[Operation]) -> None:
         """Inline the chosen functions wherever they are called."""

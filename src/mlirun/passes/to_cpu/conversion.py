@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlirun.analysis.bounds import known_extent
 from mlirun.dialects.gpu.attributes import TargetAttr
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES, known_extent
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.llvm.types import FuncType, PointerType, ptr, token, void
 from mlirun.dialects.mlirun import CPU_TARGET
@@ -37,6 +36,8 @@ _BARRIER = -2  # As a meeting's number: after all others.
 
 @dataclass(frozen=True)
 class GpuToCPU(Pass):
+    """Convert kernels to llvm functions for the CPU device."""
+
     name = "mlirun-convert-gpu-to-cpu"
     anchor = "gpu.module"
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.builders.blocks import copy_body
 from mlirun.builders.emit import Size
 from mlirun.dialects.llvm.types import ptr
-from mlirun.dialects.memref.views import VIEWS
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -63,23 +63,6 @@ def allocate(rw: Converter, op: Operation, allocator: str = "malloc") -> Value:
         negated = rw("llvm.sub", rw.constant(0), rw("llvm.ptrtoint", start, to=rw.index))
         aligned = rw.step(start, t.i8, rw("llvm.and", negated, rw.constant(alignment - 1)))
     return allocated(rw, op, start, aligned, sizes)
-
-
-def may_outlive_iteration(memref: Value) -> bool:
-    pending = [memref]
-    while pending:
-        value = pending.pop()
-        for user in value.users:
-            if user.name in VIEWS:
-                pending.append(user.result)
-            elif user.has("terminator") or user.regions or _passes_on(user, value):
-                return True
-    return False
-
-
-def _passes_on(user: Operation, memref: Value) -> bool:
-    is_stored = user.name == "memref.store" and user.operands[0] is memref
-    return is_stored or any(not t.is_number(t.scalar_of(each.type)) for each in user.results)
 
 
 @PATTERNS("memref.alloca")

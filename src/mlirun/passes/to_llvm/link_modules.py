@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import SymbolTable, symbol_name
+from mlirun.ir.symbols import SymbolTable, rename_references, symbol_name
 from mlirun.syntax.functions import has_body
 
 _LOCAL = ("private", "internal")
-_REFERENCES = {"llvm.call": "callee", "llvm.mlir.addressof": "global_name"}
 
 
 def link_nested_modules(root: Operation) -> None:
@@ -56,6 +55,4 @@ def _rename_locals(module: Operation, table: SymbolTable) -> None:
                 fresh += "_"
             member.props["sym_name"] = renamed[name] = fresh
             own.record(member)
-    for op in module.find(*_REFERENCES):
-        key = _REFERENCES[op.name]
-        op.props[key] = renamed.get(op[key], op[key])
+    rename_references(module.walk(), renamed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.builders.atomics import update_atomically
 from mlirun.builders.combiners import combine
 from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
@@ -12,7 +13,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
 from mlirun.passes.to_llvm import descriptor
-from mlirun.passes.to_llvm.allocations import may_outlive_iteration, pointer_of
+from mlirun.passes.to_llvm.allocations import pointer_of
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.descriptor import Descriptor
 from mlirun.passes.to_llvm.numbers import converted_constant

@@ -15,12 +15,11 @@ from mlirun.ir.symbols import name_of
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.targets.llvm import RELAY
-
-# A view's flags.
-WRITTEN, BLANK = 1, 2
+from mlirun.targets.llvm import RELAY, ViewFlag
 
 _SMALL_ON_STACK = 1 << 16  # As in `runtime/native/regions.ll`.
+
+_REACHES = {"view": 0, "any": ViewFlag.WHOLE, "allocation": ViewFlag.WHOLE | ViewFlag.MUST_BE_WHOLE}
 
 _PATTERNS = Patterns(host.PATTERNS)
 _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
@@ -28,6 +27,8 @@ _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.
 
 @dataclass(frozen=True)
 class HostToLLVM(Pass):
+    """Convert host code to llvm, with calls of mlirun's runtime."""
+
     name = "mlirun-host-to-llvm"
     anchor = "builtin.module"
 
@@ -94,7 +95,8 @@ def _views(rw: Converter, memrefs: list[Value], flags: list[int]) -> tuple[Value
 
 @_PATTERNS("mlirun.to_device")
 def _to_device(rw: Converter, op: Operation) -> list[Value]:
-    flags = [WRITTEN * x + BLANK * y for x, y in zip(op["written"], op["blank"], strict=True)]
+    rows = zip(op["written"], op["blank"], op["reach"] or ["view"] * len(op.operands), strict=True)
+    flags = [ViewFlag.WRITTEN * x + ViewFlag.BLANK * y + _REACHES[reach] for x, y, reach in rows]
     views, addresses = _views(rw, op.operands, flags)
     rw.call("mlirunToDevice", views, rw.constant(len(addresses)))
     pairs = zip(addresses, op.results, strict=True)
@@ -105,7 +107,9 @@ def _to_device(rw: Converter, op: Operation) -> list[Value]:
 def _host_access(rw: Converter, op: Operation) -> None:
     if op.operands:
         memref = op.operands[0]
-        relay = _relay(rw, memref.type, WRITTEN * op["writes"])
+        relay = _relay(
+            rw, memref.type, ViewFlag.WRITTEN * op["writes"] + ViewFlag.QUEUED * op["queued"]
+        )
         rw.op("llvm.call", [rw.converted(memref)], to=(), callee=relay)
     else:
         rw.call("mlirunToHost", rw.null())
@@ -132,6 +136,13 @@ def _relay(rw: Converter, type: Type, flags: int) -> str:
             rw.call("mlirunToHost", _views(rw, [memref], [flags])[0])
             rw.op("llvm.return")
     return rw.helpers[key]
+
+
+@_PATTERNS("mlirun.declare_extent")
+def _declare_extent(rw: Converter, op: Operation) -> None:
+    rw.call(
+        "mlirunDeclareExtent", _views(rw, op.operands, [ViewFlag.OF_CALLER * op["of_caller"]])[0]
+    )
 
 
 @_PATTERNS("mlirun.release")

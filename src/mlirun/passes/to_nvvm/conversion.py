@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from mlirun.analysis.bounds import known_extent
 from mlirun.builders import emit
 from mlirun.dialects import nvvm
 from mlirun.dialects.gpu.attributes import TargetAttr
 from mlirun.dialects.gpu.device import AXIS_QUERIES
+from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.dialects.gpu.printf import fitted_format

@@ -48,6 +48,8 @@ class NVVMToLLVM(Pass):
 
 @dataclass(frozen=True)
 class RefuseCudaOps(Pass):
+    """Refuse the ops that only NVIDIA's cards can run."""
+
     name = "mlirun-refuse-cuda-ops"
     anchor = "builtin.module"
 
@@ -58,6 +60,8 @@ class RefuseCudaOps(Pass):
 
 @dataclass(frozen=True)
 class RefuseCudaOpsOnTheHost(Pass):
+    """Refuse NVIDIA's kernel ops outside of kernels."""
+
     name = "mlirun-refuse-cuda-ops-on-the-host"
     anchor = "builtin.module"
 

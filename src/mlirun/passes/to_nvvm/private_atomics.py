@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.aliases import behind_views
 from mlirun.builders import emit
 from mlirun.builders.atomics import update_plainly
 from mlirun.dialects.gpu.kernels import buffers_of, is_kernel
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import behind_views
 from mlirun.ir.rewrite import KEEP, Replacement, Rewriter
 
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")

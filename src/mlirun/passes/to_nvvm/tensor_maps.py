@@ -9,17 +9,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import is_device_only
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.launch import launched
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.effects import is_device_only
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
-from mlirun.passes.simplify.inline import CallGraph
+from mlirun.passes.simplify.inline import Inliner
 
 _CREATE = "nvgpu.tma.create.descriptor"
 
@@ -53,6 +53,8 @@ def _drop_unused_parameters(kernel: Operation, calls: list[Operation], wanted: s
 
 @dataclass(frozen=True)
 class SinkTensorMaps(Pass):
+    """Move the making of each tensor map into the kernels that use it."""
+
     name = "mlirun-sink-tensor-maps"
     anchor = "builtin.module"
 
@@ -72,8 +74,8 @@ class SinkTensorMaps(Pass):
 
 def _inline_carriers(module: Operation) -> None:
     """Inline the host's functions that take or give a map, so that each launch sees its maker."""
-    graph = CallGraph(module)
-    types = {function: function["function_type"] for function in graph.calls}
+    graph = Inliner(module)
+    types = {function: function["function_type"] for function in graph.callers}
     carriers = {x for x, type in types.items() if any(map(_is_map, type.inputs + type.results))}
     carriers -= graph.recursive()
     graph.inline(carriers)
@@ -111,6 +113,8 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
 
 @dataclass(frozen=True)
 class HoistTensorMaps(Pass):
+    """Move the making of each tensor map in front of its launch."""
+
     name = "mlirun-hoist-tensor-maps"
     anchor = "builtin.module"
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import prod
 
-from mlirun.analysis.bounds import known_extent
 from mlirun.builders import emit
 from mlirun.dialects import rocdl
 from mlirun.dialects.gpu.attributes import TargetAttr
 from mlirun.dialects.gpu.device import MOST_THREADS
+from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import PointerType, ptr

@@ -6,15 +6,16 @@ into each other form a group, and each group gets one piece of storage that suit
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mlirun.analysis.aliases import Aliases
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.matrices import LOAD, STORE
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import memrefs
 
 ATOMICS = ("memref.atomic_rmw", "mlirun.compare_and_swap")
 ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store", LOAD, STORE, *ATOMICS)
@@ -47,47 +48,21 @@ def root_key(root: Value) -> object:
     return root
 
 
-def _flows(op: Operation) -> Iterator[Sequence[Value]]:
-    """Lists of values in which those at one position may be the same memref."""
-    ends = [region.blocks[0].terminator.operands for region in op.regions if region.blocks]
-    if op.name == "scf.if":
-        yield from (op.results, *ends)
-    elif op.name == "scf.for":
-        yield from (op.results, op.group("inits"), op.body.args[1:], *ends)
-    elif op.name != "scf.while" and any(map(is_memref, op.results)):
-        yield from ([value] for value in op.results + op.operands if is_memref(value))
-
-
 def find_groups(kernel: Operation) -> list[Group]:
-    groups: dict[object, Group] = {}
+    aliases, ops = Aliases(kernel), kernel.walk()[1:]
+    groups: dict[Value, Group] = {}
 
     def group_of(value: Value) -> Group:
-        return groups.setdefault(value, Group([value]))
+        if value not in groups:
+            group = Group(aliases.connected(value))
+            groups.update(dict.fromkeys(group.members, group))
+        return groups[value]
 
-    def join(*lists: Sequence[Value]) -> None:
-        for column in zip(*lists, strict=True):
-            for value in column[1:] if is_memref(column[0]) else ():
-                kept, merged = group_of(column[0]), group_of(value)
-                if kept is not merged:
-                    kept.members += merged.members
-                    groups.update(dict.fromkeys(merged.members, kept))
-
-    ops = kernel.walk()[1:]
-    roots = [
-        *filter(is_memref, kernel.body.args),
-        *(o.result for o in ops if o.name in ALLOCATIONS),
-    ]
-    firsts: dict[object, Value] = {}
-    for root in roots:
-        join([firsts.setdefault(root_key(root), root)], [root])
-    for op in ops:
-        join(*_flows(op))
-        if op.name == "scf.while":
-            before, after = (region.blocks[0] for region in op.regions)
-            join(op.operands, before.args, after.terminator.operands)
-            join(op.results, after.args, before.terminator.operands[1:])
-    for root in roots:
+    allocated = (op.result for op in ops if op.name in ALLOCATIONS)
+    for root in (*filter(is_memref, kernel.body.args), *allocated):
         group_of(root).roots.append(root)
+    for value in (each for op in ops for each in memrefs(op.own_values())):
+        group_of(value)
     for op in ops:
         if op.name in ACCESSES:
             memref = op.operand("memref")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.aliases import behind_views, memrefs
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation
+from mlirun.ir.effects import behind_views, effects_of, memrefs
 from mlirun.passes.to_spirv.aliasing import is_shared
 
 WORKGROUP_ONLY = "mlirun.workgroup_only"
@@ -18,6 +18,8 @@ def mark_workgroup_barriers(kernel: Operation) -> None:
     }
 
     def is_access(op: Operation) -> bool:
+        if effects_of(op) is None:
+            return True
         used = () if op.has("pure") else memrefs(op.operands)
         return any(not is_shared(x.type) and behind_views(x) not in constant for x in used)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mlirun.analysis.flow import affected_by, controls
+from mlirun.analysis.flow import controls
+from mlirun.analysis.uniformity import varying_in_block
 from mlirun.builders import emit
 from mlirun.builders.emit import arith
 from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.gpu.device import MOST_THREADS, SUBGROUP_OPS
-from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
@@ -23,16 +23,11 @@ from mlirun.passes.to_spirv.rewriter import KernelRewriter
 BY_MEMORY = Patterns(gpu.SHUFFLES)
 
 _EMULATED_LANES = 32
-_PER_THREAD = (
-    "gpu.thread_id", "gpu.global_id", "gpu.lane_id", "gpu.subgroup_id", "memref.alloca",
-    "memref.alloc", "memref.atomic_rmw", "mlirun.compare_and_swap", *SUBGROUP_OPS,
-)  # fmt: skip
 
 
 def emulated_lanes(kernel: Operation) -> int:
     """The subgroup size for a kernel whose control flow is all scf."""
-    sources = [result for op in kernel.find(*_PER_THREAD) for result in op.results]
-    varying = affected_by(kernel, sources + buffers_of(kernel)[1])
+    varying = varying_in_block(kernel)
     around = (outer for op in kernel.find(*SUBGROUP_OPS) for outer in op.ancestors())
     return _EMULATED_LANES if all(varying.isdisjoint(controls(op)) for op in around) else 1
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.builders.launches import add_parameter
-from mlirun.dialects.gpu import launch
-from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.dialects.spirv.attributes import TargetEnv, Vce
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Value
-from mlirun.ir.symbols import Symbols, name_of
+from mlirun.ir.core import Operation
+from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.passes.kernels.globals import pass_globals
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.abi import lower_abi
 from mlirun.passes.to_spirv.aliasing import is_shared
@@ -76,35 +74,15 @@ class GlobalsToArguments(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        symbols = Symbols()
-        host = symbols.table(op)
-        moved: dict[Operation, Operation] = {}
-        extra: dict[Operation | None, list[Operation]] = {}
-        for kernel in filter(is_kernel, op.find("gpu.func")):
-            arguments: dict[Operation, Value] = {}
-            for use in kernel.find("memref.get_global"):
-                if is_shared(use.result.type):
-                    continue
-                definition = symbols.resolve(use, use["name"], "memref.global")
-                if definition not in moved:
-                    name = host.fresh_name(f"__device_{use['name']}")
-                    moved[definition] = host.record(_host_copy(op, definition, name))
-                if definition not in arguments:
-                    arguments[definition] = add_parameter(kernel, moved[definition]["type"])
-                value = arguments[definition]
-                if value.type is not use.result.type:
-                    value = Builder.before(use)(
-                        "memref.memory_space_cast", value, to=use.result.type
-                    )
-                use.replace_with([value])
-            extra[kernel] = [moved[definition] for definition in arguments]
-        for call in op.find("gpu.launch_func"):
-            b = Builder.before(call)
-            buffers = extra.get(launch.launched(call, symbols), ())
-            values = [b("memref.get_global", to=x["type"], name=name_of(x)) for x in buffers]
-            call.set_group("args", call.group("args") + values)
-        for definition in moved:
-            definition.erase()
+        host = SymbolTable(op)
+
+        def on_host(definition: Operation) -> Operation | None:
+            if is_shared(definition["type"]):
+                return None
+            name = host.fresh_name(f"__device_{name_of(definition)}")
+            return host.record(_host_copy(op, definition, name))
+
+        pass_globals(op, on_host)
 
 
 def _host_copy(host: Operation, definition: Operation, name: str) -> Operation:

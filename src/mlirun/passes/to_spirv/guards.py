@@ -7,6 +7,7 @@ from math import inf
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu.device import MOST_THREADS
+from mlirun.dialects.scf.trips import trip_count
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
@@ -51,8 +52,7 @@ class GuardKernels(Pass):
     def _check_loops_still_run(self, loop: Operation, limit: int) -> None:
         """Once the limit is spent, every loop ends after one pass: even one that needs two."""
         b = Builder.after(loop)
-        # No grid is that deep, but the driver cannot know it and so cannot unroll the loop.
-        zero = emit.arith(b, "shrui", b("gpu.block_id", dimension="z"), 31)
+        zero = b("mlirun.hidden_zero")  # It keeps the driver from unrolling the loop.
         last = emit.for_(b, 0, emit.arith(b, "addi", zero, 2), lambda at, _: [at], [zero])[0]
         message = f"the driver cut this loop short, after {limit} iterations of all loops"
         b.op("cf.assert", emit.compare(b, "eq", last, 1), msg=message)
@@ -60,10 +60,8 @@ class GuardKernels(Pass):
 
 def _own_iterations(op: Operation) -> float:
     """An upper bound that counts the pass which leaves the loop; zero if `op` is no loop."""
-    if op.name == "scf.for" and not op["unsignedCmp"]:
-        lower, upper, step = map(known_integer, op.operands[:3])
-        if lower is not None and upper is not None and step is not None and step > 0:
-            return max(upper - lower, 0) // step + 2
+    if (trips := trip_count(op)) is not None:
+        return trips + 2
     type = op.result.type if op.results else None
     if op.name == "memref.atomic_rmw" and op["kind"] != "muli" and type in (t.i32, t.i64):
         return 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.builders import emit
 from mlirun.builders.emit import arith, resize
-from mlirun.dialects.gpu.device import AXES
+from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.dialects.spirv.attributes import ENTRY_POINT_ABI, WORKGROUP_SIZE, EntryPointAbi
 from mlirun.dialects.spirv.types import PointerType
@@ -172,3 +172,9 @@ def _subgroup_reduce(rw: KernelRewriter, op: Operation) -> Replacement:
 
 GROUP_OPS.update(gpu.SHUFFLES)
 GROUP_OPS["gpu.all_reduce"] = gpu.REDUCTIONS["gpu.all_reduce"]
+
+
+@THREADS("mlirun.hidden_zero")
+def _hidden_zero(rw: KernelRewriter, op: Operation) -> Value:
+    """No grid is that deep, but the driver cannot know it."""
+    return arith(rw, "shrui", rw("gpu.block_id", dimension="z"), 31)

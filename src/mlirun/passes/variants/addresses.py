@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.aliases import memrefs
 from mlirun.builders import emit
 from mlirun.builders.emit import Size
 from mlirun.builders.memrefs import Metadata, metadata
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import memrefs
 from mlirun.ir.folding import constant_of, integer_of, known_integer
 from mlirun.syntax.directives import mixed
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
-from mlirun.analysis.aliases import behind_views, effects
+from mlirun.analysis.effects import Use
+from mlirun.analysis.strides import is_indexed_access
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr, IntegerAttr
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import Symbols
+from mlirun.ir.effects import behind_views
 from mlirun.targets import STREAMED
 
 ALIGNMENT = 16  # Of the widest access.
@@ -20,21 +22,23 @@ _MOST_COMPARED = 12
 class Buffers:
     """A kernel's memref arguments, which the lists name by their places."""
 
-    def __init__(self, kernel: Operation) -> None:
+    def __init__(self, kernel: Operation, usages: Sequence[Use]) -> None:
+        """`usages` are those of the parameters in the kernel as it was written."""
         self._kernel = kernel
         arguments = kernel.body.args[: len(kernel["function_type"].inputs)]
         self.values = {at: x for at, x in enumerate(arguments) if isinstance(x.type, t.MemRefType)}
-        self.written = [at for at, x in self.values.items() if "written" in effects(x, Symbols())]
+        self.written = [at for at in self.values if Use.WRITTEN in usages[at]]
         self._accesses: dict[int, list[Operation]] = {at: [] for at in self.values}
         places = {value: at for at, value in self.values.items()}
         for op in kernel.walk():
-            is_access = "indices" in op.definition.positions
-            if is_access and (root := behind_views(op.operand("memref"))) in places:
+            if is_indexed_access(op) and (root := behind_views(op.operand("memref"))) in places:
                 self._accesses[places[root]].append(op)
         # Only across the passes of a loop is there much to gain from knowing them apart.
         is_worth = len(self.values) <= _MOST_COMPARED and kernel.find("scf.for", "scf.while")
+        # A launch compares the spans of its arguments, which says nothing of what lies beyond.
+        stays_within = not any(use & (Use.WIDENED | Use.KEPT) for use in usages)
         read = (at for at, ops in self._accesses.items() if ops and at not in self.written)
-        self.constant = list(read) if is_worth else []
+        self.constant = list(read) if is_worth and stays_within else []
         self.aligned = list(filter(self._gains_from_alignment, self.values))
 
     @property

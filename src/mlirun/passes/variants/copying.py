@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.aliases import memrefs
-from mlirun.analysis.bounds import known_extent
 from mlirun.builders import emit
 from mlirun.builders.spans import has_span
+from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
+from mlirun.ir.effects import memrefs
 from mlirun.ir.folding import constant_of
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.control.structurize import structurize

@@ -5,28 +5,30 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import behind_views
+from mlirun.analysis.strides import is_indexed_access
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import behind_views, effects_of, is_passive, only_loads
 
-STRUCTURE = ("scf.if", "scf.yield", "gpu.return")
-WRITES = (
-    "memref.store", "memref.atomic_rmw", "vector.store", "vector.maskedstore",
-    "vector.transfer_write",
-)  # fmt: skip
-
-_LOADS = ("memref.load", "vector.load", "vector.maskedload", "vector.transfer_read")
 _SLOW = ("arith.div", "arith.rem", "arith.ceildiv", "arith.floordiv", "math.")
 _COSTLY, _LONG = 12, 250
 
 
 def is_quiet(op: Operation) -> bool:
-    """Whether an op, apart from those inside it, changes nothing."""
-    return op.has("pure") or op.has("reads") or op.name in STRUCTURE
+    """Whether an op, apart from those inside it, changes nothing and runs nothing twice."""
+    return is_passive(op) and not op.has("loop")
+
+
+def is_write(op: Operation) -> bool:
+    """Whether all that it does is to write, or update, elements of one memref."""
+    effects = effects_of(op)
+    is_plain = is_indexed_access(op) and "value" in op.definition.positions
+    return is_plain and effects is not None and bool(effects.writes) and not effects.orders
 
 
 def loads_from(ops: list[Operation], buffers: Collection[Value]) -> list[Operation]:
-    return [x for x in ops if x.name in _LOADS and behind_views(x.operand("memref")) in buffers]
+    loads = (op for op in ops if only_loads(op) and is_indexed_access(op))
+    return [op for op in loads if behind_views(op.operand("memref")) in buffers]
 
 
 @dataclass(frozen=True)

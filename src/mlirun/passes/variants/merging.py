@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from itertools import takewhile
 
+from mlirun.analysis.strides import Strides
 from mlirun.builders import emit
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.attributes import is_workgroup
@@ -15,8 +16,7 @@ from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
-from mlirun.ir.folding import known_integer
-from mlirun.passes.variants.costs import WRITES, Weigher, is_quiet, loads_from
+from mlirun.passes.variants.costs import Weigher, is_quiet, is_write, loads_from
 from mlirun.passes.variants.early_loads import load_early
 
 _MOST_MERGED, _MOST_WEIGHT, _MOST_LOADS = 4, 400, 32
@@ -30,12 +30,10 @@ def merging_factor(kernel: Operation, weigh: Weigher) -> int:
     has_buffers = any(buffers_of(kernel)) or any(
         is_workgroup(value.type) for op in ops for value in op.results
     )
-    is_lone = all((is_quiet(op) or op.name in WRITES) and "cluster" not in op.name for op in ops)
-    if has_buffers or not is_lone or _scatters(ops):
+    is_lone = all((is_quiet(op) or is_write(op)) and "cluster" not in op.name for op in ops)
+    if has_buffers or not is_lone or _scatters(kernel):
         return 1
-    widest = max(
-        (t.byte_size(op.operand("value").type) for op in ops if op.name in WRITES), default=1
-    )
+    widest = max((t.byte_size(op.operand("value").type) for op in ops if is_write(op)), default=1)
     loads = weigh(loads_from(ops, kernel.body.args))
     factor = _MOST_MERGED
     while factor > 1 and (
@@ -47,32 +45,11 @@ def merging_factor(kernel: Operation, weigh: Weigher) -> int:
     return factor
 
 
-def _scatters(ops: list[Operation]) -> bool:
+def _scatters(kernel: Operation) -> bool:
     """Whether neighbouring threads may write far apart. More such writes at once run slower."""
-    near: set[Value] = set()
-    far: set[Value] = set()
-    for op in ops:
-        if op.name in WRITES:
-            indices = op.group("indices")
-            if not far.isdisjoint(indices) or not near.isdisjoint(indices[:-1]):
-                return True
-            far.update(op.results)
-        elif op.name == "gpu.thread_id" and op["dimension"] == "x":
-            near.add(op.result)
-        elif op.name.startswith(("arith.div", "arith.shr")) and far.isdisjoint(op.operands):
-            continue  # Neighbours mostly get the same quotient.
-        elif op.regions or not far.isdisjoint(op.operands):
-            far.update(op.results)
-        elif not near.isdisjoint(op.operands):
-            (near if _keeps_near(op) else far).update(op.results)
-    return False
-
-
-def _keeps_near(op: Operation) -> bool:
-    numbers = [abs(x) for x in map(known_integer, op.operands) if x is not None]
-    if op.name in ("arith.muli", "arith.shli"):
-        return bool(numbers) and numbers[0] <= (_NEAR if op.name == "arith.muli" else _NEAR // 2)
-    return op.name.startswith("arith.")
+    ids = [op.result for op in kernel.find("gpu.thread_id") if op["dimension"] == "x"]
+    strides = Strides(kernel, ids)
+    return any(strides.of_access(op) > _NEAR for op in kernel.walk() if is_write(op))
 
 
 def merge_blocks(kernel: Operation, factor: int) -> None:

@@ -7,6 +7,7 @@ from functools import reduce
 from math import prod
 from typing import NamedTuple
 
+from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.bounds import Bounds
 from mlirun.builders import emit
 from mlirun.builders.emit import product
@@ -77,7 +78,8 @@ class TuneKernels(Pass):
         if merged == 1 and not any(map(_gains_from_narrowing, kernel.walk())):
             kernel.erase()
             return None
-        buffers, bounds = Buffers(kernel), Bounds(kernel)
+        usages = list(map(Aliases(original).usage, original.body.args))
+        buffers, bounds = Buffers(kernel, usages), Bounds(kernel)
         buffers.spare_the_cache()
         if merged > 1:
             merge_blocks(kernel, merged)

@@ -6,20 +6,19 @@ from collections.abc import Collection
 
 from mlirun.analysis.bounds import Bounds
 from mlirun.builders import emit
-from mlirun.dialects.gpu.device import SUBGROUP_OPS
+from mlirun.dialects.scf.trips import trip_count
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
-from mlirun.ir.folding import known_integer
-from mlirun.passes.variants.costs import WRITES, Weigher, is_quiet, loads_from
+from mlirun.ir.effects import is_passive, meets_others
+from mlirun.passes.variants.costs import Weigher, is_write, loads_from
 from mlirun.passes.variants.early_loads import load_early
 from mlirun.targets import UNROLL
 
 _MOST_COPIES, _MOST_WEIGHT, _MOST_LOADS = 4, 400, 16
 _MOST_HINTED, _MOST_HINTED_WEIGHT = 16, 800
 _SHORT = 32  # A code generator unrolls a loop of so many passes wholly.
-_MEETINGS = ("gpu.barrier", "gpu.all_reduce", *SUBGROUP_OPS)
 
 
 def unroll_loops(
@@ -27,7 +26,7 @@ def unroll_loops(
 ) -> None:
     """Nothing may write the `constant_buffers` while the kernel runs."""
     for loop in reversed(kernel.find("scf.for")):
-        ops, passes = loop.walk()[1:], _passes(loop)
+        ops, passes = loop.walk()[1:], trip_count(loop)
         if (passes is not None and passes <= _SHORT) or not all(map(_may_be_passed, ops)):
             continue
         loads, weight = loads_from(ops, constant_buffers), _weight_of_pass(loop, weigh)
@@ -35,7 +34,7 @@ def unroll_loops(
             room = min(_MOST_COPIES, _MOST_WEIGHT // weight, _MOST_LOADS // weigh(loads))
             if room > 1 and _can_take_long_steps(loop, bounds):
                 _Unroller(loop, _power_of_two(room), constant_buffers).run()
-        elif passes and not loop.find("scf.for", *_MEETINGS)[1:]:
+        elif passes and not any(op.has("loop") or meets_others(op) for op in ops):
             # Left to itself, LLVM unrolls this too little and then keeps ptxas from doing more.
             room = min(_MOST_HINTED, _MOST_HINTED_WEIGHT // weight, passes & -passes)
             if room > 2:
@@ -48,21 +47,14 @@ def _power_of_two(most: int) -> int:
 
 def _may_be_passed(op: Operation) -> bool:
     """Whether a load may start before it. An assertion, for one, may be that load's guard."""
-    return is_quiet(op) or op.name in (*WRITES, *_MEETINGS, "scf.for")
-
-
-def _passes(loop: Operation) -> int | None:
-    lower, upper, step = map(known_integer, loop.operands[:3])
-    if lower is None or upper is None or step is None or step <= 0 or loop["unsignedCmp"]:
-        return None
-    return max(0, -((lower - upper) // step))
+    return is_passive(op) or is_write(op) or meets_others(op)
 
 
 def _weight_of_pass(loop: Operation, weigh: Weigher) -> int:
     """Counts inner loops as unrolled, as they may be. One without a known length is too much."""
     total = 1 + weigh(loop.walk()[1:])
     for inner in loop.find("scf.for")[1:]:
-        passes = _passes(inner)
+        passes = trip_count(inner)
         total += _MOST_WEIGHT if passes is None else passes * weigh(inner.walk()[1:])
     return total
 
@@ -86,7 +78,7 @@ class _Unroller:
         self.distances = [emit.arith(self.b, "muli", step, at) for at in range(copies + 1)]
 
     def run(self) -> None:
-        if self.loop.find(*_MEETINGS):
+        if any(map(meets_others, self.loop.walk())):
             # Threads that are to meet must stay in one loop, so each pass checks the end.
             main = self._long_loop(self.upper, sure=1)
             main.attrs[UNROLL] = IntegerAttr(1)

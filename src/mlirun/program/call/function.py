@@ -15,6 +15,7 @@ from mlirun.program.call.results import Results
 from mlirun.program.call.torch_fast_path import TorchFastPath
 from mlirun.program.compile.compiled import Signature
 from mlirun.runtime.native import bridge
+from mlirun.runtime.native.stack import stack_bounds
 from mlirun.runtime.session.interrupts import Guard
 from mlirun.runtime.session.session import Session
 from mlirun.support.errors import Error, count
@@ -178,9 +179,13 @@ class Function:
         session.wait()
         if session.state.region_count and self._loaded.returns_data:
             session.within(session.memory.evict)
+        session.memory.end_call()
 
     def _recover(self, session: Session, error: BaseException) -> None:
         """Leave no trace of the caller's arrays, and show what kernels printed until now."""
         if isinstance(error, Error):
             error.source = self._loaded.source
-        session.recover(session.memory.evict, session.memory.drop_mirrors)
+        memory = session.memory
+        # The program's frames are gone, and their place on the stack is in use again.
+        drop_frames = partial(memory.release, *stack_bounds())
+        session.recover(drop_frames, memory.evict, memory.drop_mirrors, memory.end_call)

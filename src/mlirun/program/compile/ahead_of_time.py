@@ -6,8 +6,8 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.ir.core import Operation
 from mlirun.passes.manager.base import Context, run_steps
 from mlirun.passes.pipelines.run import RunPipeline
-from mlirun.program.compile import lowering
-from mlirun.runtime.native import bridge
+from mlirun.program.compile import format_version, lowering
+from mlirun.runtime.link.libraries import Libraries
 from mlirun.support.errors import CompileError
 from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
@@ -16,7 +16,7 @@ from mlirun.targets.target import Target
 
 def compile_as(module: Operation, target: Target, form: str) -> bytes:
     """The whole program as "mlir", or its kernels as "llvm", "asm" or "binary"."""
-    lowering.match_interfaces(module, bridge.provided().__contains__)
+    lowering.match_interfaces(module, Libraries())
     texts: dict[str, bytes] = {}
 
     def keep(name: str, data: bytes) -> None:
@@ -25,6 +25,7 @@ def compile_as(module: Operation, target: Target, form: str) -> bytes:
     pipeline = RunPipeline(format="bin" if (form, target.kind) == ("binary", "cuda") else "")
     run_steps([pipeline], module, Context(target, keep=keep if form in ("llvm", "asm") else None))
     if form == "mlir":
+        format_version.stamp(module)
         return to_bytes(print_module(module, locations=True))
     binaries = module.find("gpu.binary")
     if not binaries:

@@ -42,7 +42,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
                 dump.stage("input", module)
             lowering.lower(module, [KeepEntries(names)], target, dump)
             _check_device(module, request.device.kind)
-            lowering.match_interfaces(module, request.libraries.has)
+            lowering.match_interfaces(module, request.libraries)
             steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
             lowering.lower(module, steps[:-1], target, dump)
             if len(request.source.text) > _LARGE_TEXT:

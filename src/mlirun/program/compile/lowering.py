@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from mlirun.ir.attributes import UNIT
+from mlirun.analysis.effects import ACCESS
+from mlirun.ir.attributes import UNIT, StringAttr
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.passes.manager.base import Context, Step, run_steps
 from mlirun.passes.to_llvm.control import C_INTERFACE, C_PREFIX
 from mlirun.program.compile.dump import Dump
+from mlirun.runtime.link.libraries import Libraries
 from mlirun.syntax.functions import has_body
 from mlirun.targets import known
 from mlirun.targets.target import Target
@@ -42,13 +44,17 @@ def lower(
     run_steps(steps, module, context)
 
 
-def match_interfaces(module: Operation, is_provided: Callable[[str], bool]) -> None:
-    """Call each outside function by the convention in which it exists."""
+def match_interfaces(module: Operation, libraries: Libraries) -> None:
+    """Call each outside function by the convention in which it exists, and note what it does."""
     for function in module.body.ops():
-        if function.name == "func.func" and not has_body(function):
+        if function.has("function") and not has_body(function):
             name = name_of(function)
-            is_plain, is_wrapped = is_provided(name), is_provided(C_PREFIX + name)
-            if is_wrapped and not is_plain:
-                function.attrs[C_INTERFACE] = UNIT
-            elif is_plain and not is_wrapped:
-                function.attrs.pop(C_INTERFACE, None)
+            if function.name == "func.func":
+                is_plain, is_wrapped = libraries.has(name), libraries.has(C_PREFIX + name)
+                if is_wrapped and not is_plain:
+                    function.attrs[C_INTERFACE] = UNIT
+                elif is_plain and not is_wrapped:
+                    function.attrs.pop(C_INTERFACE, None)
+                name = C_PREFIX + name if C_INTERFACE in function.attrs else name
+            if access := libraries.access(name):
+                function.attrs[ACCESS] = StringAttr(access)

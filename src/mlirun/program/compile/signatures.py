@@ -11,9 +11,8 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import name_of, symbol_name
+from mlirun.ir.symbols import name_of, references, symbol_name
 from mlirun.passes.host.entries import EFFECTS
-from mlirun.passes.simplify.cleanup import references
 from mlirun.program.compile.compiled import Parameter, Signature
 from mlirun.program.compile.elements import ELEMENTS
 

@@ -83,10 +83,12 @@ def parse(source: Source, allows_unknown: bool = False) -> Operation:
     # A cached run reads its source, but needs none of these.
     import mlirun.dialects  # noqa: F401
     from mlirun.ir.verifier import verify
+    from mlirun.program.compile import format_version
     from mlirun.syntax.parser import parse_module
 
     try:
         module = parse_module(source, allows_unknown)
+        format_version.check(module)
         verify(module)
     except CompileError as error:
         from mlirun.program.compile.other_formats import root_cause

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import threading
-from functools import lru_cache
 
 from mlirun.runtime import devices
 from mlirun.runtime.devices.base import RAISED
-from mlirun.runtime.native import abi, bridge
+from mlirun.runtime.native import abi
 from mlirun.runtime.native.bridge import export
 from mlirun.runtime.native.memrefs import MemRef
+from mlirun.runtime.native.stack import stack_bounds
 from mlirun.runtime.session.session import Session
 from mlirun.support.errors import RunError
 from mlirun.support.location import Position
 from mlirun.support.text import from_bytes
+from mlirun.targets.llvm import ViewFlag
 
-_BLANK = 2
 _STACK_RESERVE = 256 << 10  # For the calls that follow.
 
 
@@ -85,7 +84,34 @@ def _set_device(session: Session, ordinal: int) -> None:
 def _mirror(session: Session, address: int) -> None:
     view = abi.View.from_address(address)
     base = MemRef.at(view.descriptor, 0).aligned
-    session.memory.mirror(view.start, view.end, base, bool(view.flags & _BLANK))
+    session.memory.mirror(view.start, view.end, base, bool(view.flags & ViewFlag.BLANK))
+
+
+@export("mlirunNoteExtent", "P")
+def _note_extent(session: Session, address: int) -> None:
+    view, extents = abi.View.from_address(address), session.memory.extents
+    base = MemRef.at(view.descriptor, 0).aligned
+    if view.flags & ViewFlag.OF_CALLER:
+        extents.add_of_caller(base, view.start, view.end)
+    else:
+        extents.add(base, view.end)
+
+
+@export("mlirunFindExtent", "P", "i")
+def _find_extent(session: Session, address: int) -> int:
+    """Sets the view's range to that of its allocation, and says whether it could."""
+    view = abi.View.from_address(address)
+    extent = session.memory.extent_at(MemRef.at(view.descriptor, 0).aligned)
+    if extent is None and view.flags & ViewFlag.MUST_BE_WHOLE:
+        raise RunError(
+            "this kernel may reach beyond a memref that it is given, but where that memref's"
+            " allocation ends is not known; pass a memref that spans all that the kernel uses,"
+            " and take no 'memref.reinterpret_cast' of it"
+        )
+    if extent is None or extent[0] == extent[1]:
+        return False
+    view.start, view.end = extent
+    return True
 
 
 @export("mlirunDropMirrors", "qq")
@@ -130,7 +156,7 @@ def _out_of_memory(session: Session, size: int) -> None:
 
 @export("mlirunCheckStackRoom", "Pq")
 def _check_stack_room(session: Session, top: int, size: int) -> None:
-    room = max(0, top - _stack_end(threading.get_native_id()) - _STACK_RESERVE)
+    room = max(0, top - stack_bounds()[0] - _STACK_RESERVE)
     if size < 0:
         _out_of_memory(session, size)
     if size > room:
@@ -138,16 +164,6 @@ def _check_stack_room(session: Session, top: int, size: int) -> None:
             f"out of stack memory: cannot allocate {size} bytes, since {room} are left;"
             " use 'memref.alloc'"
         )
-
-
-@lru_cache
-def _stack_end(thread: int) -> int:
-    """The lowest address of the calling thread's stack."""
-    attributes, end, size = (ctypes.c_int64 * 16)(), ctypes.c_void_p(), ctypes.c_size_t()
-    if not bridge.libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
-        bridge.libc.pthread_attr_getstack(attributes, ctypes.byref(end), ctypes.byref(size))
-        bridge.libc.pthread_attr_destroy(attributes)
-    return end.value or 0
 
 
 @export("mlirunDeadlock")

@@ -27,6 +27,9 @@ _BUILT_IN = {
 }
 _FILE_NAME = re.compile(r"(?:lib)?([\w-]+)(?:\.so[.\w]*|\.dylib|\.dll)?")
 PRINTERS = ("printf", "puts", "putchar")  # The optimiser may turn one into another.
+# Among the runtime's own functions, those that keep no pointer after they return.
+_READERS = re.compile(r"(_mlir_ciface_)?(print|verifyMemRef|rtclock|nanoTime|mgpuMemGet)")
+_WRITERS = re.compile(r"(_mlir_ciface_)?(fill|stdSort|shuffle)")
 _ALLOCATORS = {
     "mlirAlloc": "malloc",
     "mlirAlignedAlloc": "aligned_alloc",
@@ -56,11 +59,22 @@ class Libraries:
     def has(self, name: str) -> bool:
         return name in bridge.provided() or self.address(name) is not None
 
-    def address(self, name: str) -> int | None:
-        """None if the symbol is missing. The first library to define it wins."""
+    def access(self, name: str) -> str | None:
+        """Whether a function "reads", or also "writes", its arguments. Only the runtime's say."""
+        if name not in bridge.provided() or self._from_loaded(name):
+            return None
+        return "reads" if _READERS.match(name) else "writes" if _WRITERS.match(name) else None
+
+    def _from_loaded(self, name: str) -> int | None:
         for library in self._loaded:
             if (found := _find(library, name)) and found != _find(bridge.libc, name):
                 return found
+        return None
+
+    def address(self, name: str) -> int | None:
+        """None if the symbol is missing. The first library to define it wins."""
+        if found := self._from_loaded(name):
+            return found
         name = _ALLOCATORS.get(name, name)
         for own in (name, f"mlirun_{name}"):  # The second stands in for the C library's.
             if own in bridge.provided():

@@ -58,10 +58,11 @@ class Region(Structure):
     """A range of addresses that a kernel can be given, by adding `shift` to them.
 
     For host memory, `mirror` is where its copy on the device starts. Only the states in `tracked`
-    are kept, so memory that the host cannot touch never makes it wait.
+    are kept, so memory that the host cannot touch never makes it wait. The region holds all of
+    the allocation whose aligned pointer is `base`.
     """
 
-    _fields_ = fields("mirror", "start end shift state tracked")
+    _fields_ = fields("mirror", "start end shift state tracked base")
 
 
 class View(Structure):
@@ -79,12 +80,14 @@ class State(Calls):
 
     If the caller has a `main_stream`, all work goes there. `push(context, saved *)` and
     `pop(saved *)`, if set, surround each entry into the program. Only a `Helper` has `helped`.
+    Queued copies may still use host memory from `copying_start` to `copying_end`.
     """
 
     _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
         " main_stream push pop context helped",
-        "region_count stream_turn is_busy output_words serial is_interrupted",
+        "region_count stream_turn is_busy output_words serial is_interrupted"
+        " extent_count copying_start copying_end",
     )
 
 

@@ -159,6 +159,7 @@ entry:
   br i1 %is.idle, label %done, label %wait
 wait:
   call void @State.set_is_busy(ptr %state, i64 0)
+  call void @State.set_copying_end(ptr %state, i64 0)
   call void @synchronize(ptr %state, ptr null)
   %used = call i64 @output_used(ptr %state)
   %is.silent = icmp eq i64 %used, 0

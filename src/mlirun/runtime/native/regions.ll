@@ -1,6 +1,6 @@
 ; Keeping host memory and its mirrors on the device in step. `regions.py` makes and drops them.
 ; A region's states: 1 says that the device has its contents, 2 that the host's are out of date.
-; A view's flags: 1 says that it will be written, 2 that the host has put nothing in it.
+; A view's flags are those of `targets.llvm.ViewFlag`.
 
 declare ptr @malloc(i64)
 declare i64 @malloc_usable_size(ptr)
@@ -116,6 +116,42 @@ define ptr @mlirunRegionFrom(ptr %state, i64 %address) {
   ret ptr %region
 }
 
+; Waits if a queued copy may still use a part of this range.
+define internal void @await_copies(i64 %start, i64 %end) {
+entry:
+  %state = call ptr @state()
+  %copying.start = call i64 @State.copying_start(ptr %state)
+  %copying.end = call i64 @State.copying_end(ptr %state)
+  %later.start = call i64 @llvm.smax(i64 %start, i64 %copying.start)
+  %earlier.end = call i64 @llvm.smin(i64 %end, i64 %copying.end)
+  %overlaps = icmp slt i64 %later.start, %earlier.end
+  br i1 %overlaps, label %wait, label %done
+wait:
+  call void @mlirunWait()
+  br label %done
+done:
+  ret void
+}
+
+define internal void @expect_copy(i64 %start, i64 %end) {
+entry:
+  %state = call ptr @state()
+  %is.empty = icmp eq i64 %end, 0
+  br i1 %is.empty, label %done, label %extend
+extend:
+  %old.start = call i64 @State.copying_start(ptr %state)
+  %old.end = call i64 @State.copying_end(ptr %state)
+  %is.first = icmp eq i64 %old.end, 0
+  %lower = call i64 @llvm.smin(i64 %start, i64 %old.start)
+  %new.start = select i1 %is.first, i64 %start, i64 %lower
+  %new.end = call i64 @llvm.smax(i64 %end, i64 %old.end)
+  call void @State.set_copying_start(ptr %state, i64 %new.start)
+  call void @State.set_copying_end(ptr %state, i64 %new.end)
+  br label %done
+done:
+  ret void
+}
+
 define internal void @move(ptr %region, i1 %to.device) {
 entry:
   %mirror = call ptr @Region.mirror(ptr %region)
@@ -125,6 +161,7 @@ copy:
   %start = call i64 @Region.start(ptr %region)
   %end = call i64 @Region.end(ptr %region)
   %bytes = sub i64 %end, %start
+  call void @await_copies(i64 %start, i64 %end)
   %host = inttoptr i64 %start to ptr
   %target = select i1 %to.device, ptr %mirror, ptr %host
   %source = select i1 %to.device, ptr %host, ptr %mirror
@@ -134,12 +171,94 @@ done:
   ret void
 }
 
-; Gives the view a region that holds all of it, and that keeps the alignment of its base.
+define internal i1 @has_flag(ptr %view, i64 %flag) alwaysinline {
+  %flags = call i64 @View.flags(ptr %view)
+  %masked = and i64 %flags, %flag
+  %has = icmp ne i64 %masked, 0
+  ret i1 %has
+}
+
+define internal i64 @base_of(ptr %view) alwaysinline {
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %aligned.at = getelementptr i64, ptr %descriptor, i64 1
+  %aligned = load i64, ptr %aligned.at
+  ret i64 %aligned
+}
+
+; The region that is known to hold the view's whole allocation, or else null.
+define internal ptr @whole_region(ptr %state, ptr %view) {
+  %base = call i64 @base_of(ptr %view)
+  %region = call ptr @region_from(ptr %state, i64 %base)
+  %held = call i64 @Region.base(ptr %region)
+  %is.whole = icmp eq i64 %held, %base
+  %found = select i1 %is.whole, ptr %region, ptr null
+  ret ptr %found
+}
+
+; The view is a whole allocation. If it is `OF_CALLER`, its `allocated` pointer must be 2.
+define void @mlirunDeclareExtent(ptr %view) {
+entry:
+  %state = call ptr @state()
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %allocated = load i64, ptr %descriptor
+  %is.own = icmp ne i64 %allocated, 2
+  %of.caller = call i1 @has_flag(ptr %view, i64 32)
+  %is.part = and i1 %of.caller, %is.own
+  %region = call ptr @whole_region(ptr %state, ptr %view)
+  %is.known = icmp ne ptr %region, null
+  %is.needless = or i1 %is.part, %is.known
+  br i1 %is.needless, label %done, label %note
+note:
+  call i1 @measure(ptr %view)
+  call void @mlirunNoteExtent(ptr %view)
+  br label %done
+done:
+  ret void
+}
+
+; Gives the view a region that holds all that a kernel can reach through it.
 define internal void @cover(ptr %state, ptr %view) {
 entry:
   %has.elements = call i1 @measure(ptr %view)
-  br i1 %has.elements, label %look, label %done
-look:
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %allocated = load i64, ptr %descriptor
+  %base = call i64 @base_of(ptr %view)
+  %is.on.host = icmp ne i64 %allocated, 1
+  %has.base = icmp ne i64 %base, 0
+  %may.widen = and i1 %is.on.host, %has.base
+  %is.wanted = call i1 @has_flag(ptr %view, i64 4)
+  %widens = and i1 %may.widen, %is.wanted
+  br i1 %widens, label %whole, label %own
+whole:
+  %region = call ptr @whole_region(ptr %state, ptr %view)
+  %is.known = icmp ne ptr %region, null
+  br i1 %is.known, label %known, label %ask
+known:
+  %region.start = call i64 @Region.start(ptr %region)
+  call void @View.set_start(ptr %view, i64 %region.start)
+  ret void
+ask:
+  %answer = call i32 @mlirunFindExtent(ptr %view)
+  %is.found = icmp ne i32 %answer, 0
+  br i1 %is.found, label %found, label %own
+found:
+  call void @cover_range(ptr %state, ptr %view)
+  %start = call i64 @View.start(ptr %view)
+  %holder = call ptr @region_from(ptr %state, i64 %start)
+  call void @Region.set_base(ptr %holder, i64 %base)
+  ret void
+own:
+  br i1 %has.elements, label %range, label %done
+range:
+  call void @cover_range(ptr %state, ptr %view)
+  br label %done
+done:
+  ret void
+}
+
+; Gives the view's range one region, which keeps the alignment of the view's base.
+define internal void @cover_range(ptr %state, ptr %view) {
+entry:
   %start = call i64 @View.start(ptr %view)
   %end = call i64 @View.end(ptr %view)
   %region = call ptr @region_from(ptr %state, i64 %start)
@@ -150,9 +269,7 @@ look:
   %is.inside = and i1 %starts.inside, %ends.inside
   br i1 %is.inside, label %inside, label %mirror
 inside:
-  %descriptor = call ptr @View.descriptor(ptr %view)
-  %aligned.at = getelementptr i64, ptr %descriptor, i64 1
-  %aligned = load i64, ptr %aligned.at
+  %aligned = call i64 @base_of(ptr %view)
   %capped = or i64 %aligned, 256
   %wanted = call i64 @llvm.cttz(i64 %capped, i1 true)
   %shift = call i64 @Region.shift(ptr %region)
@@ -268,6 +385,7 @@ define void @mlirunClaimRange(ptr %bounds) {
   %start = extractvalue {i64, i64, i32} %all, 0
   %end = extractvalue {i64, i64, i32} %all, 1
   %writes = extractvalue {i64, i64, i32} %all, 2
+  call void @await_copies(i64 %start, i64 %end)
   call void @claim(i64 %start, i64 %end, i32 %writes)
   ret void
 }
@@ -278,25 +396,37 @@ entry:
   %is.everything = icmp eq ptr %view, null
   br i1 %is.everything, label %everything, label %one
 everything:
+  call void @await_copies(i64 0, i64 9223372036854775807)
   call void @claim(i64 0, i64 9223372036854775807, i32 1)
   ret void
 one:
   call i1 @measure(ptr %view)
   %start = call i64 @View.start(ptr %view)
   %end = call i64 @View.end(ptr %view)
-  %flags = call i64 @View.flags(ptr %view)
-  %writes = trunc i64 %flags to i32
+  %is.written = call i1 @has_flag(ptr %view, i64 1)
+  %writes = zext i1 %is.written to i32
   call void @claim(i64 %start, i64 %end, i32 %writes)
+  %is.queued = call i1 @has_flag(ptr %view, i64 16)
+  br i1 %is.queued, label %later, label %now
+later:  ; Tokens order the copies among themselves.
+  call void @expect_copy(i64 %start, i64 %end)
+  ret void
+now:
+  call void @await_copies(i64 %start, i64 %end)
   ret void
 }
 
 define internal void @release(i64 %start, i64 %end) {
 entry:
+  call void @await_copies(i64 %start, i64 %end)
   %state = call ptr @state()
   %region = call ptr @region_from(ptr %state, i64 %start)
   %region.start = call i64 @Region.start(ptr %region)
   %overlaps = icmp slt i64 %region.start, %end
-  br i1 %overlaps, label %drop, label %done
+  %extents = call i64 @State.extent_count(ptr %state)
+  %has.extents = icmp ne i64 %extents, 0
+  %may.be.known = or i1 %overlaps, %has.extents
+  br i1 %may.be.known, label %drop, label %done
 drop:
   call void @mlirunDropMirrors(i64 %start, i64 %end)
   br label %done

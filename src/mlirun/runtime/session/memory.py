@@ -6,6 +6,7 @@ from mlirun.runtime.devices.base import Device
 from mlirun.runtime.native import abi
 from mlirun.runtime.native.regions import EVERYTHING, Regions
 from mlirun.runtime.session.caller import Caller
+from mlirun.runtime.session.extents import Extent, Extents
 from mlirun.support.errors import RunError
 
 _ALIGNMENT = 256
@@ -16,6 +17,8 @@ class Memory:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self.regions = Regions(caller.state)
+        self.extents = Extents(caller.state)
+        self._has_evicted = False  # Then the host may hold what only kernels have written.
         self._allocations: dict[int, Device] = {}
         self._registered: dict[int, Device] = {}
         self._mirrors: dict[int, int] = {}  # The allocation behind each, by its start on the host.
@@ -66,6 +69,13 @@ class Memory:
         for region in self.regions.overlapping(start, start + 1):
             self.regions.remove(region)
 
+    def extent_at(self, base: int) -> Extent | None:
+        """That of the allocation into which an aligned pointer points, if it is known."""
+        for region in self.regions.overlapping(base, base + 1):
+            if not region.mirror:
+                return region.start, region.end
+        return self.extents.find(base)
+
     def mirror(self, start: int, end: int, base: int, is_blank: bool) -> None:
         """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
         others = self.regions.overlapping(start, end)
@@ -73,7 +83,7 @@ class Memory:
             raise RunError("a memref that is passed to this kernel reaches outside its allocation")
         if others:
             start, end = min(start, others[0].start), max(end, others[-1].end)
-            self.evict(start, end)
+            self._bring_back(start, end)
         # A memref's base is aligned fully, for speed. Several may have different bases, and then
         # whatever is aligned on the host is aligned just as well on the device.
         lead = (start - (0 if others else base)) % _ALIGNMENT
@@ -87,7 +97,7 @@ class Memory:
                 start=start,
                 end=end,
                 shift=address + lead + shift - start,
-                state=abi.ON_DEVICE if is_blank and not others else 0,
+                state=abi.ON_DEVICE if is_blank and not (others or self._has_evicted) else 0,
                 tracked=_ALL_STATES,
             )
         )
@@ -119,6 +129,15 @@ class Memory:
 
     def evict(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
         """Bring mirrored memory back to the host, and drop its mirrors."""
+        self._has_evicted = True
+        self._bring_back(start, end)
+
+    def end_call(self) -> None:
+        """No buffer that the compiler takes for blank outlasts a call."""
+        self._has_evicted = False
+        self.extents.drop_those_of_caller()
+
+    def _bring_back(self, start: int, end: int) -> None:
         for region in self.regions.overlapping(start, end):
             if region.start not in self._borrowed:
                 self._caller.claim(region.start, region.end)
@@ -136,6 +155,7 @@ class Memory:
 
     def release(self, start: int, end: int) -> None:
         """The host is about to free this range."""
+        self.extents.drop(start, end)
         self.drop_mirrors(start, end)
         for region in self.regions.overlapping(start, end):
             self.unregister(region.start)

@@ -8,3 +8,14 @@ RELAY = "mlirun.relay"
 # The `allocated` pointer of a memref that nobody may free: a global's, as upstream marks it, or
 # that of a caller's array on the host or on the device.
 GLOBAL_MEMORY, HOST_ARRAY, DEVICE_ARRAY = 0xDEADBEEF, 2, 1
+
+
+class ViewFlag:
+    """What host code tells the runtime about a memref. Stored programs have these numbers."""
+
+    WRITTEN = 1
+    BLANK = 2  # The host has put nothing in it.
+    WHOLE = 4  # A kernel may reach all of its allocation.
+    MUST_BE_WHOLE = 8  # It is an error if the extent of that is not known.
+    QUEUED = 16  # A copy will use it, perhaps until the next wait.
+    OF_CALLER = 32

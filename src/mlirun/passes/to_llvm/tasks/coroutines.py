@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import memrefs
 from mlirun.builders import emit
 from mlirun.dialects.asynchronous import TOKEN, ValueType
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
+from mlirun.ir.effects import memrefs
 from mlirun.ir.symbols import SymbolTable
 from mlirun.ir.types import FunctionType
 from mlirun.passes.control.scf_to_cf import lower_scf

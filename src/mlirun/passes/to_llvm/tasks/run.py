@@ -53,6 +53,8 @@ def _wrap_in_task(function: Operation) -> None:
 
 @dataclass(frozen=True)
 class LowerTasks(Pass):
+    """Convert the async dialect to coroutines and calls of the runtime."""
+
     name = "mlirun-lower-async"
     anchor = "builtin.module"
 
