@@ -268,7 +268,7 @@ def test_the_validation_layer_is_heard(vulkan):
         support.absent("vulkan-validation", "the layer is not installed")
     done = python(
         """
-        from mlirun.runtime import devices
+        from mlirun.program.selection import select
         from mlirun.runtime.devices.vulkan.loader import vk
 
         program = mlirun.compile(COUNT, "vulkan")

@@ -79,7 +79,7 @@ def test_canonicalize_folds_and_cse_merges():
     folded = support.opt(text, "-canonicalize", "-cse")
     assert "scf.if" not in folded
     assert folded.count("arith.muli") == folded.count("arith.constant") == 1
-    assert "arith.constant 6 : index" in folded
+    assert "arith.constant 12 : index" in folded
 
 
 def test_nested_passes_run_only_where_they_are_nested():

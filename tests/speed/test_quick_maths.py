@@ -15,7 +15,7 @@ COUNT = 1 << 17
 
 def on_vulkan(op, a, b):
     support.need_device("vulkan")
-    with mock.patch.object(numerics, "_is_for_gpu", lambda rw: True):
+    with mock.patch.object(numerics, "_has_true_fma", lambda rw: True):
         return accuracy.apply_rows([op + " {short}"], "f32", "vulkan", a[None], b[None])[0]
 
 

@@ -1,7 +1,5 @@
 """The SPIR-V passes, without a device: what they emit, and what they refuse."""
 
-from dataclasses import replace
-
 import pytest
 
 from mlirun.passes.manager.registry import PipelineError
@@ -141,6 +139,12 @@ SHUFFLE = "%w = arith.constant 32 : i32\n%r, %ok = gpu.shuffle xor %w, %w, %w : 
 SHARED = "memref<9000xf32, #gpu.address_space<workgroup>>"
 
 
+def _read(type):
+    return f"""%x = memref.load %m[%n] : {type}
+      %y = arith.fptosi %x : f32 to i64
+      memref.store %y, %a[] : memref<i64>"""
+
+
 @pytest.mark.parametrize(
     ("features", "body", "message"),
     [
@@ -164,10 +168,14 @@ SHARED = "memref<9000xf32, #gpu.address_space<workgroup>>"
         ),
         (
             LAVAPIPE,
-            "%m = memref.alloca(%n) : memref<?xf32>",
+            "%m = memref.alloca(%n) : memref<?xf32>\n" + _read("memref<?xf32>"),
             "'memref.alloca' needs constant sizes",
         ),
-        (LAVAPIPE, f"%m = memref.alloca() : {SHARED}", "36000 bytes of workgroup memory"),
+        (
+            LAVAPIPE,
+            f"%m = memref.alloca() : {SHARED}\n" + _read(SHARED),
+            "36000 bytes of workgroup memory",
+        ),
         (
             LAVAPIPE,
             "%v = memref.load %a[] : memref<i64>\n%w = arith.extsi %v : i64 to i128\n"
@@ -236,8 +244,8 @@ def test_aliases_fold_to_the_right_element():
     [
         POCL,
         LAVAPIPE._replace(subgroup_size=64),
-        replace(
-            LAVAPIPE, version=(1, 6), capabilities=(*MINIMAL.capabilities, "AtomicFloat32AddEXT")
+        LAVAPIPE._replace(
+            spirv_version=(1, 6), capabilities=(*MINIMAL.capabilities, "AtomicFloat32AddEXT")
         ),
     ],
 )

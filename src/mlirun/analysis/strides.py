@@ -10,6 +10,7 @@ from math import inf
 
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import effects_of
 from mlirun.ir.index_reader import IndexReader, is_countable
 from mlirun.ir.indexing import Atom, Division, Index
 
@@ -28,7 +29,8 @@ class Strides:
         self._steps: dict[Value, float] = dict.fromkeys(counters, 1)
         for op in root.walk()[1:]:
             moved = [self._steps.get(value, 0) for value in op.operands]
-            if any(moved):
+            effects = effects_of(op)
+            if any(moved) or (effects and effects.is_atomic):
                 for value in op.own_values():
                     self._steps.setdefault(value, self._step(op, value, moved))
 

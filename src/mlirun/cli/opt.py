@@ -68,7 +68,7 @@ def _parser() -> Parser:
 
 def _pass_list() -> str:
     lines = []
-    for name in sorted(registry.NAMES):
+    for name in (*sorted(registry.UPSTREAM_NAMES), *sorted(registry.OWN_NAMES)):
         kind = registry.find(name)
         lines.append(f"--{name}\n    {(kind.__doc__ or '').splitlines()[0]}")
         if options := ", ".join(field.name.replace("_", "-") for field in fields(kind)):

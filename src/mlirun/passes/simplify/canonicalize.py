@@ -26,7 +26,8 @@ class Canonicalize(Pass):
 
 
 def _simplify_blocks(root: Operation) -> bool:
-    regions = (each for op in root.walk() if not op.has("unknown") for each in op.regions)
+    inner_first = reversed(root.walk())  # An outer block may go, with all that it holds.
+    regions = (each for op in inner_first if not op.has("unknown") for each in op.regions)
     return sum(_drop_and_join(each) for each in regions if len(each.blocks) > 1) > 0
 
 
