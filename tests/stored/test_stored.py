@@ -1,13 +1,16 @@
-"""What the first release's `mlirun compile` made of two examples must run in every later one.
+"""What each format's first `mlirun compile` made of two examples must run in every later release.
 
 Never make these files again. They are for any x86-64, for lavapipe and for PoCL.
 """
 
 import gzip
 import os
+import re
 from pathlib import Path
 
 import pytest
+
+from mlirun.program.compile.format_version import CURRENT
 
 from helpers import support
 
@@ -16,13 +19,23 @@ OUTPUTS = {"saxpy": "( 10, 12, 14, 16, 18, 20, 22, 24 )", "hello": "Hello from t
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "opencl"], indirect=True)
 @pytest.mark.parametrize("example", OUTPUTS)
-def test_a_compiled_program_still_runs(example, device):
+@pytest.mark.parametrize("version", range(1, CURRENT + 1))
+def test_a_compiled_program_still_runs(version, example, device):
     if device == "cpu" and os.uname().machine != "x86_64":
         pytest.skip("no x86-64 processor")
-    stored = Path(__file__).with_name(f"{example}.{device}.mlir.gz").read_bytes()
-    text = gzip.decompress(stored).decode()
+    stored = Path(__file__).with_name(f"format{version}") / f"{example}.{device}.mlir.gz"
+    text = gzip.decompress(stored.read_bytes()).decode()
     done = support.call("mlirun-runner", "--entry-point-result=void", stdin=text, status=None)
     if "subgroup" in done.stderr:
         pytest.skip("the Vulkan device is not lavapipe")
     assert OUTPUTS[example] in done.stdout.splitlines(), done.stderr
     assert OUTPUTS[example] in support.run(text, device).splitlines()
+
+
+def test_a_later_format_is_refused():
+    source = support.ROOT / "examples/saxpy.mlir"
+    text = support.call("mlirun", "compile", source, "--target", "cpu").stdout
+    later, count = re.subn(f"(mlirun.format_version = ){CURRENT}", r"\g<1>99", text)
+    assert count == 1
+    errors = support.run_error(later), support.call("mlirun-runner", stdin=later, status=1).stderr
+    assert all(re.search(r":\d+:\d+: error: .* format 99.*upgrade mlirun", x) for x in errors)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 SEGMENTS = "operandSegmentSizes"
 OPAQUE_PROPERTIES = "<properties>"  # Of an op that is not known.
+# Upstream gives these dialects' ops many more properties, which are kept as plain attributes.
+PARTLY_DECLARED = ("llvm.", "nvvm.", "rocdl.")
 
 
 class Name(NamedTuple):

@@ -20,6 +20,7 @@ from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (
     OPAQUE_PROPERTIES,
+    PARTLY_DECLARED,
     RETIRED_SPELLINGS,
     SEGMENTS,
     SYNTAX,
@@ -365,7 +366,7 @@ class Parser(AttributeParser):
             if "unknown" in draft.syntax.definition.traits:
                 draft.props[OPAQUE_PROPERTIES] = self.attribute()
             else:
-                self.attributes(draft)
+                self._properties(draft)
             self.expect(">")
         if self.token == "(":
             self.bracketed("()", lambda: self._region(draft))
@@ -382,6 +383,12 @@ class Parser(AttributeParser):
         for slot, size in zip(slots, sizes, strict=True):
             draft.operands[slot.name] = [next(remaining) for _ in range(size)]
         self.signature(draft)
+
+    def _properties(self, draft: Draft) -> None:
+        self.attributes(draft)
+        if not draft.syntax.definition.name.startswith(PARTLY_DECLARED):
+            for name in draft.attrs.keys() - {SEGMENTS}:  # For the verifier to refuse.
+                draft.props[name] = draft.attrs.pop(name)
 
     def signature(self, draft: Draft) -> None:
         """`(operand types) -> result types`"""

@@ -45,7 +45,8 @@ def _work(w, buffer):
     w.region.buffers.append(buffer)
     w.statements(1, 2)
     lasting = [x for x in w.region.buffers if x.level < w.level]
-    return route(w, buffer if w.in_kernel or w.chance(0.7) else w.rng.choice(lasting), most=1)
+    result = route(w, buffer if w.in_kernel or w.chance(0.7) else w.rng.choice(lasting), most=1)
+    return result if result.level < w.level else buffer
 
 
 def _other(w):

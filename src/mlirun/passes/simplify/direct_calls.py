@@ -21,14 +21,31 @@ def make_calls_direct(module: Operation) -> None:
     for constant in constants:
         alike = named.setdefault(constant.result.type, {})
         numbers[constant] = alike.setdefault(constant["value"], len(alike))
-    calls = {call: named.get(call.operands[0].type) for call in module.find("func.call_indirect")}
+    calls = {
+        call: _callees(call.operands[0], named.get(call.operands[0].type, {}))
+        for call in module.find("func.call_indirect")
+    }
     _give_function_values_numbers(module)
     for call, callees in calls.items():
         if not callees:
             raise call.error("has a type that no 'func.constant' of its gpu.module gives")
-        call.replace_with(_dispatch(call, list(callees.items()), Builder.before(call)))
+        call.replace_with(_dispatch(call, callees, Builder.before(call)))
     for constant, number in numbers.items():
         constant.replace_with([emit.constant(Builder.before(constant), number)])
+
+
+def _callees(function: Value, alike: dict[str, int]) -> list[tuple[str, int]]:
+    """Those that it may be. One too many can make a helper seem recursive."""
+    names, seen, pending = set[str](), {function}, [function]
+    while pending:
+        op = pending.pop().op
+        if op is None or op.name not in ("func.constant", "arith.select"):
+            return list(alike.items())
+        if op.name == "func.constant":
+            names.add(op["value"])
+        pending += set(op.operands[1:]) - seen
+        seen.update(op.operands)
+    return [(name, number) for name, number in alike.items() if name in names]
 
 
 def _give_function_values_numbers(module: Operation) -> None:
