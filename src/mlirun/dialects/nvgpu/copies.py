@@ -18,6 +18,8 @@ _BARRIER = "$barriers ~ [ $id ]"
 _BARRIERS = "attrs : nvgpu_type($barriers)"
 _MOST_IN_BOX = 256
 
+SUNK = "mlirun.sunk"  # On the maker of a tensor map, while a pass keeps that in its kernel.
+
 
 def check_access(op: Operation, name: str, indices: str | None, is_shared: bool) -> t.MemRefType:
     """The type of a memref whose rows an instruction reads or writes directly."""
@@ -68,9 +70,8 @@ def _tile(op: Operation, sizes: str) -> t.MemRefType:
 
 def _verify_map(op: Operation) -> None:
     _tile(op, "box")
-    if not op.enclosing("gpu.launch", "gpu.module"):
-        return
-    raise op.error("cannot stand inside a kernel; make the tensor map on the host")
+    if op.enclosing("gpu.launch", "gpu.module") and SUNK not in op.attrs:
+        raise op.error("cannot stand inside a kernel; make the tensor map on the host")
 
 
 def _verify_transfer(op: Operation) -> None:

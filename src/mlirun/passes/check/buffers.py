@@ -21,7 +21,7 @@ from mlirun.targets.llvm import GLOBAL_MEMORY
 
 _PATTERNS = Patterns({"memref.realloc": COMPOUND["memref.realloc"]})
 _SCOPES = ("func.func", "gpu.func", "llvm.func", "async.execute", "memref.alloca_scope")
-_ONLY_FOR_SIZE = "mlirun.only_for_size"
+_UNCHECKED = "mlirun.unchecked"  # On the op from which the checker learns where a buffer is.
 _ALIGNMENT, _GPU_ALIGNMENT = 16, 256
 
 
@@ -86,9 +86,9 @@ def _attributions(rw: _Buffers, op: Operation) -> Replacement:
 @_PATTERNS("gpu.dynamic_shared_memory")
 def _dynamic_shared_memory(rw: _Buffers, op: Operation) -> Replacement:
     kernel = op.enclosing("gpu.func")
-    if kernel is None or _ONLY_FOR_SIZE in op.attrs:
+    if kernel is None or _UNCHECKED in op.attrs:
         return KEEP
-    own = rw(op.name, to=op.result.type, attrs={_ONLY_FOR_SIZE: UNIT})
+    own = rw(op.name, to=op.result.type, attrs={_UNCHECKED: UNIT})
     size = descriptor.Descriptor(rw, own).sizes[0]
     buffer = rw.call_checker("shared", rw.static_site(kernel, "declared"), size, 0, to=ptr)
     return rw.whole(op.result.type, buffer, [size])
@@ -96,6 +96,8 @@ def _dynamic_shared_memory(rw: _Buffers, op: Operation) -> Replacement:
 
 @_PATTERNS("memref.get_global")
 def _global(rw: _Buffers, op: Operation) -> Replacement:
+    if _UNCHECKED in op.attrs:
+        return KEEP
     type = op.result.type
     symbol = rw.symbols.resolve(op, op["name"], "memref.global")
     site = rw.static_site(symbol, "declared")
@@ -104,7 +106,8 @@ def _global(rw: _Buffers, op: Operation) -> Replacement:
     shape, element = _static_shape(symbol, type), rw.element_of(type)
     flags = checking.CONSTANT * bool(symbol["constant"])
     flags |= checking.BLANK * (symbol["initial_value"] is UNIT)
-    start = rw("llvm.mlir.addressof", to=rw.pointer_into(t.as_memref(type)), global_name=op["name"])
+    own = rw(op.name, to=type, name=op["name"], attrs={_UNCHECKED: UNIT})
+    start = descriptor.Descriptor(rw, own).aligned
     owner = rw("llvm.inttoptr", rw.constant(GLOBAL_MEMORY), to=ptr)
     size = element.size * (t.as_memref(type).count or 0)
     arguments = site, flags, owner, rw.to_space(start), size, element.shift

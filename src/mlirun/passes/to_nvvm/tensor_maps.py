@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.launch import launched
 from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
@@ -108,7 +109,10 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
         call.set_group("args", [*call.group("args"), memref, *maker.operands[1:]])
     b = Builder.at_start(kernel.body, makers[0].loc)
     memref, *sizes = (add_parameter(kernel, type) for type in (ranked, *types_of(box)))
-    return b(_CREATE, b("memref.cast", memref, to=unranked), sizes, to=makers[0].result.type)
+    from mlirun.dialects.nvgpu.copies import SUNK
+
+    tensor = b("memref.cast", memref, to=unranked)
+    return b(_CREATE, tensor, sizes, to=makers[0].result.type, attrs={SUNK: UNIT})
 
 
 @dataclass(frozen=True)
