@@ -6,7 +6,6 @@ Afterwards each queued op blocks, and a gpu token is the checker's number for wh
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mlirun.builders.memrefs import for_each_index, sizes_of
 from mlirun.dialects.gpu import launch
@@ -24,7 +23,6 @@ _AWAITS = ("async.await", "async.await_all", "async.runtime.await")
 _NEW_FUTURES = ("async.create_group", "async.runtime.create_group", "async.runtime.create")
 
 
-@dataclass(frozen=True)
 class CheckOrder(Pass):
     """Runs before copies and fills can become kernels."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.gpu import launch
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.rewrite import Rewriter
@@ -18,7 +16,6 @@ from mlirun.syntax.functions import has_body
 _EXPANSIONS = {**arith.AFFINE, "memref.reshape": memref.VIEWS["memref.reshape"]}
 
 
-@dataclass(frozen=True)
 class RefuseLoweredCode(Pass):
     """Lowered code has no memrefs left, so a check of it would pass whatever it does."""
 
@@ -41,7 +38,6 @@ class RefuseLoweredCode(Pass):
                 raise call.error(advice)
 
 
-@dataclass(frozen=True)
 class CheckOps(Pass):
     """Runs once rare ops are expanded, and before any op is optimised away."""
 
@@ -70,7 +66,6 @@ def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
     accesses.instrument(module, sites, releases)
 
 
-@dataclass(frozen=True)
 class CheckValues(Pass):
     """Runs on the llvm dialect."""
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
@@ -31,7 +30,6 @@ Bindings: TypeAlias = dict[Value, Value]
 Part: TypeAlias = list[Block]  # One block, or the blocks of a loop.
 
 
-@dataclass(frozen=True)
 class Structurize(Pass):
     """Replace cf branches and scf.execute_region with scf.if and scf.while."""
 

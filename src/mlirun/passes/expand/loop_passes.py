@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.builders import nests
 from mlirun.dialects.linalg.model import NESTS, ins_and_outs, nest_of
 from mlirun.ir.builder import Builder
@@ -14,7 +12,6 @@ from mlirun.passes.expand.loops import SEQUENTIAL
 from mlirun.passes.manager.base import Context, Pass
 
 
-@dataclass(frozen=True)
 class LinalgToLoops(Pass):
     """Lower linalg ops to scf.for."""
 
@@ -24,7 +21,6 @@ class LinalgToLoops(Pass):
         Rewriter(op).run(linalg.SEQUENTIAL)
 
 
-@dataclass(frozen=True)
 class LinalgToParallelLoops(Pass):
     """Lower linalg ops to scf.parallel, with scf.for inside for their reductions."""
 
@@ -34,7 +30,6 @@ class LinalgToParallelLoops(Pass):
         Rewriter(op).run(linalg.PARALLEL)
 
 
-@dataclass(frozen=True)
 class LinalgToAffineLoops(Pass):
     """Lower linalg ops to affine.for."""
 
@@ -44,7 +39,6 @@ class LinalgToAffineLoops(Pass):
         Rewriter(op).run(linalg.AFFINE)
 
 
-@dataclass(frozen=True)
 class GeneralizeNamedOps(Pass):
     """Write named linalg ops as linalg.generic."""
 
@@ -63,7 +57,6 @@ class GeneralizeNamedOps(Pass):
             named.erase()
 
 
-@dataclass(frozen=True)
 class ForallToFor(Pass):
     """Lower scf.forall to scf.for."""
 
@@ -73,7 +66,6 @@ class ForallToFor(Pass):
         Rewriter(op).run({"scf.forall": SEQUENTIAL["scf.forall"]})
 
 
-@dataclass(frozen=True)
 class ForallToParallel(Pass):
     """Write scf.forall as scf.parallel."""
 

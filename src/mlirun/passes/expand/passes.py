@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.expand import arith, memref, vector
@@ -11,7 +9,6 @@ from mlirun.passes.expand.stages import expand_rare_ops
 from mlirun.passes.manager.base import Context, Pass
 
 
-@dataclass(frozen=True)
 class ArithExpand(Pass):
     """Write rounding divisions, minima and maxima with simpler arith ops."""
 
@@ -21,7 +18,6 @@ class ArithExpand(Pass):
         Rewriter(op).run(arith.DIVISIONS | arith.EXTREMES)
 
 
-@dataclass(frozen=True)
 class LowerAffine(Pass):
     """Lower affine ops to arith, scf, memref and vector."""
 
@@ -32,7 +28,6 @@ class LowerAffine(Pass):
         Rewriter(op).run(arith.AFFINE, for_created=arith.DIVISIONS)
 
 
-@dataclass(frozen=True)
 class ExpandStridedMetadata(Pass):
     """Write memref views as arithmetic on offsets, sizes and strides."""
 
@@ -42,7 +37,6 @@ class ExpandStridedMetadata(Pass):
         Rewriter(op).run(memref.VIEWS)
 
 
-@dataclass(frozen=True)
 class VectorToScf(Pass):
     """Lower vector transfers to loads and stores, and prints of vectors to prints of scalars."""
 
@@ -53,7 +47,6 @@ class VectorToScf(Pass):
         Rewriter(op).run(vector.TRANSFERS | vector.PRINT)
 
 
-@dataclass(frozen=True)
 class ComplexToStandard(Pass):
     """Write complex arithmetic with arith and math ops on the parts."""
 

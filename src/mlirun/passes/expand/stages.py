@@ -6,7 +6,6 @@ Each stage is imported only when a program has an op for it, and may leave ops f
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple
 
@@ -107,7 +106,6 @@ def _has_type(groups: dict[str, list[Operation]], is_wanted: Callable[[Type], bo
     return any(is_wanted(x.element if isinstance(x, t.AnyMemRefType) else x) for x in types)
 
 
-@dataclass(frozen=True)
 class ExpandRareOps(Pass):
     """Runs after outlining, when it is plain which ops are in kernels."""
 

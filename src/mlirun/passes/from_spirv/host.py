@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu import launch
@@ -25,7 +24,6 @@ from mlirun.targets.llvm.layout import size_of
 _LAUNCH = Patterns()
 
 
-@dataclass(frozen=True)
 class LowerHost(Pass):
     """Convert host code to llvm, with launches as calls of the kernels in spirv.modules."""
 

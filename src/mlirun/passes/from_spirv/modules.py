@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from mlirun.builders import emit
 from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, ptr, void
@@ -43,7 +42,6 @@ _ATOMICS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
 class SpirvToLLVM(Pass):
     """Convert each spirv.module to a nested module of the llvm dialect."""
 

@@ -5,8 +5,6 @@ The analysis decides only where an announcement can be left out, and how far out
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.analysis.aliases import CALLER, UNKNOWN
 from mlirun.analysis.calls import CallGraph, is_plain_call, may_leave_program, named_callee
 from mlirun.analysis.effects import Use, is_unknown, own_use
@@ -19,7 +17,6 @@ from mlirun.passes.host.repeated_accesses import drop_repeated_accesses
 from mlirun.passes.manager.base import Context, Pass
 
 
-@dataclass(frozen=True)
 class TrackHostAccesses(Pass):
     """Move each buffer between the host and the device only when the other side needs it."""
 

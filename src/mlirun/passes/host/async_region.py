@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.gpu.attributes import TOKEN
 from mlirun.dialects.gpu.host import token_of
 from mlirun.ir.builder import Builder
@@ -12,7 +10,6 @@ from mlirun.ir.effects import effects_of
 from mlirun.passes.manager.base import Context, Pass
 
 
-@dataclass(frozen=True)
 class AsyncRegion(Pass):
     """Chain blocking gpu ops with tokens, and wait only before the host's next effect."""
 

@@ -38,7 +38,6 @@ class KeepEntries(Pass):
         )
 
 
-@dataclass(frozen=True)
 class DescribeArguments(Pass):
     """Note on each public function, whether each parameter is written, freed or touched."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.analysis.aliases import CALLER
 from mlirun.analysis.calls import is_defined
 from mlirun.analysis.effects import Use
@@ -14,7 +12,6 @@ from mlirun.passes.host.mirrors import Mirrors, has_mirrors
 from mlirun.passes.manager.base import Context, Pass
 
 
-@dataclass(frozen=True)
 class CopyAroundLaunches(Pass):
     """Copy the whole allocation of each argument to the device before a launch, and back after."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.effects import Use
@@ -35,7 +34,6 @@ def gets_host_global(op: Operation, symbols: Symbols) -> bool:
     return _ORIGINAL in symbols.resolve(op, op["name"], "memref.global").attrs
 
 
-@dataclass(frozen=True)
 class ShareHostGlobals(Pass):
     """After outlining and inlining, let kernels use the host's globals instead of their copies."""
 

@@ -14,7 +14,6 @@ from mlirun.passes.simplify.direct_calls import make_calls_direct
 from mlirun.passes.simplify.inline import Inliner
 
 
-@dataclass(frozen=True)
 class DropKernelHelpers(Pass):
     """Drop the private functions that only kernels call, since the host may be unable to."""
 

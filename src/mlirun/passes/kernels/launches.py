@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import prod
 
 from mlirun.builders import emit
@@ -24,7 +23,6 @@ from mlirun.passes.manager.base import Context, Pass
 _CONSTANTS = ("index.constant", "func.constant")
 
 
-@dataclass(frozen=True)
 class PrepareLaunches(Pass):
     """Before outlining, turn awkward copies into launches, and move constants into launches."""
 
@@ -67,7 +65,6 @@ def _replace_with_kernel(op: Operation) -> None:
     op.replace_with(launch_over(b, sizes_of(b, target), write, op).results)
 
 
-@dataclass(frozen=True)
 class SpecializeKernels(Pass):
     """Check each launch against its kernel, and note the sizes on which all launches agree."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun import targets
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.kernels import selected_object
@@ -39,7 +37,6 @@ def bound_device(op: Operation) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
 class AdoptLoweredKernels(Pass):
     """Work out which convention each lowered kernel follows."""
 

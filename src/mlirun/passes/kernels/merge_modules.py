@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import SymbolTable, name_of, rename_references, symbol_name
@@ -12,7 +10,6 @@ from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.syntax.functions import has_body
 
 
-@dataclass(frozen=True)
 class MergeKernelModules(Pass):
     """Also drops the kernels that nothing launches, unless the module launches none at all."""
 

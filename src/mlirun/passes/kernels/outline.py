@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from mlirun.dialects.gpu import kernels, launch
 from mlirun.dialects.gpu.ids import AXES
@@ -18,7 +17,6 @@ from mlirun.passes.manager.base import Context, Pass
 _CHEAP = ("arith.constant", "index.constant", "memref.dim", "arith.select", "arith.cmpi")
 
 
-@dataclass(frozen=True)
 class SinkIndexComputations(Pass):
     """Recompute constants and sizes inside launches, so that they need not be passed."""
 
@@ -29,7 +27,6 @@ class SinkIndexComputations(Pass):
             sink(each, lambda maker: maker.name in _CHEAP or maker.has("constant"))
 
 
-@dataclass(frozen=True)
 class OutlineKernels(Pass):
     """Turn each gpu.launch into a gpu.launch_func and a gpu.module."""
 

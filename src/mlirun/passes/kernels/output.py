@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from mlirun.builders import emit
@@ -31,7 +30,6 @@ PRINTS = "mlirun.prints"  # Marks a kernel.
 _BUFFER = t.MemRefType((None,), t.i32)
 
 
-@dataclass(frozen=True)
 class RecordKernelOutput(Pass):
     """Run after `mlirun-inline-thread-helpers`, which leaves such ops only in kernels."""
 

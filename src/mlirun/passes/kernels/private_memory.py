@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.gpu.kernels import buffers_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
@@ -13,7 +11,6 @@ from mlirun.support.errors import CompileError
 _MOST_BYTES = 8 << 20  # A stack of the CPU. Beyond it, drivers crash or compile for ever.
 
 
-@dataclass(frozen=True)
 class LimitPrivateMemory(Pass):
     """Refuse a kernel whose threads need too much memory of their own."""
 

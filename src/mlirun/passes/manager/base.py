@@ -26,7 +26,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Pass:
-    """A subclass is a frozen dataclass. Its fields are its options, with `-` for `_`."""
+    """A subclass with options is a frozen dataclass, whose fields they are, with `-` for `_`."""
 
     name: ClassVar[str]
     anchor: ClassVar[str | None] = None  # The only kind of op that it can run on.

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mlirun.passes.manager.base import Nested, Pipeline, Step
 from mlirun.passes.manager.text import make_step
 from mlirun.targets.target import Target
 
 
-@dataclass(frozen=True)
 class SpirvCpuPipeline(Pipeline):
     """Lower a program to the llvm dialect by way of SPIR-V, for --link-nested-modules."""
 

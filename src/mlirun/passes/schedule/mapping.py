@@ -124,7 +124,6 @@ def _processors(loop: Operation) -> list[int | None]:
     return [_PROCESSORS.index(name) if name in _PROCESSORS else None for name in names]
 
 
-@dataclass(frozen=True)
 class ParallelLoopsToGpu(Pass):
     """Turn mapped scf.parallel ops into gpu.launch ops."""
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.core import Operation
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.schedule.eligibility import is_parallel_work
 
 
-@dataclass(frozen=True)
 class OffloadLoops(Pass):
     """Turn the host's parallel loops and linalg ops into launches."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import Symbols
@@ -12,7 +10,6 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 
 
-@dataclass(frozen=True)
 class WidenKernels(Pass):
     """Let one processor run many threads of a block at once, in vectors."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.cfg import predecessors, reverse_postorder
 from mlirun.ir.core import Operation, Region
 from mlirun.ir.worklist import Simplifier
@@ -11,7 +9,6 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import CSE
 
 
-@dataclass(frozen=True)
 class Canonicalize(Pass):
     """Fold, simplify arithmetic, views and control flow, and remove what is dead."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from mlirun.dialects.builtin import cast_sources
 from mlirun.ir.cfg import DominatorTree
@@ -24,7 +23,6 @@ def remove_dead_ops(root: Operation) -> None:
             pending += [value.op for value in op.operands if value.op]
 
 
-@dataclass(frozen=True)
 class CSE(Pass):
     """Merge equal pure ops."""
 
@@ -63,7 +61,6 @@ def _merge_in_block(block: Block, known: dict[Hashable, Operation]) -> list[Hash
     return added
 
 
-@dataclass(frozen=True)
 class ReconcileCasts(Pass):
     """Remove chains of conversion casts that lead back to the type they began with."""
 
@@ -81,7 +78,6 @@ class ReconcileCasts(Pass):
                 casts += [value.op for value in cast.operands if value.op and value.op.name == CAST]
 
 
-@dataclass(frozen=True)
 class StripDebugInfo(Pass):
     """Forget locations."""
 
@@ -92,7 +88,6 @@ class StripDebugInfo(Pass):
             each.loc = each.loc._replace(origin=UNKNOWN_ORIGIN)
 
 
-@dataclass(frozen=True)
 class SymbolDCE(Pass):
     """Remove private symbols that nothing refers to."""
 

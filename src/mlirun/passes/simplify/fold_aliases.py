@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from mlirun.builders import emit
@@ -18,7 +17,6 @@ from mlirun.syntax.directives import mixed
 Index: TypeAlias = Value | int
 
 
-@dataclass(frozen=True)
 class FoldMemRefAliasOps(Pass):
     """Fold subviews and reshapes into the loads and stores that use them."""
 

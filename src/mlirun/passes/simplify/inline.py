@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.analysis.calls import CallGraph
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
@@ -12,7 +10,6 @@ from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.support.limits import MOST_INLINED_OPS
 
 
-@dataclass(frozen=True)
 class Inline(Pass):
     """Inline every function that is not recursive, and remove the private ones left unused."""
 

@@ -7,7 +7,6 @@ whose threads meet, at a barrier or in a subgroup op, becomes a coroutine that s
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mlirun.dialects.gpu.attributes import TargetAttr
 from mlirun.dialects.gpu.ids import AXES, known_extent
@@ -34,7 +33,6 @@ _SHARED_SIZE_IN_LAUNCH = 9
 _BARRIER = -2  # As a meeting's number: after all others.
 
 
-@dataclass(frozen=True)
 class GpuToCPU(Pass):
     """Convert kernels to llvm functions for the CPU device."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
@@ -11,7 +9,6 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.converter import Converter
 
 
-@dataclass(frozen=True)
 class GuardDivisions(Pass):
     """Divide by 1 instead of 0, and instead of -1 where the quotient would overflow."""
 

@@ -20,7 +20,6 @@ def check_index_width(width: int) -> None:
         raise ValueError("needs an index-bitwidth of 32 or 64")
 
 
-@dataclass(frozen=True)
 class _OneDialect(Pass):
     dialect: ClassVar[str]
 
@@ -42,56 +41,48 @@ class _WithIndexWidth(_OneDialect):
         return Converter(op, self.index_bitwidth)
 
 
-@dataclass(frozen=True)
 class ArithToLLVM(_WithIndexWidth):
     """Convert the arith dialect to llvm."""
 
     name, dialect = "convert-arith-to-llvm", "arith"
 
 
-@dataclass(frozen=True)
 class ControlFlowToLLVM(_WithIndexWidth):
     """Convert the cf dialect to llvm."""
 
     name, dialect = "convert-cf-to-llvm", "cf"
 
 
-@dataclass(frozen=True)
 class IndexToLLVM(_WithIndexWidth):
     """Convert the index dialect to llvm."""
 
     name, dialect = "convert-index-to-llvm", "index"
 
 
-@dataclass(frozen=True)
 class MemRefToLLVM(_WithIndexWidth):
     """Convert the memref dialect to llvm."""
 
     name, dialect = "finalize-memref-to-llvm", "memref"
 
 
-@dataclass(frozen=True)
 class UBToLLVM(_WithIndexWidth):
     """Convert the ub dialect to llvm."""
 
     name, dialect = "convert-ub-to-llvm", "ub"
 
 
-@dataclass(frozen=True)
 class ComplexToLLVM(_OneDialect):
     """Convert the complex dialect to llvm."""
 
     name, dialect = "convert-complex-to-llvm", "complex"
 
 
-@dataclass(frozen=True)
 class MathToLLVM(_OneDialect):
     """Convert the math dialect to llvm intrinsics and calls of the C library."""
 
     name, dialect = "convert-math-to-llvm", "math"
 
 
-@dataclass(frozen=True)
 class VectorToLLVM(_OneDialect):
     """Convert the vector dialect to llvm."""
 
@@ -127,7 +118,6 @@ class ConvertToLLVM(Pass):
         convert(Converter(op), dialects=self.filter_dialects or _DEVICE_FREE)
 
 
-@dataclass(frozen=True)
 class RequestCWrappers(Pass):
     """Mark functions to be given a twin with a C interface."""
 

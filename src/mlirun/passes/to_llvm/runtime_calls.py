@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
@@ -25,7 +23,6 @@ _PATTERNS = Patterns(host.PATTERNS)
 _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
 
 
-@dataclass(frozen=True)
 class HostToLLVM(Pass):
     """Convert host code to llvm, with calls of mlirun's runtime."""
 

@@ -33,7 +33,6 @@ class NvgpuToNVVM(Pass):
             converter.NvgpuConverter(op, self.index_bitwidth).run(patterns)
 
 
-@dataclass(frozen=True)
 class NVVMToLLVM(Pass):
     """Write as inline PTX the nvvm ops for which LLVM has no intrinsic."""
 
@@ -46,7 +45,6 @@ class NVVMToLLVM(Pass):
             inline(filter(lacks_intrinsic, ops))
 
 
-@dataclass(frozen=True)
 class RefuseCudaOps(Pass):
     """Refuse the ops that only NVIDIA's cards can run."""
 
@@ -58,7 +56,6 @@ class RefuseCudaOps(Pass):
             raise each.error("needs an NVIDIA card: only the device 'cuda' can run it")
 
 
-@dataclass(frozen=True)
 class RefuseCudaOpsOnTheHost(Pass):
     """Refuse NVIDIA's kernel ops outside of kernels."""
 

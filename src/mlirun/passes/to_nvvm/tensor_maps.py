@@ -7,8 +7,6 @@ argument. Once they have brought the arguments to the device, it moves out in fr
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.launch import launched
 from mlirun.ir import types as t
@@ -52,7 +50,6 @@ def _drop_unused_parameters(kernel: Operation, calls: list[Operation], wanted: s
         call.set_group("args", [arguments[at] for at in kept])
 
 
-@dataclass(frozen=True)
 class SinkTensorMaps(Pass):
     """Move the making of each tensor map into the kernels that use it."""
 
@@ -115,7 +112,6 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
     return b(_CREATE, tensor, sizes, to=makers[0].result.type, attrs={SUNK: UNIT})
 
 
-@dataclass(frozen=True)
 class HoistTensorMaps(Pass):
     """Move the making of each tensor map in front of its launch."""
 

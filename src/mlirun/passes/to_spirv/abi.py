@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects.spirv.attributes import (
     ENTRY_POINT_ABI,
     INTERFACE_VAR_ABI,
@@ -29,7 +27,6 @@ def attached_env(module: Operation) -> TargetEnv | None:
     return next((each for each in module["targets"] or () if isinstance(each, TargetEnv)), None)
 
 
-@dataclass(frozen=True)
 class LowerAbiAttributes(Pass):
     """Turn the arguments of entry functions into buffer variables, and declare the entry points."""
 
@@ -40,7 +37,6 @@ class LowerAbiAttributes(Pass):
         lower_abi(op)
 
 
-@dataclass(frozen=True)
 class UpdateVce(Pass):
     """Deduce the version, capabilities and extensions that a module requires."""
 

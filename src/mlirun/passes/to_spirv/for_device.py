@@ -66,7 +66,6 @@ class KernelsToSpirv(Pass):
                     )
 
 
-@dataclass(frozen=True)
 class GlobalsToArguments(Pass):
     """Move the global buffers of GPU modules to the host, which passes them to each launch."""
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.core import Operation
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.lowered import spirv_in
 from mlirun.passes.manager.base import Context, Nested, Pass, run_steps
 
 
-@dataclass(frozen=True)
 class SerializeSpirvModules(Pass):
     """Turn each gpu.module that holds a spirv.module into a gpu.binary."""
 

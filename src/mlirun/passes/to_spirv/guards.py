@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import inf
 
 from mlirun.builders import emit
@@ -27,7 +26,6 @@ _ITERATIONS = {
 }
 
 
-@dataclass(frozen=True)
 class GuardKernels(Pass):
     """Assert that shuffles fit a subgroup, and that the driver has cut no loop short."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,7 +42,6 @@ _ELEMENTWISE = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
 class ExpandOtherMatrices(Pass):
     """Expand the matrices of each kernel that cannot use the device's matrix units."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import inf
 
 from mlirun.ir import types as t
@@ -14,7 +13,6 @@ from mlirun.passes.manager.base import Context, Pass
 _PATTERNS = Patterns()
 
 
-@dataclass(frozen=True)
 class WebGpuPrepare(Pass):
     """Expand extended arithmetic and the tests for NaN and infinity."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from mlirun.builders.formula import Term, where
 from mlirun.ir import types as t
@@ -24,7 +23,6 @@ def round_only_fractions(kernel: Operation) -> None:
             op.replace_with([where(abs(x) < _ALL_WHOLE, x.apply(op.name), x).value])
 
 
-@dataclass(frozen=True)
 class PlainKernelNames(Pass):
     """PoCL makes a folder for each kernel, and skips in silence one whose name does not fit."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.dialects import asynchronous
 from mlirun.dialects.asynchronous import GROUP, TOKEN, ValueType
 from mlirun.dialects.llvm.types import FuncType, ptr, token, void
@@ -23,7 +21,6 @@ _RUNTIME, _RESUME = "mlirAsyncRuntime", "__resume"
 _STORAGE_ALIGNMENT = 16  # All that upstream's runtime gives.
 
 
-@dataclass(frozen=True)
 class AsyncToLLVM(Pass):
     """Convert async.runtime and async.coro ops to llvm."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.builders import emit
 from mlirun.dialects.asynchronous import TOKEN, ValueType
 from mlirun.ir.attributes import ArrayAttr, StringAttr
@@ -19,7 +17,6 @@ from mlirun.syntax.functions import has_body
 _AWAITS = ("async.await", "async.await_all")
 
 
-@dataclass(frozen=True)
 class AsyncFuncToRuntime(Pass):
     """Turn each async.func into a func.func that is a coroutine."""
 
@@ -31,7 +28,6 @@ class AsyncFuncToRuntime(Pass):
             _make_coroutine(function, is_scheduled=False, asserts_end_program=False)
 
 
-@dataclass(frozen=True)
 class AsyncToRuntime(Pass):
     """Outline each async.execute as a coroutine, and lower awaits and groups."""
 

@@ -7,7 +7,6 @@ on (a call, a branch, a return) is given a reference of its own. Upstream's func
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 from mlirun.dialects.asynchronous import is_counted
 from mlirun.ir.builder import Builder
@@ -22,7 +21,6 @@ _GIVE_REFERENCES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
 class CountReferences(Pass):
     """Add the reference counting of async tokens, values and groups."""
 
@@ -124,7 +122,6 @@ def _change_on_edge(exit: Operation, at: int, changes: Counter[Value]) -> None:
         _change(b, value, amount)
 
 
-@dataclass(frozen=True)
 class CancelReferences(Pass):
     """Remove each add_ref that a later drop_ref makes needless."""
 

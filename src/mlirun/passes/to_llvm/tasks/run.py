@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region
 from mlirun.ir.definition import REGISTRY
@@ -14,7 +12,6 @@ def may_have_tasks() -> bool:
     return "async.execute" in REGISTRY.ops
 
 
-@dataclass(frozen=True)
 class FunctionsAsTasks(Pass):
     """Make each async.func a plain function around one task, which other passes understand."""
 
@@ -51,7 +48,6 @@ def _wrap_in_task(function: Operation) -> None:
     function.regions[0].insert([entry])
 
 
-@dataclass(frozen=True)
 class LowerTasks(Pass):
     """Convert the async dialect to coroutines and calls of the runtime."""
 
