@@ -109,8 +109,13 @@ class Aliases:
         for op in ops:
             for function in taken_functions(op, self.symbols) if op.definition.references else ():
                 self._open_to(unknown, function)
-            if op.regions or op.definition.call or memory_holders(op.operands + op.results):
-                self._add(op, unknown)
+            holders = memory_holders(op.operands)
+            if holders:
+                self._add_uses(op, holders, unknown)
+            if op.has("function"):
+                self._add_function(op)
+            elif op.regions or op.successors or op.definition.call or memory_holders(op.results):
+                self._add_links(op, unknown)
 
     def _open_to(self, unknown: Node, function: Operation) -> None:
         self._pending.append(function)
@@ -120,20 +125,19 @@ class Aliases:
             self._link(value, unknown)
             self._uses[value] |= Use.ANY | (Use.TOUCHED if unknown == UNKNOWN else Use.NONE)
 
-    def _add(self, op: Operation, unknown: Node) -> None:
+    def _add_uses(self, op: Operation, operands: list[Value], unknown: Node) -> None:
         effects = effects_of(op)
         is_queued = effects is not None and effects.is_queued
-        for value in memory_holders(op.operands):
+        for value in operands:
             use = own_use(op, value, self.symbols)
             if Use.KEPT in use:
                 self._link(value, _UNKNOWN_IN_KERNELS if is_queued else unknown)
             if use & Use.ANY and unknown == UNKNOWN and not is_queued:
                 use |= Use.TOUCHED
             self._uses[value] |= use
-        if op.has("function"):
-            self._add_function(op)
-            return
-        links = self._links_of(op)
+
+    def _add_links(self, op: Operation, unknown: Node) -> None:
+        effects, links = effects_of(op), self._links_of(op)
         self._link_all(links)
         explained = {value for _, targets in links for value in targets}
         if effects and effects.allocates:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Flag, auto
+from functools import cache, reduce
+from operator import or_
 
 from mlirun.analysis.calls import arguments_of, defined_callee, is_plain_call, named_callee
 from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import effects_of
-from mlirun.ir.interfaces import Effects, selected
+from mlirun.ir.interfaces import Effects, Selector, selected
 from mlirun.ir.symbols import Symbols
 
 # On a function without a body: it "reads", or also "writes", its arguments and keeps none.
@@ -65,19 +67,25 @@ def own_use(op: Operation, value: Value, symbols: Symbols) -> Use:
     effects = effects_of(op)
     if effects is None:
         return Use.ANY
-    reads, writes, frees, inspects, views, keeps, exposes = (
-        value in selected(op, each) for each in effects.operands
-    )
-    if keeps or exposes:
-        return Use.ANY
-    if not (reads or writes or frees or inspects or views):
+    uses = [use for selector, use in _declared_uses(effects) if value in selected(op, selector)]
+    if not uses:
         return Use.NONE if _is_passed_on(op, value) else Use.ANY
-    uses = zip(
-        (reads, writes, frees, effects.reaches_beyond),
-        (Use.READ, Use.WRITTEN, Use.FREED, Use.WIDENED),
-        strict=True,
-    )
-    return Use(sum(use.value for holds, use in uses if holds))
+    return reduce(or_, uses)
+
+
+@cache
+def _declared_uses(effects: Effects) -> list[tuple[Selector, Use]]:
+    beyond = Use.WIDENED if effects.reaches_beyond else Use.NONE
+    pairs = [
+        (effects.reads, Use.READ | beyond),
+        (effects.writes, Use.WRITTEN | beyond),
+        (effects.frees, Use.FREED | beyond),
+        (effects.inspects, beyond),
+        (effects.views, beyond),
+        (effects.keeps, Use.ANY),
+        (effects.exposes, Use.ANY),
+    ]
+    return [(selector, use) for selector, use in pairs if selector]
 
 
 def _is_passed_on(op: Operation, value: Value) -> bool:

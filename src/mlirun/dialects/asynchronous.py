@@ -31,7 +31,7 @@ class ValueType(Type):
     payload: Type
 
     @property
-    def holds_memory(self) -> bool:
+    def holds_memory(self) -> bool:  # type: ignore[override]
         return self.payload.holds_memory
 
     def __str__(self) -> str:

@@ -37,10 +37,8 @@ _instances: dict[tuple[Any, ...], Any] = {}
 class Type(Attribute, metaclass=_Interned):
     """Subclasses are frozen dataclasses without `eq`, built with positional arguments."""
 
-    @property
-    def holds_memory(self) -> bool:
-        """Whether analyses follow its values. An op that puts memory into any other keeps that."""
-        return False
+    # Whether analyses follow its values. An op that puts memory into any other type keeps that.
+    holds_memory = False
 
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]

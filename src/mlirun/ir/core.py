@@ -177,6 +177,8 @@ class Operation:
         return found
 
     def _first_ops(self) -> list[Operation | None]:
+        if len(self.regions) == 1 and len(blocks := self.regions[0].blocks) == 1:
+            return [blocks[0].first]
         return [block.first for region in self.regions for block in region.blocks][::-1]
 
     def find(self, *names: str) -> list[Operation]:

@@ -49,7 +49,7 @@ def is_dead(op: Operation) -> bool:
     for result in op.results:
         if result.users:
             return False
-    if op.has("pure"):
+    if "pure" in op.definition.traits:
         return True
     effects = effects_of(op)
     is_code = effects is not None and (op.results or effects.regions) and not op.has("terminator")

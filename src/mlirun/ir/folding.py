@@ -18,10 +18,11 @@ def constant_of(value: Value) -> Attribute | None:
 
 def integer_of(attribute: Attribute | None) -> int | None:
     """The value of an integer constant, or of a splat of one."""
+    if attribute is None:
+        return None
     if isinstance(attribute, IntegerAttr):
         return attribute.value
-    is_splat = isinstance(attribute, DenseAttr) and attribute.is_splat
-    if isinstance(attribute, DenseAttr) and is_splat:
+    if isinstance(attribute, DenseAttr) and attribute.is_splat:
         return None if isinstance(attribute.type.element, FloatType) else attribute.stored()[0]
     return None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from mlirun.ir import types as t
@@ -25,12 +26,14 @@ class Reading(NamedTuple):
 Indexing: TypeAlias = Callable[[Operation, Value, "IndexReader"], "Reading | None"]
 
 
+@cache
 def is_countable(type: Type) -> bool:
     scalar = t.scalar_of(type)
     is_plain = isinstance(scalar, t.IntegerType) and not scalar.signedness
     return scalar is t.index or (is_plain and t.bit_width(scalar) > 1)
 
 
+@cache
 def highest(type: Type) -> int:
     return (1 << t.bit_width(type) - 1) - 1
 

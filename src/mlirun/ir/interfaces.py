@@ -20,9 +20,10 @@ Link: TypeAlias = "tuple[Sequence[Value], Sequence[Value]]"
 
 
 def selected(op: Operation, selector: Selector) -> Sequence[Value]:
-    if isinstance(selector, str):
-        return [value for name in selector.split() for value in op.group(name)]
-    return selector(op)
+    if not isinstance(selector, str):
+        return selector(op)
+    names = selector.split()
+    return op.group(selector) if len(names) == 1 else [x for name in names for x in op.group(name)]
 
 
 class Effects(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import TypeAlias
 
@@ -197,6 +198,7 @@ def row_major_strides(shape: Sequence[Extent]) -> tuple[Extent, ...]:
     return tuple(product(shape[dim + 1 :]) for dim in range(len(shape)))
 
 
+@cache
 def scalar_of(type: Type) -> Type:
     return type.element if isinstance(type, VectorType) else type
 
@@ -206,6 +208,7 @@ def shaped_like(model: Type, scalar: Type) -> Type:
     return VectorType(model.shape, scalar) if isinstance(model, VectorType) else scalar
 
 
+@cache
 def bit_width(type: Type) -> int:
     """The width of a number or of a vector's elements."""
     scalar = scalar_of(type)

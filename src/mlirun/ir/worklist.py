@@ -22,8 +22,10 @@ CanonicalPattern: TypeAlias = Callable[["Simplifier", Operation], bool]
 class Simplifier(Builder):
     """Visits each op in order, and again whenever something that it depends on has changed."""
 
-    def __init__(self, root: Operation) -> None:
+    def __init__(self, root: Operation, only_folds_values: bool = False) -> None:
+        """With `only_folds_values`, pure ops skip their patterns, which saves much time."""
         super().__init__(root.loc, Block())
+        self._only_folds_values = only_folds_values
         self.indices = IndexReader()
         self._root = root
         self._pending: deque[Operation] = deque()
@@ -33,25 +35,32 @@ class Simplifier(Builder):
         self._constants: dict[Hashable, Operation] = {}
 
     def run(self) -> None:
-        self._revisit(self._root.walk()[1:])
-        while self._pending or self._holders:
-            if not self._pending:
+        pending, is_pending = self._pending, self._is_pending
+        pending += self._root.walk()[1:]
+        is_pending.update(pending)
+        while pending or self._holders:
+            if not pending:
                 self._revisit(self._holders)
                 self._holders = {}
-            op = self._pending.popleft()
-            self._is_pending.discard(op)
+            op = pending.popleft()
+            is_pending.discard(op)
             if op.block is not None and op is not self._root:
                 self._visit(op, op.block)
 
     def _visit(self, op: Operation, block: Block) -> None:
+        definition = op.definition
         if is_dead(op):
             self.erase(op)
-        elif op.has("constant"):
+        elif "constant" in definition.traits:
             self._share(op)
-        elif not (block.parent and block.parent.has("fixed_body")):
+        elif definition.fold or definition.patterns:
+            if (parent := block.parent) and parent.has("fixed_body"):
+                return
             self.loc, self.block, self.anchor = op.loc, block, op
-            if not self._fold(op):
-                any(pattern(self, op) for pattern in op.definition.patterns)
+            if not self._fold(op) and not (self._only_folds_values and op.has("pure")):
+                for pattern in definition.patterns:
+                    if pattern(self, op):
+                        return
 
     def _fold(self, op: Operation) -> bool:
         fold = op.definition.fold

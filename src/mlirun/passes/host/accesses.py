@@ -52,7 +52,7 @@ class _Tracker:
 
     def run(self) -> None:
         for op in self.ops:
-            if not uses_mirrors(op):
+            if not op.has("pure") and not uses_mirrors(op):
                 self._visit(op)
         drop_repeated_accesses(self.module, self.holds_launch)
         widened = self.mirrors.arguments_with(Use.WIDENED | Use.KEPT)
@@ -97,8 +97,6 @@ class _Tracker:
         uses = {x: own_use(op, x, self.symbols) for x in memory_holders(op.operands)}
         if op.name == "gpu.launch_func":
             uses = dict.fromkeys(uses, Use.ANY)
-        elif op.has("pure"):
-            return
         touched = {x: use for x, use in uses.items() if use & (Use.READ | Use.WRITTEN)}
         is_raw = len(memrefs(touched)) < len(touched)
         if self.has_escapes and (is_raw or is_unknown(op, self.symbols)):

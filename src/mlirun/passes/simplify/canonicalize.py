@@ -15,17 +15,28 @@ class Canonicalize(Pass):
     name = "canonicalize"
 
     def run(self, op: Operation, context: Context) -> None:
-        # In a block that cannot be reached, a value may depend on itself.
-        _simplify_blocks(op)
-        Simplifier(op).run()
-        while _simplify_blocks(op):
-            Simplifier(op).run()
+        _simplify(op, only_folds_values=False)
 
 
-def _simplify_blocks(root: Operation) -> bool:
+def tidy(op: Operation) -> None:
+    """A quick part of `canonicalize`, and `cse`, for passes to run between their own steps."""
+    _simplify(op, only_folds_values=True)
+    CSE().run(op, Context())
+
+
+def _simplify(root: Operation, only_folds_values: bool) -> None:
     inner_first = reversed(root.walk())  # An outer block may go, with all that it holds.
-    regions = (each for op in inner_first if not op.has("unknown") for each in op.regions)
-    return sum(_drop_and_join(each) for each in regions if len(each.blocks) > 1) > 0
+    holders = (op for op in inner_first if op.regions and not op.has("unknown"))
+    regions = [each for op in holders for each in op.regions if len(each.blocks) > 1]
+
+    def simplify_blocks() -> bool:
+        alive = (each for each in regions if len(each.blocks) > 1 and each.blocks[0].last)
+        return sum(map(_drop_and_join, alive)) > 0
+
+    simplify_blocks()  # In a block that cannot be reached, a value may depend on itself.
+    Simplifier(root, only_folds_values).run()
+    while simplify_blocks():
+        Simplifier(root, only_folds_values).run()
 
 
 def _drop_and_join(region: Region) -> bool:
@@ -50,9 +61,3 @@ def _drop_and_join(region: Region) -> bool:
             kept.remove(successor)
     count, region.blocks = len(region.blocks), [block for block in region.blocks if block in kept]
     return len(kept) < count
-
-
-def simplify_fully(op: Operation) -> None:
-    """For passes that tidy up between their own steps."""
-    Canonicalize().run(op, Context())
-    CSE().run(op, Context())

@@ -35,6 +35,10 @@ class CSE(Pass):
 
 
 def _merge_in_region(region: Region, known: dict[Hashable, Operation]) -> None:
+    if len(region.blocks) == 1:
+        for key in _merge_in_block(region.blocks[0], known):
+            del known[key]
+        return
     added: list[list[Hashable]] = []
     for block, is_entering in DominatorTree(region).traverse():
         if is_entering:
@@ -47,10 +51,10 @@ def _merge_in_region(region: Region, known: dict[Hashable, Operation]) -> None:
 def _merge_in_block(block: Block, known: dict[Hashable, Operation]) -> list[Hashable]:
     added: list[Hashable] = []
     for op in block.ops():
-        is_closed = op.has("isolated") or op.has("outlined") or op.has("fixed_body")
         for region in op.regions:
+            is_closed = op.has("isolated") or op.has("outlined") or op.has("fixed_body")
             _merge_in_region(region, {} if is_closed else known)
-        if op.has("pure") and not op.regions:
+        if not op.regions and op.has("pure"):
             described = (*op.props.items(), *op.attrs.items(), op.segments)
             key = (op.name, *op.operands, types_of(op.results), described)
             earlier = known.setdefault(key, op)

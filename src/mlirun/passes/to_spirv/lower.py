@@ -26,7 +26,7 @@ from mlirun.passes.expand import arith, gpu, memref, vector
 from mlirun.passes.expand.stages import expand_for_spirv
 from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Context
-from mlirun.passes.simplify.canonicalize import simplify_fully
+from mlirun.passes.simplify import canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
@@ -72,7 +72,7 @@ def convert_module(
         addressing_model=models[0],
         memory_model=models[1],
     )
-    globals, tidy = SymbolTable(module), simplify_fully if simplify else remove_dead_ops
+    globals, tidy = SymbolTable(module), canonicalize.tidy if simplify else remove_dead_ops
     for kernel in filter(is_kernel, work.body.ops()):
         if kernel.name != "gpu.func":
             raise kernel.error("is a kernel that is already lowered; only a 'gpu.func' converts")

@@ -21,7 +21,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import Symbols, SymbolTable, name_of
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.passes.simplify.canonicalize import simplify_fully
+from mlirun.passes.simplify.canonicalize import tidy
 from mlirun.passes.variants.addresses import flatten_addresses, gather_constants
 from mlirun.passes.variants.buffers import Buffers
 from mlirun.passes.variants.copying import insert_constants, plain_copy
@@ -72,7 +72,7 @@ class TuneKernels(Pass):
             return None
         insert_constants(kernel, calls)
         flatten_addresses(kernel)
-        simplify_fully(kernel)
+        tidy(kernel)
         is_large = all(_may_have(call, self.fewest_merged) for call in calls)
         merged = merging_factor(kernel, weigh) if is_large else 1
         if merged == 1 and not any(map(_gains_from_narrowing, kernel.walk())):
@@ -85,12 +85,12 @@ class TuneKernels(Pass):
             merge_blocks(kernel, merged)
         else:
             unroll_loops(kernel, [buffers.values[at] for at in buffers.constant], bounds, weigh)
-        simplify_fully(kernel)
+        tidy(kernel)
         gather_constants(kernel)
-        simplify_fully(kernel)
+        tidy(kernel)
         bounds.forget()
         narrow_indices(kernel, bounds)
-        simplify_fully(kernel)
+        tidy(kernel)
         buffers.declare()
         if not known_size(kernel, "block"):  # Else its registers could rule out a large block.
             kernel.attrs["nvvm.maxntid"] = DenseArrayAttr(t.i32, (MOST_THREADS, 1, 1))
