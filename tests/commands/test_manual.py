@@ -7,7 +7,7 @@ import pytest
 
 from helpers import support
 
-PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*support.ROOT.glob("*.md"), *(support.ROOT / "docs").rglob("*.md")])
 
 
 def blocks(language):

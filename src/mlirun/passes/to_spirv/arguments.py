@@ -1,4 +1,4 @@
-"""The three ways in which a kernel receives its arguments. `docs/spirv.md` describes them."""
+"""The three ways in which a kernel receives its arguments; see `docs/internals/spirv.md`."""
 
 from __future__ import annotations
 

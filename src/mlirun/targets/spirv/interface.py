@@ -1,4 +1,4 @@
-"""What a SPIR-V compiler and a runtime tell each other. `docs/spirv.md` gives the layouts."""
+"""What a SPIR-V compiler and a runtime tell each other; see `docs/internals/spirv.md`."""
 
 from __future__ import annotations
 
