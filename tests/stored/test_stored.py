@@ -1,4 +1,4 @@
-"""What each format's first `mlirun compile` made of two examples must run in every later release.
+"""What each format's first `mlirun compile` made of a few programs must run in every later release.
 
 Never make these files again. They are for any x86-64, for lavapipe and for PoCL.
 """
@@ -14,16 +14,23 @@ from mlirun.program.compile.format_version import CURRENT
 
 from helpers import support
 
-OUTPUTS = {"saxpy": "( 10, 12, 14, 16, 18, 20, 22, 24 )", "hello": "Hello from thread 2"}
+FOLDER = Path(__file__).parent
+OUTPUTS = {
+    "saxpy": "( 10, 12, 14, 16, 18, 20, 22, 24 )",
+    "hello": "Hello from thread 2",
+    "reach": "( 1, 4, 9, 16 )",
+}
+STORED = {1: ["saxpy", "hello"], 2: ["reach", "hello"]}
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "opencl"], indirect=True)
-@pytest.mark.parametrize("example", OUTPUTS)
-@pytest.mark.parametrize("version", range(1, CURRENT + 1))
+@pytest.mark.parametrize(
+    ("version", "example"), [(at, name) for at in range(1, CURRENT + 1) for name in STORED[at]]
+)
 def test_a_compiled_program_still_runs(version, example, device):
     if device == "cpu" and os.uname().machine != "x86_64":
         pytest.skip("no x86-64 processor")
-    stored = Path(__file__).with_name(f"format{version}") / f"{example}.{device}.mlir.gz"
+    stored = FOLDER / f"format{version}/{example}.{device}.mlir.gz"
     text = gzip.decompress(stored.read_bytes()).decode()
     done = support.call("mlirun-runner", "--entry-point-result=void", stdin=text, status=None)
     if "subgroup" in done.stderr:
