@@ -393,3 +393,24 @@ def test_a_program_that_asks_for_errors_gets_them():
 def test_mistakes_are_located(body, message):
     text = f"func.func @main() {{\n%n = arith.constant 1 : index\n{body}\nreturn }}"
     assert message in run_error(text)
+
+
+def test_a_task_suspends_inside_an_alloca_scope():
+    text = """func.func @main() {
+      %seven = arith.constant 7 : i32
+      %gate = async.runtime.create : !async.token
+      %done = async.execute {
+        memref.alloca_scope {
+          %cell = memref.alloca() : memref<i32>
+          memref.store %seven, %cell[] : memref<i32>
+          async.await %gate : !async.token
+          %kept = memref.load %cell[] : memref<i32>
+          vector.print %kept : i32
+        }
+        async.yield
+      }
+      async.runtime.set_available %gate : !async.token
+      async.await %done : !async.token
+      return
+    }"""
+    assert numbers(run(text)) == [7]

@@ -262,3 +262,17 @@ def test_without_optimisation_each_launch_has_its_own_copies(device):
         support.call("mlirun", "run", "-", "--device", device, *flags, stdin=text).stderr
     )
     assert [each["calls"] for each in report["copies"]] == ([] if device == "cpu" else [3, 3])
+
+
+def test_the_host_waits_for_a_queued_copy_of_what_a_kernel_wrote(device):
+    text = function(
+        f"%m: {EIGHT}",
+        launch(double("%m", EIGHT), block=8),
+        f"%to = gpu.alloc host_shared () : {EIGHT}",
+        "%t0 = gpu.wait async",
+        f"%t1 = gpu.memcpy async [%t0] %to, %m : {EIGHT}, {EIGHT}",
+        f"%last = memref.load %to[%c4] : {EIGHT}",
+        "gpu.wait [%t1]",
+        f"memref.store %last, %m[%c0] : {EIGHT}",
+    )
+    assert called(device, text, range(8)) == [8, *range(2, 16, 2)]

@@ -336,11 +336,14 @@ def _(w):
 
 @STATEMENTS("gpu.memcpy", "gpu.memset")
 def _(w):
-    """By way of memory that only the device has. The host may go on before it waits."""
+    """Often by way of memory that only the device has. The host may go on before it waits."""
     (target, source), number = map(w.whole, _pair(w)), _number(w)
     if w.chance():
         target = _allocate_shared(w)
+    if w.chance():
+        source = w.rng.choice([_allocate, _allocate, _allocate_shared])(w)
     device = w.value(f"gpu.alloc() : {PLAIN}")
+    first = device if w.chance() else target.name
     token = w.value("gpu.wait async") if w.chance(0.7) else None
 
     def queue(op, text):
@@ -349,12 +352,16 @@ def _(w):
         return w.emit(f"{op} {text}")
 
     if w.chance():
-        token = queue("gpu.memcpy", f"{device}, {source.name} : {PLAIN}, {PLAIN}")
+        token = queue("gpu.memcpy", f"{first}, {source.name} : {PLAIN}, {PLAIN}")
         _update(w, target, lambda x, y: y, source)
     else:
-        token = queue("gpu.memset", f"{device}, {w.constant(number, 'i32')} : {PLAIN}, i32")
+        token = queue("gpu.memset", f"{first}, {w.constant(number, 'i32')} : {PLAIN}, i32")
         _update(w, target, lambda x: number)
-    token = queue("gpu.memcpy", f"{target.name}, {device} : {PLAIN}, {PLAIN}")
-    w.rng.choice([observe, lambda w, x: on_host(w), lambda w, x: None])(w, target)
+    if first == device:
+        token = queue("gpu.memcpy", f"{target.name}, {device} : {PLAIN}, {PLAIN}")
+    with w.nested([target, target, source]) as meanwhile:
+        w.rng.choice([observe, observe, on_host, on_device, lambda w: None])(w)
+    w.emit(str(meanwhile))
+    w.then(meanwhile.run)
     if token := queue("gpu.dealloc", f"{device} : {PLAIN}"):
         w.emit(f"gpu.wait [{token}]")

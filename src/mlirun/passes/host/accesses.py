@@ -119,7 +119,11 @@ class _Tracker:
             if outer.has("loop"):
                 place, named = outer, memref
         is_queued = _is_queued_transfer(op)
-        Builder.before(place).op("mlirun.host_access", named, writes=writes, queued=is_queued)
+        access = Builder.before(place).op(
+            "mlirun.host_access", named, writes=writes, queued=is_queued
+        )
+        if is_queued:  # Bringing another operand to the host may wait, which ends this access.
+            Builder.after(place).copy(access, {})
 
 
 def _starts_filled(value: Value) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
 from mlirun.dialects.asynchronous import TOKEN, ValueType
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.builder import Builder
@@ -136,6 +137,10 @@ def _outline(task: Operation, table: SymbolTable) -> Operation:
 
 def _make_coroutine(function: Operation, is_scheduled: bool, asserts_end_program: bool) -> None:
     """The body starts on the caller's thread, unless it `is_scheduled` by the runtime."""
+    for scope in reversed(function.walk("async.execute")):
+        # A coroutine's buffers lie in its frame, so such a scope has nothing to free.
+        if scope.name == "memref.alloca_scope" and scope.find(*_AWAITS):
+            scope.replace_with(move_body(Builder.before(scope), scope.body))
     lower_scf(function, skip="async.execute")
     names = (
         *_AWAITS,
