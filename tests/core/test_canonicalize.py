@@ -47,6 +47,11 @@ CASES = {
         "%a = arith.addi %x, %c1 : index\n%r = arith.addi %a, %c4 : index",
         "arith.addi x, 5; return _",
     ),
+    "two negations": (
+        "i1",
+        "%t = arith.constant true\n%a = arith.xori %t, %c : i1\n%r = arith.xori %a, %t : i1",
+        "return c",
+    ),
     "terms cancel": (
         "index",
         "%a = arith.addi %x, %y : index\n%r = arith.subi %a, %x : index",
@@ -84,9 +89,16 @@ CASES = {
     "zero changes minus zero": ("f32", with_float("addf", "0.0"), "arith.addf f, 0.0; return _"),
     "zero times NaN": ("f32", with_float("mulf", "0.0"), "arith.mulf f, 0.0; return _"),
     "NaN less itself": ("f32", "%r = arith.subf %f, %f : f32", "arith.subf f, f; return _"),
+    "an element of a broadcast": (
+        "f32",
+        """%v = vector.broadcast %f : f32 to vector<4xf32>
+        %r = vector.extract %v[%x] : f32 from vector<4xf32>""",
+        "return f",
+    ),
     "empty loops": (
         "index",
         """scf.for %i = %c0 to %x step %c1 { affine.for %j = 0 to 9 {} }
+        affine.for %i = 3 to 3 { affine.store %f, %m[%i, %i] : memref<8x8xf32> }
         %r = scf.for %i = %c4 to %c2 step %c1 iter_args(%s = %y) -> index {
           memref.store %f, %m[%i, %i] : memref<8x8xf32>
           scf.yield %i : index

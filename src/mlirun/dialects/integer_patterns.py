@@ -8,13 +8,14 @@ from __future__ import annotations
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.folding import known_integer
+from mlirun.ir.folding import constant_of, integer_of, known_integer
 from mlirun.ir.index_reader import Indexing, IndexReader, Reading, highest, is_countable, within
 from mlirun.ir.indexing import Index
 from mlirun.ir.worklist import CanonicalPattern, Simplifier
 
 _LINEAR = ("add", "sub", "mul", "shl")
 _DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
+_BITWISE = ("and", "or", "xor")
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor", "min", "max")
 
 
@@ -116,7 +117,17 @@ def patterns(kind: str) -> list[CanonicalPattern]:
         keeps_promise = is_exact and fits and _never_wraps(op) and _cost(index) == 1
         return s.replace(op, [_build(s, index, op.result.type, keeps_promise)])
 
+    if kind in _BITWISE:
+        return [constant_last, _join_masks, shorten]
     return [constant_last, shorten] if kind in _COMMUTATIVE else [shorten]
+
+
+def _join_masks(s: Simplifier, op: Operation) -> bool:
+    """Two equal bitwise ops in a row, each with a constant."""
+    inner, second = op.operands[0].made_by(op.name), op.operands[1]
+    if inner is None or None in (integer_of(constant_of(x)) for x in (inner.operands[1], second)):
+        return False
+    return s.replace(op, [s(op.name, inner.operands[0], s(op.name, inner.operands[1], second))])
 
 
 def constant_last(s: Simplifier, op: Operation) -> bool:

@@ -13,7 +13,7 @@ from mlirun.dialects.affine.maps import (
     read_inputs,
     verify_inputs,
 )
-from mlirun.dialects.affine.patterns import counter_range
+from mlirun.dialects.affine.patterns import counter_range, drop_empty_loop
 from mlirun.dialects.memref.storage import ATOMIC_KINDS
 from mlirun.dialects.scf import sequential
 from mlirun.ir import types as t
@@ -184,6 +184,7 @@ define(
     effects=OF_REGIONS,
     flow=Flow(sequential.carried_links, lambda op: op.group("lower") + op.group("upper")),
     indexing=counter_range,
+    patterns=[drop_empty_loop],
 )
 define(
     "affine.parallel",

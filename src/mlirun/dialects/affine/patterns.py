@@ -1,4 +1,4 @@
-"""Simplifying `affine.apply`, `min` and `max`. Affine arithmetic does not overflow."""
+"""Simplifying `affine.apply`, `min`, `max` and `for`. Affine arithmetic does not overflow."""
 
 from __future__ import annotations
 
@@ -132,11 +132,18 @@ def simplify(s: Simplifier, op: Operation) -> bool:
     )
 
 
-def counter_range(op: Operation, value: Value, reader: IndexReader) -> Reading | None:
-    """That of an `affine.for`, as far as its bounds are numbers."""
-    if value is not op.body.args[0]:
-        return None
-    lower, upper = (op[f"{end}BoundMap"].results for end in ("lower", "upper"))
+def _constant_bounds(loop: Operation) -> tuple[int, int]:
+    """Those of an `affine.for`, as far as they are numbers."""
+    lower, upper = (loop[f"{end}BoundMap"].results for end in ("lower", "upper"))
     low = max((each for each in lower if isinstance(each, int)), default=~_MOST)
-    end = min((each for each in upper if isinstance(each, int)), default=_MOST)
-    return within(value, low, end - 1) if low < end else None
+    return low, min((each for each in upper if isinstance(each, int)), default=_MOST)
+
+
+def counter_range(op: Operation, value: Value, reader: IndexReader) -> Reading | None:
+    low, end = _constant_bounds(op)
+    return within(value, low, end - 1) if value is op.body.args[0] and low < end else None
+
+
+def drop_empty_loop(s: Simplifier, op: Operation) -> bool:
+    low, end = _constant_bounds(op)
+    return low >= end and s.replace(op, op.group("inits"))

@@ -51,6 +51,13 @@ def _bits(type: t.VectorType) -> tuple[tuple[int, ...], int]:
     return type.shape[:-1], type.count * t.bit_width(type)
 
 
+def _fold_extract(op: Operation, constants: object) -> Value | None:
+    """Each element of a broadcast number is that number."""
+    broadcast = op.operands[0].made_by("vector.broadcast")
+    source = broadcast.operands[0] if broadcast else None
+    return source if source and source.type is op.result.type and t.is_number(source.type) else None
+
+
 def _verify_position(op: Operation, whole: Type, part: Type) -> None:
     check_mixed(op, "dynamic_position", "static_position")
     vector, position = t.as_vector(whole), op["static_position"]
@@ -158,6 +165,7 @@ define(
     props={"static_position": EXTENTS},
     traits="pure",
     verify=lambda op: _verify_position(op, op.operands[0].type, op.result.type),
+    fold=_fold_extract,
 )
 define(
     "vector.insert",
