@@ -1,5 +1,7 @@
 """The one list of passes of `mlirun run`, and what the target decides in it."""
 
+import re
+
 import pytest
 
 from mlirun.passes.manager import registry
@@ -26,7 +28,7 @@ def one_by_one(text, target, options=""):
     """With the text printed and read again after each pass."""
     flags = f"--target={target}", f"--mlirun-pipeline={options}", "--dump-pass-pipeline"
     listed = support.call("mlirun-opt", *flags, stdin=text).stderr.strip()
-    for step in listed.removeprefix("builtin.module(").removesuffix(")").split(","):
+    for step in re.findall(r"[\w-]+(?:{.*?})?", listed.removeprefix("builtin.module")):
         text = support.opt(text, f"--target={target}", f"--pass-pipeline=builtin.module({step})")
     return text
 
