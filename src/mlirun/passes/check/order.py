@@ -24,7 +24,7 @@ _NEW_FUTURES = ("async.create_group", "async.runtime.create_group", "async.runti
 
 
 class CheckOrder(Pass):
-    """Runs before copies and fills can become kernels."""
+    """Report queued ops, waits and tasks. It runs before copies and fills can become kernels."""
 
     name = "mlirun-check-order"
     anchor = "builtin.module"

@@ -39,7 +39,7 @@ class RefuseLoweredCode(Pass):
 
 
 class CheckOps(Pass):
-    """Runs once rare ops are expanded, and before any op is optimised away."""
+    """Check each buffer and access. It runs once rare ops are expanded, before any is dropped."""
 
     name = "mlirun-check-ops"
     anchor = "builtin.module"
@@ -67,7 +67,7 @@ def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
 
 
 class CheckValues(Pass):
-    """Runs on the llvm dialect."""
+    """Follow undefined values to their uses, in the llvm dialect."""
 
     name = "mlirun-check-values"
     anchor = "builtin.module"

@@ -107,7 +107,7 @@ def _has_type(groups: dict[str, list[Operation]], is_wanted: Callable[[Type], bo
 
 
 class ExpandRareOps(Pass):
-    """Runs after outlining, when it is plain which ops are in kernels."""
+    """Expand rare ops. It runs after outlining, when it is plain which ops are in kernels."""
 
     name = "mlirun-expand-rare-ops"
 

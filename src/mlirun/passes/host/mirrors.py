@@ -90,12 +90,12 @@ class Mirrors:
                         Builder.after(op).op("mlirun.declare_extent", op.result)
 
     def _prepare(self, op: Operation, kind: str) -> None:
-        if kind == "static":
+        if op.name == "memref.get_global":
             op = self.symbols.resolve(op, op["name"], "memref.global")
             op.props["constant"] = False  # A mirror that overlaps may be written back.
-        op.props["alignment"] = max(
-            op["alignment"] or 1, _TILE_ALIGNMENT if kind == "stack" else ALIGNMENT
-        )
+        if "alignment" in op.definition.properties:
+            wanted = _TILE_ALIGNMENT if kind == "stack" else ALIGNMENT
+            op.props["alignment"] = max(op["alignment"] or 1, wanted)
         if kind == "stack":
             _release_at_exits(op)
 

@@ -11,7 +11,7 @@ from mlirun.syntax.functions import has_body
 
 
 class MergeKernelModules(Pass):
-    """Also drops the kernels that nothing launches, unless the module launches none at all."""
+    """Merge the kernel modules. If any kernel is launched, drop those that are not."""
 
     name = "mlirun-merge-kernel-modules"
     anchor = "builtin.module"

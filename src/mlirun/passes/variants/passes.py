@@ -40,7 +40,7 @@ class _Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class TuneKernels(Pass):
-    """Runs once launches have their final arguments, with the device's addresses."""
+    """Add variants. It runs once launches have their final arguments, with device addresses."""
 
     name = "mlirun-tune-kernels"
     anchor = "builtin.module"
