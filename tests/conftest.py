@@ -10,6 +10,15 @@ from mlirun.runtime.devices.vulkan import instance
 from helpers import support
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """PoCL compiles slowly, and Vulkan takes these kernels through nearly the same passes."""
+    for item in items:
+        has_many_kernels = item.path.parent.name in ("language", "tensor_cores")
+        if has_many_kernels and "opencl" in item.name.partition("[")[2]:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):
     os.environ["MLIRUN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

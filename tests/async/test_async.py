@@ -138,6 +138,7 @@ func.func @main() {
 
 @pytest.mark.parametrize("cut", range(1, len(STAGES) + 1))
 @pytest.mark.parametrize("upstream_is_first", [False, True])
+@pytest.mark.slow
 def test_stages_mix_with_upstream(cut, upstream_is_first):
     tools = ["mlirun-opt", upstream("mlir-opt")][:: -1 if upstream_is_first else 1]
     middle = call(tools[0], *" ".join(STAGES[:cut]).split(), stdin=SIMPLE).stdout

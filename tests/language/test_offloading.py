@@ -53,6 +53,7 @@ def test_named_ops_agree_with_upstream():
     oracle.check_round_trip(text)
 
 
+@pytest.mark.slow
 def test_named_ops(device):
     names = named_ops.NAMES[::5]
     results = snippets.by_case(support.run(named_ops.program(names), device))

@@ -123,6 +123,7 @@ def test_private_memory_and_vectors(launch):
         ("f32", "generic", np.add),
     ],
 )
+@pytest.mark.slow
 def test_atomics(launch, type, kind, reference, is_shared):
     cells, plain = f"memref<3x{type}{', ' + SHARED if is_shared else ''}>", f"memref<3x{type}>"
     update = f"memref.atomic_rmw {kind} %v, %cells[%at] : ({type}, {cells}) -> {type}"

@@ -68,6 +68,7 @@ STRAIGHT = """
 
 @pytest.mark.parametrize("cut", range(len(STAGES) + 1))
 @pytest.mark.parametrize("upstream_is_first", [False, True])
+@pytest.mark.slow
 def test_stages_mix_with_upstream(cut, upstream_is_first):
     text, runner = program(STRAIGHT), upstream("mlir-runner")
     tools = ["mlirun-opt", upstream("mlir-opt")][:: -1 if upstream_is_first else 1]
