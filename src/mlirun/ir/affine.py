@@ -99,7 +99,7 @@ def uses_dims(expr: Expr) -> bool:
     return isinstance(expr, Dim)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class AffineMap(Attribute):
     dims: int
     symbols: int
@@ -146,7 +146,7 @@ class AffineMap(Attribute):
         return strides[:-1], strides[-1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class IntegerSet(Attribute):
     """The points at which each expression is zero, if it is an equality, or else not negative."""
 

@@ -17,7 +17,7 @@ from mlirun.support.text import joined
 _MOST_ELEMENTS_IN_DECIMAL = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class UnitAttr(Attribute):
     def __str__(self) -> str:
         return "unit"
@@ -26,7 +26,7 @@ class UnitAttr(Attribute):
 UNIT = UnitAttr()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class IntegerAttr(Attribute):
     value: int  # As `wrapped` gives it.
     type: Type = i64
@@ -36,7 +36,7 @@ class IntegerAttr(Attribute):
         return text if self.type is i1 else f"{text} : {self.type}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FloatAttr(Attribute):
     bits: int
     type: FloatType
@@ -49,7 +49,7 @@ class FloatAttr(Attribute):
         return f"{float_literal(self.bits, self.type)} : {self.type}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StringAttr(Attribute):
     value: str
 
@@ -57,7 +57,7 @@ class StringAttr(Attribute):
         return quoted(self.value)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SymbolRefAttr(Attribute):
     path: tuple[str, ...]
 
@@ -65,7 +65,7 @@ class SymbolRefAttr(Attribute):
         return "::".join("@" + bare_or_quoted(name) for name in self.path)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ArrayAttr(Attribute):
     items: tuple[Attribute, ...]
 
@@ -73,7 +73,7 @@ class ArrayAttr(Attribute):
         return f"[{joined(map(_without_default_type, self.items))}]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DictAttr(Attribute):
     items: tuple[tuple[str, Attribute], ...] = ()
 
@@ -92,7 +92,7 @@ class DictAttr(Attribute):
         return f"{{{joined(entries)}}}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DenseArrayAttr(Attribute):
     """`array<i32: 1, 2>`. Floats are held as their bits."""
 
@@ -104,7 +104,7 @@ class DenseArrayAttr(Attribute):
         return f"array<{self.element}{': ' if values else ''}{values}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DenseAttr(Attribute):
     """`dense<...>`: little-endian elements of whole bytes. A splat holds only one."""
 
@@ -163,7 +163,7 @@ class DenseAttr(Attribute):
         return f"dense<{''.join(parts)}> : {self.type}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class DialectAttr(Attribute):
     """`#name<body>`, with the body kept verbatim."""
 
@@ -174,7 +174,7 @@ class DialectAttr(Attribute):
         return f"#{self.name}" + ("" if self.body is None else f"<{self.body}>")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LocationAttr(Attribute):
     origin: Origin
 

@@ -15,6 +15,10 @@ class Attribute:
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        """Subclasses leave out their own, which would cost each start a few milliseconds."""
+        return f"<{type(self).__name__} {self}>"
+
 
 class _Interned(type):
     """Makes equal types one object, so that comparing and hashing them is by identity."""

@@ -15,7 +15,7 @@ from mlirun.support.text import joined
 Extent: TypeAlias = int | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class IntegerType(Type):
     width: int
     signedness: str = ""  # "s", "u", or "" for signless.
@@ -24,13 +24,13 @@ class IntegerType(Type):
         return f"{self.signedness}i{self.width}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class IndexType(Type):
     def __str__(self) -> str:
         return "index"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FloatType(Type):
     name: str
     width: int
@@ -40,13 +40,13 @@ class FloatType(Type):
         return self.name
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NoneType(Type):
     def __str__(self) -> str:
         return "none"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ComplexType(Type):
     part: Type
 
@@ -54,7 +54,7 @@ class ComplexType(Type):
         return f"complex<{self.part}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FunctionType(Type):
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
@@ -63,7 +63,7 @@ class FunctionType(Type):
         return f"({joined(self.inputs)}) -> {result_list(self.results)}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DialectType(Type):
     """A type of a dialect that has no parameters, or whose parameters are kept verbatim."""
 
@@ -74,7 +74,7 @@ class DialectType(Type):
         return f"!{self.name}" + ("" if self.body is None else f"<{self.body}>")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VectorType(Type):
     shape: tuple[int, ...]
     element: Type
@@ -87,7 +87,7 @@ class VectorType(Type):
         return f"vector<{_dimensions(self.shape)}{self.element}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TensorType(Type):
     shape: tuple[Extent, ...]
     element: Type
@@ -96,7 +96,7 @@ class TensorType(Type):
         return f"tensor<{_dimensions(self.shape)}{self.element}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StridedLayout(Attribute):
     strides: tuple[Extent, ...]
     offset: Extent = 0
@@ -106,7 +106,7 @@ class StridedLayout(Attribute):
         return f"strided<[{joined(map(_extent, self.strides))}]{offset}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MemRefType(Type):
     shape: tuple[Extent, ...]
     element: Type
@@ -150,7 +150,7 @@ class MemRefType(Type):
         return f"memref<{_dimensions(self.shape)}{self.element}{layout}{_space(self.space)}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class UnrankedMemRefType(Type):
     element: Type
     space: Attribute | None = None

@@ -29,7 +29,7 @@ def is_workgroup(type: Type) -> bool:
     return space == WORKGROUP or (isinstance(space, IntegerAttr) and space.value == 3)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TargetAttr(Attribute):
     """`#nvvm.target<chip = "sm_90">` and its like: named options, with defaults left out."""
 
@@ -60,7 +60,7 @@ def define_target(name: str, options: dict[str, type[Attribute]]) -> None:
     ATTRIBUTE_PARSERS[name] = parse
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Object(Attribute):
     """`#gpu.object`: a module compiled for one target."""
 
@@ -80,7 +80,7 @@ class Object(Attribute):
         return f"#gpu.object<{joined(parts)}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SelectObject(Attribute):
     """`#gpu.select_object`: which object of a binary to load, by position or by target."""
 

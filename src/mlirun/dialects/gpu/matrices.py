@@ -32,7 +32,7 @@ _OPERATIONS = "addf mulf subf maxf minf divf addi muli subi divs divu negatef ne
 _UNARY = ("negatef", "negates", "extf")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MatrixType(Type):
     rows: int
     columns: int

@@ -12,7 +12,7 @@ from mlirun.support.text import joined
 from mlirun.syntax.attribute_parser import TYPE_PARSERS, AttributeParser
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PointerType(Type):
     space: int = 0
     holds_memory = True
@@ -21,7 +21,7 @@ class PointerType(Type):
         return f"!llvm.ptr<{self.space}>" if self.space else "!llvm.ptr"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ArrayType(Type):
     count: int
     element: Type
@@ -30,7 +30,7 @@ class ArrayType(Type):
         return f"!llvm.array<{self.count} x {_inner(self.element)}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StructType(Type):
     fields: tuple[Type, ...]
     is_packed: bool = False
@@ -42,7 +42,7 @@ class StructType(Type):
         return f"!llvm.struct<{name}{packed}({joined(map(_inner, self.fields))})>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FuncType(Type):
     result: Type
     inputs: tuple[Type, ...]

@@ -31,7 +31,7 @@ VENDORS = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Vce(Attribute):
     """A version, capabilities and extensions."""
 
@@ -44,7 +44,7 @@ class Vce(Attribute):
         return f"#spirv.vce<v{self.version[0]}.{self.version[1]}, {lists}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ResourceLimits(Attribute):
     entries: tuple[tuple[str, Attribute], ...] = ()
 
@@ -58,7 +58,7 @@ class ResourceLimits(Attribute):
         return f"#spirv.resource_limits<{joined(entries)}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TargetEnv(Attribute):
     name: ClassVar[str] = TARGET_ENV
 
@@ -72,7 +72,7 @@ class TargetEnv(Attribute):
         return f"#{TARGET_ENV}<{joined(filter(None, parts))}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class EntryPointAbi(Attribute):
     workgroup_size: tuple[int, ...] | None = None
     subgroup_size: int | None = None
@@ -87,7 +87,7 @@ class EntryPointAbi(Attribute):
         return f"#{ENTRY_POINT_ABI}<{joined(entries)}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class InterfaceVarAbi(Attribute):
     set: int
     binding: int

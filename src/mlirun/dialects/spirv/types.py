@@ -29,7 +29,7 @@ def _decorations(decorations: Decorations) -> list[str]:
     return [name if value is None else f"{name}={value}" for name, value in decorations]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PointerType(Type):
     pointee: Type
     storage: str
@@ -38,7 +38,7 @@ class PointerType(Type):
         return f"!spirv.ptr<{self.pointee}, {self.storage}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ArrayType(Type):
     element: Type
     count: int | None  # None for a run-time array.
@@ -60,7 +60,7 @@ class Member(NamedTuple):
         return f"{self.type} [{joined(notes)}]" if notes else str(self.type)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StructType(Type):
     members: tuple[Member, ...]
     decorations: Decorations = ()
@@ -71,7 +71,7 @@ class StructType(Type):
         return f"!spirv.struct<{joined(parts + _decorations(self.decorations))}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MatrixType(Type):
     """A cooperative matrix."""
 

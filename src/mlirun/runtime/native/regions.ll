@@ -33,7 +33,7 @@ done:
 
 ; Sets the view's range of addresses, and says whether it has any. A caller's device array, whose
 ; `allocated` pointer is 1, has none that concern the host.
-define internal i1 @measure(ptr %view) {
+define internal i1 @measure(ptr %view) noinline {
 entry:
   %rank = call i64 @View.rank(ptr %view)
   %descriptor = call ptr @View.descriptor(ptr %view)
@@ -117,7 +117,7 @@ define ptr @mlirunRegionFrom(ptr %state, i64 %address) {
 }
 
 ; Waits if a queued copy may still use a part of this range.
-define internal void @await_copies(i64 %start, i64 %end) {
+define internal void @await_copies(i64 %start, i64 %end) noinline {
 entry:
   %state = call ptr @state()
   %copying.start = call i64 @State.copying_start(ptr %state)
@@ -152,7 +152,7 @@ done:
   ret void
 }
 
-define internal void @move(ptr %region, i1 %to.device) {
+define internal void @move(ptr %region, i1 %to.device) noinline {
 entry:
   %mirror = call ptr @Region.mirror(ptr %region)
   %is.direct = icmp eq ptr %mirror, null
@@ -257,7 +257,7 @@ done:
 }
 
 ; Gives the view's range one region, which keeps the alignment of the view's base.
-define internal void @cover_range(ptr %state, ptr %view) {
+define internal void @cover_range(ptr %state, ptr %view) noinline {
 entry:
   %start = call i64 @View.start(ptr %view)
   %end = call i64 @View.end(ptr %view)
@@ -343,7 +343,7 @@ done:
 }
 
 ; Lets the host read, or also write, all regions that overlap a range.
-define internal void @claim(i64 %start, i64 %end, i32 %writes) {
+define internal void @claim(i64 %start, i64 %end, i32 %writes) noinline {
 entry:
   %state = call ptr @state()
   %first = call ptr @region_from(ptr %state, i64 %start)
@@ -416,7 +416,7 @@ now:
   ret void
 }
 
-define internal void @release(i64 %start, i64 %end) {
+define internal void @release(i64 %start, i64 %end) noinline {
 entry:
   call void @await_copies(i64 %start, i64 %end)
   %state = call ptr @state()
