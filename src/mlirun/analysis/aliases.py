@@ -7,11 +7,12 @@ may become. It holds for any order of the ops, and follows calls and launches.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from mlirun.analysis.calls import arguments_of, is_defined, taken_functions
 from mlirun.analysis.effects import Use, followed_callee, own_use
+from mlirun.analysis.graphs import reachable
 from mlirun.ir.cfg import edges
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, view_links
@@ -41,11 +42,11 @@ class Aliases:
 
     def origins(self, values: Iterable[Node]) -> set[Node]:
         """These values, and all that they may have been."""
-        return set(_closure(values, self._sources))
+        return set(reachable(values, self._sources))
 
     def derived(self, values: Iterable[Node]) -> set[Node]:
         """These values, and all that they may become."""
-        return set(_closure(values, self._targets))
+        return set(reachable(values, self._targets))
 
     def sharing(self, values: Iterable[Node]) -> set[Node]:
         """All that may show memory from the same allocation as one of these."""
@@ -53,7 +54,7 @@ class Aliases:
 
     def connected(self, value: Value) -> list[Value]:
         """All values that edges in either direction join to this one, which comes first."""
-        found = _closure([value], self._sources, self._targets)
+        found = reachable([value], self._sources, self._targets)
         return [each for each in found if isinstance(each, Value)]
 
     def outside_device_memory(self) -> set[Node]:
@@ -178,15 +179,3 @@ class Aliases:
 def _returned(exit: Operation, call: Operation) -> Sequence[Value]:
     """One for each of the call's results. A token comes first, and nothing stands for it."""
     return [*call.results[: len(call.results) - len(exit.operands)], *exit.operands]
-
-
-def _closure(start: Iterable[Node], *graphs: Mapping[Node, list[Node]]) -> dict[Node, None]:
-    found = dict.fromkeys(start)
-    pending = list(found)
-    while pending:
-        node = pending.pop()
-        for other in (each for graph in graphs for each in graph.get(node, ())):
-            if other not in found:
-                found[other] = None
-                pending.append(other)
-    return found

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from mlirun.analysis.graphs import reachable
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.interfaces import selected
 from mlirun.ir.symbols import Symbols, own_references
+from mlirun.syntax.functions import has_body
 
 
 def arguments_of(call: Operation) -> Sequence[Value]:
@@ -28,7 +30,7 @@ def named_callee(op: Operation, symbols: Symbols) -> Operation | None:
 
 def is_defined(op: Operation) -> bool:
     """Whether it is a function with a body."""
-    return op.has("function") and bool(op.regions[0].blocks)
+    return op.has("function") and has_body(op)
 
 
 def defined_callee(op: Operation, symbols: Symbols) -> Operation | None:
@@ -92,12 +94,7 @@ class CallGraph:
 
     def callers_of(self, functions: Sequence[Operation]) -> set[Operation]:
         """These functions and all that reach them."""
-        found, pending = set(functions), list(functions)
-        while pending:
-            fresh = set(self.callers.get(pending.pop(), ())) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return set(reachable(functions, self.callers))
 
     def callees_first(self) -> list[Operation]:
         order: list[Operation] = []

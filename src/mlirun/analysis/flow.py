@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
+from mlirun.analysis.graphs import reachable
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.interfaces import exits
 
@@ -28,13 +29,7 @@ def _closure(start: Iterable[Value], edges: Iterable[tuple[Value, Value]]) -> se
     following: dict[Value, list[Value]] = defaultdict(list)
     for source, target in edges:
         following[source].append(target)
-    found = set(start)
-    pending = list(found)
-    while pending:
-        fresh = set(following[pending.pop()]) - found
-        found |= fresh
-        pending += fresh
-    return found
+    return set(reachable(start, following))
 
 
 def affected_by(kernel: Operation, values: Iterable[Value]) -> set[Value]:

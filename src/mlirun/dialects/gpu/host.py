@@ -7,6 +7,7 @@ from mlirun.dialects.memref.storage import ALLOCATION, verify_allocation, verify
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.effects import effects_of
 from mlirun.ir.interfaces import Effects
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.format import Piece, directive
@@ -22,6 +23,12 @@ GIVES_TOKEN = "token?: token"
 def token_of(op: Operation) -> Value | None:
     """The token that an op gives if it is `async`."""
     return op.results[-1] if op.results and op.results[-1].type is TOKEN else None
+
+
+def queued_effects(op: Operation) -> Effects | None:
+    """Those of an op that the device does and that can take tokens. None for any other."""
+    effects = effects_of(op) if "after" in op.definition.positions else None
+    return effects if effects and effects.is_queued else None
 
 
 @directive

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.lifetimes import may_outlive_iteration
+from mlirun.analysis.lifetimes import may_outlive_iteration, stack_scope
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.llvm.types import ptr
@@ -20,7 +20,6 @@ from mlirun.targets.cpu import checking
 from mlirun.targets.llvm import GLOBAL_MEMORY
 
 _PATTERNS = Patterns({"memref.realloc": COMPOUND["memref.realloc"]})
-_SCOPES = ("func.func", "gpu.func", "llvm.func", "async.execute", "memref.alloca_scope")
 _UNCHECKED = "mlirun.unchecked"  # On the op from which the checker learns where a buffer is.
 _ALIGNMENT, _GPU_ALIGNMENT = 16, 256
 
@@ -139,8 +138,8 @@ def _allocate(rw: _Buffers, op: Operation) -> Value:
 
 def _frame_slot(rw: _Buffers, op: Operation) -> Value:
     """Where an `alloca` lists its buffers. They end with their scope, or when nothing has them."""
-    slot, scope = rw.slot(ptr), op.enclosing(*_SCOPES)
-    assert slot.op is not None and scope is not None
+    slot, scope = rw.slot(ptr), stack_scope(op)
+    assert slot.op is not None
     b = Builder.after(slot.op)
     b.op("llvm.store", b("llvm.mlir.zero", to=ptr), slot)
     exits = [x.terminator for x in scope.regions[0].blocks if not x.terminator.successors]

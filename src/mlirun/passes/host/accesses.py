@@ -8,7 +8,7 @@ from __future__ import annotations
 from mlirun.analysis.aliases import CALLER, UNKNOWN
 from mlirun.analysis.calls import CallGraph, is_plain_call, may_leave_program, named_callee
 from mlirun.analysis.effects import Use, is_unknown, own_use
-from mlirun.dialects.gpu.host import token_of
+from mlirun.dialects.gpu.host import queued_effects, token_of
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, memrefs, viewed
@@ -30,9 +30,8 @@ class TrackHostAccesses(Pass):
 
 def _is_queued_transfer(op: Operation) -> bool:
     """Whether the device may still read or write its operands when the host goes on."""
-    effects = effects_of(op)
-    is_transfer = effects is not None and effects.is_queued and bool(effects.writes)
-    return is_transfer and token_of(op) is not None
+    effects = queued_effects(op)
+    return effects is not None and bool(effects.writes) and token_of(op) is not None
 
 
 class _Tracker:

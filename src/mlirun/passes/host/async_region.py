@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import TOKEN
-from mlirun.dialects.gpu.host import token_of
+from mlirun.dialects.gpu.host import queued_effects, token_of
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
-from mlirun.ir.effects import effects_of
 from mlirun.passes.manager.base import Context, Pass
 
 
@@ -23,8 +22,7 @@ class AsyncRegion(Pass):
 
 
 def _can_be_queued(op: Operation) -> bool:
-    effects = effects_of(op) if "after" in op.definition.positions else None
-    if effects is None or not effects.is_queued or token_of(op):
+    if queued_effects(op) is None or token_of(op):
         return False
     has_stream = op.name == "gpu.launch_func" and op.group("stream")
     # Upstream's lowering has no asynchronous form of a shared allocation.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from mlirun.analysis.calls import may_leave_program
 from mlirun.dialects.gpu.attributes import TOKEN
-from mlirun.dialects.gpu.host import token_of
+from mlirun.dialects.gpu.host import queued_effects, token_of
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.effects import effects_of, is_device_only
+from mlirun.ir.effects import is_device_only
 from mlirun.ir.symbols import Symbols
 from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
 from mlirun.passes.manager.base import Context, Pass
@@ -59,5 +59,5 @@ class QueueOps(Pass):
 
 
 def _is_device_work(op: Operation) -> bool:
-    effects = effects_of(op) if "after" in op.definition.positions else None
-    return effects is not None and effects.is_queued and not effects.allocates
+    effects = queued_effects(op)
+    return effects is not None and not effects.allocates
