@@ -18,7 +18,8 @@ def update_atomically(b: Builder, op: Operation, update: Callable[[Value], Value
     attempt, again = Block([type]), Block([type])
     with b.at(attempt):
         old = attempt.args[0]
-        found, swapped = b.op("mlirun.compare_and_swap", *place, old, update(old)).results
+        swap = b.op("mlirun.compare_and_swap", *place, old, update(old), attrs=op.attrs.copy())
+        found, swapped = swap.results
         b.op("scf.condition", emit.arith(b, "xori", swapped, 1), [found])
     with b.at(again):
         b.op("scf.yield", again.args)

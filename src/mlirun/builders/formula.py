@@ -194,6 +194,15 @@ def two_product(a: Term, b: Term) -> tuple[Term, Term]:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
+def high_product(a: Term, b: Term) -> Term:
+    """The upper half of the product of two unsigned integers, from products of their halves."""
+    half = t.bit_width(a.type) // 2
+    mask = (1 << half) - 1
+    crossed = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
+    carried = (a & mask) * (b >> half) + (crossed & mask)
+    return (a >> half) * (b >> half) + (crossed >> half) + (carried >> half)
+
+
 def bias(type: t.FloatType) -> int:
     return (1 << (type.width - type.mantissa - 2)) - 1
 

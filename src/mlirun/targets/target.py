@@ -10,16 +10,18 @@ Quirk: TypeAlias = Literal[
     "miscompares_extended",  # It compares wrongly where it sees that an i64 was sign-extended.
     "overruns_loop_results",  # It goes on computing a loop's values for lanes that have left.
     "rounds_fma_twice",
-    "confuses_quotients",  # It takes addresses for equal if only 64-bit divisions tell them apart.
+    "miscompiles_wide_division",  # Any of 64 bits in a shader may spoil its addresses.
     "poisons_rounded_nan",  # Rounding an f64 NaN that it can foresee gives poison.
     "names_files_after_kernels",
+    "lacks_shared_wide_atomics",  # Its capability Int64Atomics does not hold in workgroup memory.
+    "repeats_loads",  # It may do a load again behind a barrier.
 ]
 
 LAVAPIPE: tuple[Quirk, ...] = (
     "folds_zero_by_zero", "miscompares_extended", "overruns_loop_results", "rounds_fma_twice",
 )  # fmt: skip
-NVIDIA_VULKAN: tuple[Quirk, ...] = ("confuses_quotients",)
-POCL: tuple[Quirk, ...] = ("poisons_rounded_nan", "names_files_after_kernels")
+NVIDIA_VULKAN: tuple[Quirk, ...] = ("miscompiles_wide_division",)
+POCL: tuple[Quirk, ...] = ("poisons_rounded_nan", "names_files_after_kernels", "repeats_loads")
 
 
 class MatrixProduct(NamedTuple):

@@ -10,6 +10,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from mlirun.analysis.atomics import RELAXED
 from mlirun.builders import emit
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu import launch
@@ -145,7 +146,9 @@ class _Recorder:
 
         def reserve() -> None:
             size = emit.constant(b, len(words), t.i32)
-            used = b("memref.atomic_rmw", size, self.buffer, used_at, kind="addi")
+            used = b(
+                "memref.atomic_rmw", size, self.buffer, used_at, kind="addi", attrs={RELAXED: UNIT}
+            )
             start = emit.resize(b, used, t.index)
             fits = emit.compare(b, "ule", emit.add(b, start, len(words)), room)
             emit.if_(b, fits, lambda: write(start))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from mlirun.analysis.atomics import orderings
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.llvm.types import ArrayType, PointerType
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DenseArrayAttr
+from mlirun.ir.attributes import DenseArrayAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement, Rewriter
@@ -16,6 +17,7 @@ from mlirun.passes.expand import gpu, memref
 from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.passes.to_llvm import control, descriptor, driver
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
+from mlirun.passes.to_llvm.memref import ORDERING
 
 EXPANSIONS = Patterns({**driver.EXPANSIONS, **memref.COPY, **gpu.IDS, **gpu.SHUFFLES})
 EXPANSIONS.update(gpu.REDUCTIONS)
@@ -33,6 +35,8 @@ def convert_kernels(
     lanes: int,
 ) -> None:
     expand_matrices(converter.root, lanes)
+    for atomic, ordering in orderings(converter.root).items():
+        atomic.attrs[ORDERING] = StringAttr(ordering)
     expander = gpu.SubgroupRewriter(converter.root, lanes)
     driver.convert(converter, patterns, expansions, expander)
     for op in converter.root.walk()[1:]:

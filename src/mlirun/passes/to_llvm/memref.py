@@ -7,7 +7,7 @@ from mlirun.builders.atomics import update_atomically
 from mlirun.builders.combiners import combine
 from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DenseAttr, from_pattern
+from mlirun.ir.attributes import DenseAttr, StringAttr, from_pattern
 from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
@@ -22,6 +22,8 @@ from mlirun.targets.llvm import GLOBAL_MEMORY
 
 PATTERNS = Patterns()
 EXPANSIONS = Patterns()
+
+ORDERING = "mlirun.ordering"  # On an atomic that needs less than upstream gives each.
 
 _ATOMIC_INSTRUCTIONS = {
     "addf": "fadd", "addi": "add", "andi": "_and", "assign": "xchg", "maximumf": "fmaximum",
@@ -50,6 +52,11 @@ def _store(rw: Converter, op: Operation) -> None:
     store.props.update(_access_properties(op))
 
 
+def _ordering(atomic: Operation) -> str:
+    given = atomic.attrs.get(ORDERING)
+    return given.value if isinstance(given, StringAttr) else "acq_rel"
+
+
 @EXPANSIONS("memref.atomic_rmw")
 def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
     kind, value = op["kind"], op.operands[0]
@@ -64,7 +71,7 @@ def _atomic(rw: Converter, op: Operation) -> Value:
     if t.bit_width(value.type).bit_count() != 1:
         raise op.error(f"cannot update {op.result.type} atomically: its width is no power of two")
     address = element_address(rw, op)
-    return rw("llvm.atomicrmw", address, value, bin_op=instruction, ordering="acq_rel")
+    return rw("llvm.atomicrmw", address, value, bin_op=instruction, ordering=_ordering(op))
 
 
 @PATTERNS("mlirun.compare_and_swap")
@@ -82,7 +89,7 @@ def _compare_and_swap(rw: Converter, op: Operation) -> list[Value]:
         element_address(rw, op),
         as_word("expected"),
         as_word("value"),
-        success_ordering="acq_rel",
+        success_ordering=_ordering(op),
         failure_ordering="monotonic",
     )
     found = rw("llvm.bitcast", rw.resize(rw.member(outcome, 0), bits), to=type)

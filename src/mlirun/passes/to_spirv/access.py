@@ -15,6 +15,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.storage import Storage, cell_of
+from mlirun.support.errors import Unsupported
 
 _NATIVE_ATOMICS = {
     "addi": "IAdd",
@@ -131,6 +132,14 @@ class Place:
         integer = t.IntegerType(t.bit_width(self.cell))
         if integer is t.i64:
             self.rw.env.require(self.op, "Int64Atomics", f"atomics on {self.type}")
+            if self.storage.space == "Workgroup" and self.rw.env.has_quirk(
+                "lacks_shared_wide_atomics"
+            ):
+                raise Unsupported(
+                    f"'{self.op.name}' needs shaderSharedInt64Atomics for {self.type} in workgroup"
+                    " memory, which this device lacks",
+                    self.op.loc,
+                )
         if self.storage.unit(integer) is not integer:
             raise self.op.error(
                 f"on {self.type} is not supported in dynamic shared memory, or in a buffer that is"

@@ -161,7 +161,7 @@ class Arguments:
             for at, (*_, slot, width) in enumerate(needed)
         )
         pushed = [Field(0, ARGUMENTS_OFFSET, 8)] if is_buffered else fields
-        layout = Layout(slots, fields, is_buffered, rw.env.lanes)
+        layout = Layout(slots, fields, is_buffered, rw.env.lanes, rw.env.cuts_loops)
         read = self._push_constants(layout, list(_words(pushed)))
         rw.launch_header = [read(at, t.i32) for at in range(0, ARGUMENTS_OFFSET, 4)]
         memory = Addresses(rw, "PhysicalStorageBuffer")

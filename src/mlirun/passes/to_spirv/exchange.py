@@ -1,19 +1,17 @@
 """Subgroups and reductions for targets that have no subgroup instructions.
 
 Threads exchange values through workgroup memory, between barriers. That is right only where the
-whole block takes part, so a kernel with a subgroup op anywhere else gets subgroups of one lane.
+whole block takes part, which `convergence.py` sees to.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from mlirun.analysis.flow import controls
-from mlirun.analysis.uniformity import varying_in_block
 from mlirun.builders import emit
 from mlirun.builders.emit import arith
 from mlirun.dialects.gpu.attributes import WORKGROUP
-from mlirun.dialects.gpu.device import MOST_THREADS, SUBGROUP_OPS
+from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
@@ -22,14 +20,8 @@ from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 BY_MEMORY = Patterns(gpu.SHUFFLES)
 
-_EMULATED_LANES = 32
-
-
-def emulated_lanes(kernel: Operation) -> int:
-    """The subgroup size for a kernel whose control flow is all scf."""
-    varying = varying_in_block(kernel)
-    around = (outer for op in kernel.find(*SUBGROUP_OPS) for outer in op.ancestors())
-    return _EMULATED_LANES if all(varying.isdisjoint(controls(op)) for op in around) else 1
+EMULATED_LANES = 32
+EMULATED = "mlirun.emulated_subgroups"  # On a kernel that must not use the device's own.
 
 
 def _exchange(
@@ -53,7 +45,7 @@ def _read_lane(rw: KernelRewriter, op: Operation) -> Value:
             "memref.load", values, [arith(rw, "ori", arith(rw, "andi", own, -rw.lanes), lane)]
         )
 
-    return op.operands[0] if rw.lanes == 1 else _exchange(rw, op, op.operands[0], gather)
+    return _exchange(rw, op, op.operands[0], gather)
 
 
 @BY_MEMORY("mlirun.active_lanes")
@@ -88,8 +80,23 @@ def _subgroup_reduce(rw: KernelRewriter, op: Operation) -> Value:
     return op.operands[0] if size == 1 else _exchange(rw, op, op.operands[0], gather)
 
 
+def _vote(rw: KernelRewriter, op: Operation) -> Value:
+    """Without a loop, which would use up the few iterations that lavapipe allows."""
+
+    def gather(values: Value, own: Value) -> Value:
+        first, yes = [emit.constant(rw, 0)], emit.constant(rw, 1, t.i32)
+        emit.if_(rw, op.operands[0], lambda: rw.op("memref.store", yes, values, first).results)
+        rw.op("gpu.barrier")
+        return emit.compare(rw, "ne", rw("memref.load", values, first), 0)
+
+    return _exchange(rw, op, emit.constant(rw, 0, t.i32), gather)
+
+
 @BY_MEMORY("gpu.all_reduce")
 def all_reduce(rw: KernelRewriter, op: Operation) -> Value:
+    if op["op"] == "or" and op.result.type is t.i1:
+        return _vote(rw, op)
+
     def gather(values: Value, own: Value) -> Value:
         zero = emit.constant(rw, 0)
 

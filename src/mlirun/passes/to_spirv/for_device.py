@@ -15,7 +15,6 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.abi import lower_abi
 from mlirun.passes.to_spirv.aliasing import is_shared
 from mlirun.passes.to_spirv.lower import convert_module
-from mlirun.passes.to_spirv.matrices import use_vulkan_memory_model
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.rewriter import Environment
 
@@ -52,8 +51,6 @@ class KernelsToSpirv(Pass):
                 env.require(op, capability, "passing memrefs by address")
         module = convert_module(op, env, Builder.at_start(op.body, op.loc), self.simplify)
         lower_abi(module)
-        if any("CooperativeMatrix" in each.name for each in module.walk()):
-            use_vulkan_memory_model(module)
         keep_only_signatures(op)
         if env.is_general_shader and env.has("SignedZeroInfNanPreserve"):
             for point in module.find("spirv.EntryPoint"):

@@ -30,10 +30,12 @@ from mlirun.passes.simplify import canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
-from mlirun.passes.to_spirv.division import divide_in_words
+from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops
+from mlirun.passes.to_spirv.division import shorten_divisions
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
 from mlirun.passes.to_spirv.numerics import simplify_numerics
+from mlirun.passes.to_spirv.ordering import choose_memory_model, fence_atomics
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.scalarize import scalarize
 from mlirun.passes.to_spirv.stopped_threads import idle_instead_of_exiting
@@ -77,6 +79,8 @@ def convert_module(
         if kernel.name != "gpu.func":
             raise kernel.error("is a kernel that is already lowered; only a 'gpu.func' converts")
         globals.record(_convert_kernel(kernel, env, globals, tidy))
+    if not env.is_kernel:
+        choose_memory_model(module, env)
     return module
 
 
@@ -94,19 +98,20 @@ def _convert_kernel(
     tidy(kernel)
     matrices.give_cooperative_types(kernel, env)
     _check_types(kernel, env)
+    fence_atomics(kernel, env)
     _expand(rw, tidy)
     if env.is_general_shader:
         mark_workgroup_barriers(kernel)
     lower_memory(rw)
-    if env.device and env.device.most_iterations and kernel.find("scf.for", "scf.while"):
+    if env.cuts_loops and kernel.find("scf.for", "scf.while"):
         threads.mask_spare_lanes(rw)
     rw.run(threads.THREADS)
     if env.is_general_shader:
         threads.declare_block_size(rw)
     _give_index_its_width(kernel, env.index)
     simplify_numerics(rw)
-    if env.is_general_shader:
-        divide_in_words(kernel)
+    if not env.is_kernel:
+        shorten_divisions(kernel)
     quirks = env.device.quirks if env.device else ()
     work_around_arithmetic(kernel, quirks, rw.disguised)
     tidy(kernel)
@@ -144,10 +149,11 @@ def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
     structurize(kernel)
     if env.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.
         rw.run(threads.GROUP_OPS | {"gpu.all_reduce": exchange.all_reduce})
-    elif env.lanes > 1:
+    elif env.lanes > 1 and exchange.EMULATED not in kernel.attrs:
         rw.run(threads.GROUP_OPS)
     else:
-        rw.lanes = exchange.emulated_lanes(kernel)
+        rw.lanes = exchange.EMULATED_LANES
+        converge_at_subgroup_ops(kernel)
         idle_instead_of_exiting(kernel)
         rw.run(exchange.BY_MEMORY)
     structurize(kernel)  # The steps above may have made regions and vector ops again.

@@ -25,16 +25,16 @@ from mlirun.ir.retype import retype
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.expand.matrices import expand_matrices, signless
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.to_spirv.exchange import EMULATED, EMULATED_LANES
+from mlirun.passes.to_spirv.ordering import BUFFER_STORAGE
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 from mlirun.passes.to_spirv.storage import Addresses, View
 from mlirun.targets.target import Target
 
 INSTRUCTIONS = Patterns()
 
-_EMULATED_LANES = 32
 _ALIGNMENT = 16
 _SIGNED = "mlirun.signed"
-_SHARED_STORAGE = ("Workgroup", "PhysicalStorageBuffer", "StorageBuffer")
 # Division is left out, since Vulkan lets it be inexact.
 _ELEMENTWISE = {
     "addf": "FAdd", "subf": "FSub", "mulf": "FMul", "negatef": "FNegate", "extf": "FConvert",
@@ -49,12 +49,16 @@ class ExpandOtherMatrices(Pass):
     anchor = "gpu.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        env = Environment.of(context.target)
+        # Code for matrices counts on warps, so other subgroups will not do.
+        has_warps = Environment.of(context.target).lanes == EMULATED_LANES
         is_native = partial(self._is_native, context.target)
-        lanes = env.lanes if env.lanes > 1 else _EMULATED_LANES
         for kernel in op.body.ops():
-            if kernel.find(*m.MATRIX_OPS) and not all(map(is_native, kernel.walk())):
-                expand_matrices(kernel, lanes)
+            if kernel.find(*m.MATRIX_OPS) and not (
+                has_warps and all(map(is_native, kernel.walk()))
+            ):
+                expand_matrices(kernel, EMULATED_LANES)
+                if not has_warps:
+                    kernel.attrs[EMULATED] = UNIT
 
     def _is_native(self, target: Target, op: Operation) -> bool:
         matrices = [x.type for x in op.operands + op.results if isinstance(x.type, m.MatrixType)]
@@ -105,7 +109,7 @@ def give_cooperative_types(kernel: Operation, env: Environment) -> None:
 def access(rw: KernelRewriter, op: Operation, view: View) -> Value | None:
     """A load or store. The pointer may be to another type, in whose units the stride counts."""
     size, storage = t.byte_size(view.element), view.storage
-    if storage.space not in _SHARED_STORAGE:
+    if storage.space not in ("Workgroup", *BUFFER_STORAGE):
         raise op.error("needs global or workgroup memory")
     index = view.linear(op, op.group("indices"))
     position = emit.constant(rw, emit.add(rw, view.base, emit.multiply(rw, index, size)))
@@ -143,17 +147,3 @@ def _constant(rw: KernelRewriter, op: Operation) -> Value:
         halves = rw("spirv.Bitcast", value, to=t.VectorType((2,), t.f16))
         value = rw("spirv.CompositeExtract", halves, indices=(0,))
     return rw("spirv.CompositeConstruct", [value], to=op.result.type)
-
-
-def use_vulkan_memory_model(module: Operation) -> None:
-    """Cooperative matrices need it. In it, barriers order only the accesses that ask for that."""
-    module.props["memory_model"] = "Vulkan"
-    for op in module.walk():
-        if op.name in ("spirv.Load", "spirv.Store", khr.LOAD, khr.STORE):
-            if as_pointer(op.operands[0].type).storage in _SHARED_STORAGE:
-                key = "memory_operand" if "KHR" in op.name else "memory_access"
-                op.props[key] = "|".join(filter(None, (op[key], "NonPrivatePointer")))
-        elif op.name in ("spirv.ControlBarrier", "spirv.MemoryBarrier"):
-            op.props["memory_semantics"] += "|MakeAvailable|MakeVisible"
-        if op.props.get("memory_scope") == "Device":
-            op.props["memory_scope"] = "QueueFamily"

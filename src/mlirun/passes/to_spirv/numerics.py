@@ -6,7 +6,15 @@ from collections.abc import Callable
 from math import inf, nan
 
 from mlirun.builders import emit
-from mlirun.builders.formula import Term, integer_parts, scaled, two_product, two_sum, where
+from mlirun.builders.formula import (
+    Term,
+    high_product,
+    integer_parts,
+    scaled,
+    two_product,
+    two_sum,
+    where,
+)
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
@@ -77,11 +85,8 @@ def _full_product(rw: KernelRewriter, op: Operation) -> Replacement:
         return arith.EXTENDED[op.name](rw, op)
     if width not in (32, 64):
         raise op.error(f"on {op.result.type} is not supported in SPIR-V kernels")
-    (a, b), half = _terms(rw, op), width // 2
-    mask = (1 << half) - 1
-    crossed = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
-    carried = (a & mask) * (b >> half) + (crossed & mask)
-    high = (a >> half) * (b >> half) + (crossed >> half) + (carried >> half)
+    a, b = _terms(rw, op)
+    high = high_product(a, b)
     if "mulsi" in op.name:
         high = high - where(a < 0, b, 0) - where(b < 0, a, 0)
     return [(a * b).value, high.value]

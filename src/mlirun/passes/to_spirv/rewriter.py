@@ -17,7 +17,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.expand.gpu import SubgroupRewriter
 from mlirun.support import spirv_grammar as grammar
-from mlirun.support.errors import Error
+from mlirun.support.errors import Error, Unsupported
 from mlirun.targets.target import Quirk, Target
 
 _SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}
@@ -51,6 +51,10 @@ class Environment:
     def is_general_shader(self) -> bool:
         return self.device is not None and not self.is_kernel
 
+    @property
+    def cuts_loops(self) -> bool:
+        return self.device is not None and self.device.most_iterations is not None
+
     def has(self, capability: str) -> bool:
         return capability in self.capabilities
 
@@ -60,7 +64,8 @@ class Environment:
     def require(self, op: Operation, capability: str, use: str) -> None:
         if not self.has(capability):
             lacking = "this device" if self.device else "its target environment"
-            raise op.error(f"needs capability {capability} for {use}, which {lacking} lacks")
+            need = f"needs capability {capability} for {use}, which {lacking} lacks"
+            raise Unsupported(f"'{op.name}' {need}", op.loc)
 
 
 class KernelRewriter(SubgroupRewriter):

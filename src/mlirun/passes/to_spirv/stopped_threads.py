@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from mlirun.analysis.flow import controls, needed_for
 from mlirun.builders import emit
+from mlirun.builders.blocks import skip_unless
 from mlirun.dialects.gpu.device import SUBGROUP_OPS
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
@@ -46,12 +47,4 @@ def _end_loop_unless(loop: Operation, flag: Value) -> None:
 
 def _skip_unless(op: Operation, flag: Value) -> None:
     b = Builder.after(op)
-
-    def skipped() -> list[Value]:
-        if op.name == "scf.for":
-            return op.group("inits")
-        return [emit.constant(b, 0, result.type) for result in op.results]
-
-    results = emit.if_(b, b("memref.load", flag), lambda: b.insert(op).results, skipped)
-    for old, new in zip(op.results, results, strict=True):
-        old.replace_uses(new, lambda user: user is not op.next)
+    skip_unless(b, op, b("memref.load", flag))

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from mlirun.ir.core import Operation
-from mlirun.passes.workarounds import Disguise, lavapipe, nvidia_vulkan, pocl
+from mlirun.passes.workarounds import Disguise, lavapipe, pocl
 from mlirun.targets.target import Quirk
 
 _ARITHMETIC: dict[Quirk, Callable[[Operation, Disguise], None]] = {
-    "confuses_quotients": nvidia_vulkan.hide_quotients,
     "poisons_rounded_nan": lambda kernel, _: pocl.round_only_fractions(kernel),
     "folds_zero_by_zero": lavapipe.hide_zeros,
     "miscompares_extended": lavapipe.hide_extensions,

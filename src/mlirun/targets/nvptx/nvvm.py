@@ -8,6 +8,7 @@ from mlirun.dialects import nvvm
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
+from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.symbols import name_of
@@ -24,6 +25,7 @@ from mlirun.targets.nvptx.chips import ptx_name
 
 _WRITERS = Writers(WRITERS)
 _BOUNDS = ("nvvm.maxntid", "nvvm.reqntid", "nvvm.cluster_dim", "nvvm.minctasm", "nvvm.maxnreg")
+_SHARED_SPACE = 3
 _UNROLLING = {2**at: f"!{1 + at}" for at in range(6)}  # The metadata for each count.
 
 
@@ -107,6 +109,21 @@ def _barrier(w: FunctionWriter, op: Operation) -> str:
     if op["reductionOp"] == "popc":
         return f"call i32 {name}"
     return f"zext i1 {w.let(f'call i1 {name}')} to i32"
+
+
+@_WRITERS("llvm.atomicrmw")
+def _atomic(w: FunctionWriter, op: Operation) -> str | None:
+    """LLVM 22 gives a relaxed instruction, whatever the ordering. That has the scope of the GPU."""
+    ordering, is_shared = op["ordering"], getattr(op.operands[0].type, "space", 0) == _SHARED_SPACE
+    scope = op["syncscope"] or ("block" if is_shared else "device")
+    fence = f"fence syncscope({quoted(scope)}) {'seq_cst' if ordering == 'seq_cst' else 'acq_rel'}"
+    if ordering in ("release", "acq_rel", "seq_cst"):
+        w.do(fence)
+    if ordering not in ("acquire", "acq_rel", "seq_cst"):
+        return WRITERS[op.name](w, op)
+    old = w.let(WRITERS[op.name](w, op) or "")
+    w.do(fence)
+    return f"freeze {spelt(op.result.type)} {old}"
 
 
 @_WRITERS("llvm.inline_asm")

@@ -24,7 +24,11 @@ BASE_BLOCK_OFFSET = 0
 GRID_SIZE_OFFSET = 12
 ARGUMENTS_OFFSET = 24
 
-_LAYOUT_NAME = re.compile(r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)\.(\d+)", re.DOTALL)
+DIVISIONS = ("UDiv", "UMod", "SDiv", "SRem", "SMod")
+
+_LAYOUT_NAME = re.compile(
+    r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)\.(\d+)(\.counted)?", re.DOTALL
+)
 
 
 class Field(NamedTuple):
@@ -43,6 +47,7 @@ class Layout:
     fields: tuple[Field, ...]
     is_buffered: bool  # Whether offsets are in a buffer rather than in the push constants.
     lanes: int  # The subgroup size that its subgroup instructions, if it has any, rely on.
+    counts_loops: bool  # It notices by itself if the driver cuts a loop short.
 
     @property
     def size(self) -> int:
@@ -58,7 +63,7 @@ class Layout:
         """The name of the push-constant variable, which is how a layout travels in SPIR-V."""
         fields = "".join(".{}_{}_{}".format(*field) for field in self.fields)
         place = "buffered" if self.is_buffered else "pushed"
-        return f"{kernel}.{place}.{self.slots}{fields}.{self.lanes}"
+        return f"{kernel}.{place}.{self.slots}{fields}.{self.lanes}{'.counted' * self.counts_loops}"
 
 
 class Binding(NamedTuple):
@@ -92,6 +97,8 @@ class Interface:
     extensions: frozenset[str]
     entry_points: dict[str, EntryPoint]
     has_loops: bool  # Only a shader has to declare them, so False for an OpenCL kernel.
+    has_barriers: bool
+    has_wide_divisions: bool  # Of 64-bit integers.
 
     @property
     def is_kernel_flavour(self) -> bool:
@@ -133,6 +140,8 @@ def reflect(data: bytes) -> Interface:
             frozenset(read_string(each) for each in module.all["Extension"]),
             {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
             module.has_loops and "Kernel" not in capabilities,
+            module.has_barriers,
+            module.has_wide_divisions,
         )
     except (LookupError, ValueError, RecursionError):
         raise RunError(
@@ -160,7 +169,7 @@ class _Module:
         self.function_types: dict[int, int] = {}
         self.references: dict[int, set[int]] = {}
         self._size = cache(self._measure)  # Each struct may hold the one before it twice.
-        self.has_loops = False
+        self.has_loops = self.has_barriers = self.has_wide_divisions = False
         inside: set[int] | None = None
         for each in instructions(words):
             name, operands = each.name, each.operands
@@ -175,6 +184,12 @@ class _Module:
                     self.types[operands[0]] = name[4:], operands[1:]
             elif name == "LoopMerge":
                 self.has_loops = True
+            elif name == "ControlBarrier":
+                self.has_barriers = True
+            elif name in DIVISIONS:
+                kind, facts = self.types[operands[0]]
+                scalar = facts[0] if kind == "Vector" else operands[0]
+                self.has_wide_divisions |= self._size(scalar) == 8
             elif name in _REFERENCES:
                 inside.update(operands[_REFERENCES[name]])
             elif _FIRST_OPERAND_REFERS.fullmatch(name):
@@ -236,7 +251,7 @@ class _Module:
         fields = tuple(Field(*map(int, text.split("_"))) for text in match[4].split(".")[1:])
         if any(field.slot >= int(match[3]) for field in fields):
             raise ValueError("a field has no slot")
-        return Layout(int(match[3]), fields, match[2] == "buffered", int(match[5]))
+        return Layout(int(match[3]), fields, match[2] == "buffered", int(match[5]), bool(match[6]))
 
     def _parameter(self, type: int) -> Parameter:
         kind, operands = self.types[type]

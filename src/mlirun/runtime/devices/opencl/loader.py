@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from functools import cache
 from typing import Any
 
@@ -78,8 +77,6 @@ FUNCTIONS = {
 
 @cache
 def library() -> ctypes.CDLL:
-    # Otherwise PoCL 7.1 repeats loads after a barrier, and so computes wrong numbers.
-    os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
     loader = drivers.open_library(["libOpenCL.so.1"], "install an OpenCL loader")
     drivers.require(loader, FUNCTIONS)
     return loader

@@ -112,6 +112,10 @@ class OpenCLDevice(Device):
         physical, found = self._physical, interface.reflect(code)
         missing = (found.capabilities & set(EXTENSIONS)) - physical.capabilities
         found.check(self.kind, self.name, missing, physical.spirv_version)
+        if "repeats_loads" in self.target.quirks and found.has_barriers:
+            from mlirun.targets.spirv.loads import with_volatile_loads
+
+            code = with_volatile_loads(code)
         program = create("clCreateProgramWithIL", self._context, code, len(code))
         is_exact = physical.has("CL_DEVICE_SINGLE_FP_CONFIG", "CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT")
         options = b"-cl-fp32-correctly-rounded-divide-sqrt" * is_exact

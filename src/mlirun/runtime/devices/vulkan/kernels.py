@@ -12,11 +12,11 @@ from typing import Any
 from mlirun.runtime.devices.vulkan import matrices, records
 from mlirun.runtime.devices.vulkan.loader import array, create, vk
 from mlirun.runtime.devices.vulkan.physical import Physical
-from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES
+from mlirun.runtime.devices.vulkan.queue import MOST_ARGUMENT_BYTES, Queue
 from mlirun.runtime.native import abi
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
-from mlirun.targets.spirv import interface
+from mlirun.targets.spirv import interface, wrapping
 from mlirun.targets.spirv.splitting import Splitter
 
 MOST_BLOCKS = 2**31 - 1
@@ -36,6 +36,13 @@ class Module:
         self.code, self._shader = code, self.shader(code)
 
     def shader(self, code: bytes) -> int:
+        if (
+            "miscompiles_wide_division" in self.physical.quirks
+            and self.interface.has_wide_divisions
+        ):
+            from mlirun.targets.spirv.division import without_wide_divisions
+
+            code = without_wide_divisions(code)
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
         return self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
 
@@ -43,10 +50,13 @@ class Module:
     def _splitter(self) -> Splitter:
         return Splitter(self.code)
 
-    def shader_for(self, kernel: str) -> int:
-        """One that has only this kernel of the general layout."""
+    def shader_for(self, kernel: str, loop_flag: int | None) -> int:
+        """One that has only this kernel of the general layout, and perhaps watches its loops."""
         is_alone = len(self.interface.entry_points) == 1
-        return self._shader if is_alone else self.shader(self._splitter.module_of(kernel))
+        if is_alone and not loop_flag:
+            return self._shader
+        code = self.code if is_alone else self._splitter.module_of(kernel)
+        return self.shader(wrapping.watch_loops(code, kernel, loop_flag) if loop_flag else code)
 
     def own(self, make: Any, destroy: Any, *arguments: Any) -> int:
         """Make an object that ends with the module."""
@@ -100,7 +110,7 @@ class Kernel:
 class GeneralKernel(Kernel):
     """Takes its arguments as push constants, and has a pipeline for each size of block."""
 
-    def __init__(self, module: Module, point: interface.EntryPoint, argument_address: int) -> None:
+    def __init__(self, module: Module, point: interface.EntryPoint, queue: Queue) -> None:
         super().__init__(module, point)
         assert point.layout
         self._layout = layout = point.layout
@@ -114,10 +124,12 @@ class GeneralKernel(Kernel):
             )
         if layout.size > MOST_ARGUMENT_BYTES:
             raise self.refusal(f"its arguments take more than {MOST_ARGUMENT_BYTES} bytes")
+        may_be_cut = physical.loop_limit and module.interface.has_loops
+        self._loop_flag = queue.loop_flag if may_be_cut and not layout.counts_loops else None
         self._push = self._arguments = ctypes.create_string_buffer(layout.push_constant_size)
         if layout.is_buffered:
             self._arguments = ctypes.create_string_buffer(layout.size)
-            address = argument_address % 2**64
+            address = queue.argument_address % 2**64
             struct.pack_into("=Q", self._push, interface.ARGUMENTS_OFFSET, address)
         start = addressof(self._arguments)
         slots = [records.Slot(start + x.offset, x.slot, x.width) for x in layout.fields]
@@ -167,7 +179,7 @@ class GeneralKernel(Kernel):
         pipeline = self.module.pipeline(
             self.point.name,
             self.entry.layout,
-            self.module.shader_for(self.point.name),
+            self.module.shader_for(self.point.name, self._loop_flag),
             pNext=pin,
             flags=flags,
             pSpecializationInfo=constants,

@@ -77,7 +77,7 @@ class VulkanDevice(Device):
             if point is None or point.model != "GLCompute":
                 raise RunError(f"the binary has no kernel '{name}'")
             kernel = module.kernels[name] = (
-                GeneralKernel(module, point, self.queue.argument_address)
+                GeneralKernel(module, point, self.queue)
                 if point.layout
                 else BoundKernel(module, point, self._heap, self.queue)
             )

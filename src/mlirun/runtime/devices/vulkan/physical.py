@@ -19,7 +19,7 @@ _FEATURES = {
     "Int64": "shaderInt64",
     "Float16": "shaderFloat16",
     "Float64": "shaderFloat64",
-    "Int64Atomics": "shaderBufferInt64Atomics shaderSharedInt64Atomics",
+    "Int64Atomics": "shaderBufferInt64Atomics",
     "PhysicalStorageBufferAddresses": "bufferDeviceAddress",
     "StorageBuffer8BitAccess": "storageBuffer8BitAccess",
     "UniformAndStorageBuffer8BitAccess": "uniformAndStorageBuffer8BitAccess",
@@ -50,7 +50,7 @@ _OTHER_FEATURES = (
     "robustBufferAccess scalarBlockLayout uniformBufferStandardLayout shaderSubgroupExtendedTypes"
     " subgroupBroadcastDynamicId subgroupSizeControl maintenance4 shaderBufferFloat32Atomics"
     " shaderBufferFloat64Atomics shaderSharedFloat32Atomics shaderSharedFloat64Atomics"
-    " shaderSharedFloat32AtomicAdd shaderSharedFloat64AtomicAdd"
+    " shaderSharedFloat32AtomicAdd shaderSharedFloat64AtomicAdd shaderSharedInt64Atomics"
 )
 _FLOAT_CONTROLS = (
     "SignedZeroInfNanPreserve DenormPreserve DenormFlushToZero RoundingModeRTE RoundingModeRTZ"
@@ -176,7 +176,9 @@ class Physical:
     @property
     def quirks(self) -> tuple[Quirk, ...]:
         is_nvidia = self.properties["driverID"] == vk.VK_DRIVER_ID_NVIDIA_PROPRIETARY
-        return LAVAPIPE if self.is_lavapipe else NVIDIA_VULKAN if is_nvidia else ()
+        found = LAVAPIPE if self.is_lavapipe else NVIDIA_VULKAN if is_nvidia else ()
+        has_all_atomics = "shaderSharedInt64Atomics" in self.features
+        return found if has_all_atomics else (*found, "lacks_shared_wide_atomics")
 
     @property
     def loop_limit(self) -> int | None:

@@ -208,5 +208,13 @@ done:
   %is.well = icmp eq i32 %status, 0
   %idle = zext i1 %is.well to i64
   call void @Queue.set_is_idle(ptr %queue, i64 %idle)
+  %flag.at = call ptr @Queue.loop_flag(ptr %queue)
+  %flag = load volatile i32, ptr %flag.at
+  %was.cut = trunc i32 %flag to i1
+  br i1 %was.cut, label %cut, label %whole
+cut:
+  store volatile i32 0, ptr %flag.at
+  ret i32 $CUT_SHORT
+whole:
   ret i32 %status
 }

@@ -20,6 +20,7 @@ from mlirun.targets.spirv import interface
 
 MOST_ARGUMENT_BYTES = 65536  # What one command can write into a buffer.
 
+_CUT_SHORT = OUTSIDE_BUFFER + 1  # A status.
 _BATCHES = 4
 _BATCH_COMMANDS = 128
 _BATCH_NANOSECONDS = 500_000
@@ -40,6 +41,7 @@ def _library() -> jit.Library:
         "BATCH_COMMANDS": _BATCH_COMMANDS,
         "BATCH_NANOSECONDS": _BATCH_NANOSECONDS,
         "OUTSIDE_BUFFER": OUTSIDE_BUFFER,
+        "CUT_SHORT": _CUT_SHORT,
         "BASE_BLOCK_OFFSET": interface.BASE_BLOCK_OFFSET,
         "GRID_SIZE_OFFSET": interface.GRID_SIZE_OFFSET,
     }
@@ -57,10 +59,13 @@ def _function(name: str, *parameters: Any) -> Any:
 
 class Queue:
     def __init__(self, physical: Physical, device: int, heap: Heap, name: str) -> None:
-        self._name = name
+        self._name, self._loop_limit = name, physical.loop_limit
         staging = heap.allocate(_BATCHES * _STAGE_BYTES, is_shared=True).address
         arguments = heap.allocate(_OWN_BUFFER, is_shared=False)
         self.argument_address = sum(arguments)
+        flag = heap.allocate(4, is_shared=True)
+        ctypes.memset(flag.address, 0, 4)
+        self.loop_flag = sum(flag) % 2**64  # A kernel sets it if the driver has cut a loop short.
         staging_place, argument_place = heap.locate(staging), heap.locate(arguments.address)
         assert staging_place and argument_place
         self._batches = (records.Batch * _BATCHES)()
@@ -88,6 +93,7 @@ class Queue:
             staging=staging - staging_place[1],
             stage_size=_STAGE_BYTES,
             argument_buffer=argument_place[0],
+            loop_flag=flag.address,
             is_idle=1,
             spin=_SPIN_NANOSECONDS * physical.is_gpu,  # An emulated device needs the processor.
             most_x=most_x,
@@ -122,6 +128,11 @@ class Queue:
     def explain(self, status: int) -> RunError:
         if status == OUTSIDE_BUFFER:
             return outside_buffer(self._name)
+        if status == _CUT_SHORT:
+            return RunError(
+                f"the driver of {self._name} cut a loop short, after {self._loop_limit} iterations"
+                " of all loops in a kernel that was compiled for another device"
+            )
         return Failure(status, f"work on {self._name}")
 
     def _call(self, function: Any, *arguments: Any) -> None:

@@ -24,7 +24,7 @@ class Queue(Structure):
 
     _fields_ = fields(
         "device handle batch table pipeline beginning barrier host_barrier staging_buffer staging"
-        " argument_buffer prepare launch_bound",
+        " argument_buffer prepare launch_bound loop_flag",
         "count staged stage_size is_idle since spin most_x most_y most_z submits uploads downloads",
     )
 
