@@ -40,7 +40,10 @@ class Parser(argparse.ArgumentParser):
         return flag in self._option_string_actions
 
     def with_two_dashes(self, arguments: Sequence[str]) -> list[str]:
-        return ["-" * self.knows("-" + word.partition("=")[0]) + word for word in arguments]
+        def is_long_flag(word: str) -> bool:
+            return word.startswith("-") and self.knows("-" + word.partition("=")[0])
+
+        return ["-" * is_long_flag(word) + word for word in arguments]
 
     def _parse_optional(self, word: str) -> Any:
         """Let a flag's value be any negative number, such as -1e3, -inf or -1,2."""

@@ -10,18 +10,27 @@ Quirk: TypeAlias = Literal[
     "miscompares_extended",  # It compares wrongly where it sees that an i64 was sign-extended.
     "overruns_loop_results",  # It goes on computing a loop's values for lanes that have left.
     "rounds_fma_twice",
+    "aborts_on_wide_masks",  # A 64-bit comparison near a barrier may end the process.
+    "merges_conversions",  # From an integer to f64 and on to f32, it rounds only once.
     "miscompiles_wide_division",  # Any of 64 bits in a shader may spoil its addresses.
     "poisons_rounded_nan",  # Rounding an f64 NaN that it can foresee gives poison.
     "names_files_after_kernels",
     "lacks_shared_wide_atomics",  # Its capability Int64Atomics does not hold in workgroup memory.
+    "mistakes_skipped_barriers",  # Code may run twice, above all in a block that is 1 wide.
     "repeats_loads",  # It may do a load again behind a barrier.
 ]
 
 LAVAPIPE: tuple[Quirk, ...] = (
     "folds_zero_by_zero", "miscompares_extended", "overruns_loop_results", "rounds_fma_twice",
+    "merges_conversions", "aborts_on_wide_masks",
 )  # fmt: skip
 NVIDIA_VULKAN: tuple[Quirk, ...] = ("miscompiles_wide_division",)
-POCL: tuple[Quirk, ...] = ("poisons_rounded_nan", "names_files_after_kernels", "repeats_loads")
+POCL: tuple[Quirk, ...] = (
+    "poisons_rounded_nan",
+    "names_files_after_kernels",
+    "repeats_loads",
+    "mistakes_skipped_barriers",
+)
 
 
 class MatrixProduct(NamedTuple):

@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from mlirun.ir import types as t
+from mlirun.ir.numbers import bits_to_float, float_to_bits
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS, element_of, integer_range, numpy_dtype
 from mlirun.support.errors import Error, count, suggestion
 
 _TYPE = re.compile(r"((?:\d{1,18}x)*)(.*)", re.DOTALL)
 _TRUTHS = {"true": 1, "false": 0}
+_FLOATS = {str(type): type for type in (t.f16, t.bf16, t.f32, t.f64)}
 _RANDOM_INTEGERS = 100
 _MOST_SHOWN = 1000
 
@@ -77,22 +80,33 @@ def _parse(text: str, wanted: Parameter, seed: int) -> np.ndarray[Any, Any]:
         raise ValueError(
             f"it needs one number or {count(math.prod(shape), 'number')}, not {len(words)}"
         )
-    with np.errstate(over="ignore"):
-        numbers = np.array([_number(word, element) for word in words], dtype)
+    numbers = np.array([_number(word, element) for word in words], dtype)
     return np.full(shape, numbers[0], dtype) if len(words) == 1 else numbers.reshape(shape)
 
 
 def _number(word: str, element: str) -> Any:
     try:
         if "f" in element:
-            return complex(word) if element.startswith("complex") else float(word)
-        number = _TRUTHS[word] if word in _TRUTHS else int(word, 16 if "0x" in word else 10)
+            real = complex(word) if element.startswith("complex") else float(word)
+        else:
+            number = _TRUTHS[word] if word in _TRUTHS else int(word, 16 if "0x" in word else 10)
     except ValueError:
         raise ValueError(f"'{word}' is no value of type {element}") from None
+    if "f" in element:
+        return _rounded(word, real, element)
     allowed = integer_range(element)
     if number not in allowed:
         raise ValueError(f"{number} is beyond the range of {element}")
     return number - allowed.stop if 0 < -allowed.start <= number else number
+
+
+def _rounded(word: str, number: complex, element: str) -> complex:
+    """NumPy would make what is too large infinite, and ml_dtypes rounds twice."""
+    type = _FLOATS[element.removeprefix("complex<").rstrip(">")]
+    parts = [bits_to_float(float_to_bits(x, type), type) for x in (number.real, number.imag)]
+    if sum(map(math.isinf, parts)) > word.lower().count("inf"):
+        raise ValueError(f"{word} is beyond the range of {element}")
+    return complex(*parts) if isinstance(number, complex) else parts[0]
 
 
 def as_array(value: Any, element: str) -> np.ndarray[Any, Any]:

@@ -1,19 +1,51 @@
-"""`arith.truncf` with a direction of rounding."""
+"""Conversions that a device would round in another way: in a direction, or once to bf16."""
 
 from __future__ import annotations
 
 from mlirun.builders import emit
+from mlirun.ir import types as t
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 
 PATTERNS = Patterns()
 
 
+_F32_DIGITS, _KEPT_DIGITS = 24, 10  # To round to bf16's 8, two more are enough.
+
+
+@PATTERNS("arith.sitofp", "arith.uitofp")
+def _integer_to_bf16(rw: Rewriter, op: Operation) -> Value:
+    """Code generators go through f32. So first gather the low bits in one, and make that exact."""
+    value, is_signed = op.operands[0], op.name == "arith.sitofp"
+    size, width = rw("math.absi", value) if is_signed else value, t.bit_width(value.type)
+    step = _F32_DIGITS - _KEPT_DIGITS
+    for dropped in range(step, width - _KEPT_DIGITS, step):
+        low = (1 << dropped) - 1
+        carried = emit.arith(rw, "addi", emit.arith(rw, "andi", value, low), low)
+        odd = emit.arith(rw, "andi", emit.arith(rw, "ori", value, carried), ~low)
+        is_long = emit.compare(rw, "uge", size, 1 << dropped + _KEPT_DIGITS)
+        value = emit.select(rw, is_long, odd, value)
+    single = rw(op.name, value, to=t.shaped_like(value.type, t.f32))
+    return rw("arith.truncf", single, to=op.result.type)
+
+
 @PATTERNS("arith.truncf")
-def _directed_rounding(rw: Rewriter, op: Operation) -> Value:
+def _truncate(rw: Rewriter, op: Operation) -> Value:
+    return _rounded(rw, op.operands[0], op.result.type, op["roundingmode"])
+
+
+def _rounded(rw: Rewriter, exact: Value, type: Type, mode: str | None) -> Value:
+    if mode not in (None, "to_nearest_even"):
+        return _directed(rw, exact, type, mode)
+    if t.scalar_of(type) is t.bf16 and t.bit_width(exact.type) > 32:
+        exact = _directed(rw, exact, t.shaped_like(type, t.f32), "to_odd")
+    return rw("arith.truncf", exact, to=type)
+
+
+def _directed(rw: Rewriter, exact: Value, type: Type, mode: str | None) -> Value:
     """Round to the nearest, and step to its neighbour where that went the wrong way."""
-    exact, type, mode = op.operands[0], op.result.type, op["roundingmode"]
-    bits = emit.bits_of(rw, rw("arith.truncf", exact, to=type))
+    bits = emit.bits_of(rw, _rounded(rw, exact, type, None))
 
     def size_of(pattern: Value) -> Value:
         return rw("math.absf", rw("arith.extf", emit.from_bits(rw, pattern, type), to=exact.type))
@@ -29,6 +61,10 @@ def _directed_rounding(rw: Rewriter, op: Operation) -> Value:
         below = emit.arith(rw, "subf", size, size_of(inner))
         is_tie = emit.compare(rw, "oeq", below, emit.arith(rw, "subf", size_of(outer), size))
         inner = emit.select(rw, is_tie, outer, bits)
+    elif mode == "to_odd":
+        inner = emit.select(
+            rw, emit.compare(rw, "one", nearest, size), emit.arith(rw, "ori", inner, 1), bits
+        )
     elif mode != "toward_zero":
         goes_out = emit.compare(rw, "slt" if mode == "downward" else "sge", bits, 0)
         inner = emit.select(rw, goes_out, outer, inner)

@@ -32,8 +32,11 @@ def _is_in_kernel(op: Operation) -> bool:
     return op.enclosing("gpu.module", "gpu.launch") is not None
 
 
-def _has_direction(op: Operation) -> bool:
-    return op["roundingmode"] not in (None, "to_nearest_even")
+def _rounds_unusually(op: Operation) -> bool:
+    if op.props.get("roundingmode") not in (None, "to_nearest_even"):
+        return True
+    fits_f32 = t.bit_width(op.operands[0].type) <= (32 if op.name == "arith.truncf" else 24)
+    return t.scalar_of(op.result.type) is t.bf16 and not fits_f32
 
 
 _STAGES = (
@@ -41,7 +44,9 @@ _STAGES = (
     _Stage(("affine.",), "affine"),
     _Stage(("scf.parallel", "scf.forall"), "loops", "SEQUENTIAL"),
     _Stage(("complex.",), "complex"),
-    _Stage(("arith.truncf",), "rounding", "PATTERNS", _has_direction),
+    _Stage(
+        ("arith.truncf", "arith.sitofp", "arith.uitofp"), "rounding", "PATTERNS", _rounds_unusually
+    ),
     _Stage(("memref.dma", "memref.prefetch", "memref.distinct"), "transfers"),
     _Stage(("gpu.warp_execute",), "warps"),
     _Stage(("vector.print",), "prints", "PATTERNS", _is_in_kernel),

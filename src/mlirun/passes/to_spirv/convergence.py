@@ -1,4 +1,4 @@
-"""Bringing all threads of a block to each subgroup op, so that barriers can emulate it.
+"""Bringing all threads of a block to each op at which they meet.
 
 A branch or loop around such an op is followed by the whole block. A flag says whether a thread is
 really there. One that is not touches no memory, and adds nothing to a reduction.
@@ -21,26 +21,40 @@ from mlirun.ir.effects import meets_others, memrefs
 
 
 def converge_at_subgroup_ops(kernel: Operation) -> None:
-    """The kernel's control flow must be all `scf.if`, `for` and `while`."""
+    """Then barriers can emulate them. Control flow must be all `scf.if`, `for` and `while`."""
     around = {outer for op in kernel.find(*SUBGROUP_OPS) for outer in op.ancestors()}
     if not any(op.name.startswith("scf.") for op in around):
         return
     varying = varying_in_block(kernel)
     divergent = [op for op in kernel.walk() if op in around and varying.intersection(controls(op))]
-    outermost = [op for op in divergent if set(divergent).isdisjoint(op.ancestors())]
-    inside = [inner for op in outermost for inner in op.walk()]
-    skipped = (value for op in inside if not op.has("pure") for value in op.results)
-    follower = _Follower(inside, varying | affected_by(kernel, skipped))
-    for op in outermost:
-        follower.follow(op, emit.constant(Builder.before(op), 1, t.i1))
+    inside = (inner for op in divergent for inner in op.walk() if not inner.has("pure"))
+    varying |= affected_by(kernel, (value for op in inside for value in op.results))
+    _Follower(divergent, varying).run()
+
+
+def lift_barriers_from_branches(kernel: Operation) -> None:
+    around = {outer for op in kernel.find("gpu.barrier") for outer in op.ancestors()}
+    _Follower([op for op in kernel.find("scf.if") if op in around], None).run()
 
 
 class _Follower:
-    def __init__(self, ops: list[Operation], varying: set[Value]) -> None:
+    def __init__(self, roots: list[Operation], varying: set[Value] | None) -> None:
+        """Without `varying` values, all threads take the same way, and no loop needs a vote."""
+        all_roots = set(roots)
+        self._roots = [op for op in roots if all_roots.isdisjoint(op.ancestors())]
+        ops = [inner for op in self._roots for inner in op.walk()]
         # No value could stand for a memref that a skipped op gives.
         reached = (op for op in ops if meets_others(op) or (op.regions and memrefs(op.results)))
         self._followed = {each for op in reached for each in (op, *op.ancestors())}
-        self._uniform = {x for x in ops if x.name == "scf.for" and varying.isdisjoint(controls(x))}
+        self._votes = varying is not None
+        loops = (op for op in ops if op.name == "scf.for")
+        self._uniform = {
+            x for x in loops if varying is not None and varying.isdisjoint(controls(x))
+        }
+
+    def run(self) -> None:
+        for op in self._roots:
+            self.follow(op, emit.constant(Builder.before(op), 1, t.i1))
 
     def follow(self, op: Operation, is_here: Value) -> None:
         b = Builder.before(op)
@@ -96,7 +110,7 @@ class _Follower:
             new = self._masked(b, op.body, is_in, [counter, *carried])
             return [goes_on(is_in, following), following, *_chosen(b, is_in, new, carried)]
 
-        return _while_any(b, [goes_on(is_here, lower), lower, *inits], once)[2:]
+        return self._while_any(b, [goes_on(is_here, lower), lower, *inits], once)[2:]
 
     def _loop(self, b: Builder, op: Operation, is_here: Value) -> list[Value]:
         before, after = (region.blocks[0] for region in op.regions)
@@ -110,14 +124,15 @@ class _Follower:
 
         given = {value.type: value for value in op.operands}
         unset = [given.get(x.type) or _placeholder(b, op, x) for x in op.results]
-        return _while_any(b, [is_here, *op.operands, *unset], once)[1 + count :]
+        return self._while_any(b, [is_here, *op.operands, *unset], once)[1 + count :]
 
+    def _while_any(self, b: Builder, inits: Sequence[Value], body: emit.Body) -> list[Value]:
+        """A loop that goes on while its first value is true in any thread."""
 
-def _while_any(b: Builder, inits: Sequence[Value], body: emit.Body) -> list[Value]:
-    """A loop that goes on while its first value is true in any thread."""
-    return emit.while_(
-        b, inits, lambda is_in, *_: b("gpu.all_reduce", is_in, op="or", regions=[Region()]), body
-    )
+        def is_anyone_in(is_in: Value, *_: Value) -> Value:
+            return b("gpu.all_reduce", is_in, op="or", regions=[Region()]) if self._votes else is_in
+
+        return emit.while_(b, inits, is_anyone_in, body)
 
 
 def _both(b: Builder, is_here: Value, condition: Value) -> Value:
@@ -132,5 +147,5 @@ def _chosen(
 
 def _placeholder(b: Builder, op: Operation, value: Value) -> Value:
     if memrefs([value]):
-        raise op.error(f"cannot give {value.type} and hold a subgroup op on this device")
+        raise op.error(f"cannot give {value.type} while threads meet in it, on this device")
     return emit.constant(b, 0, value.type)

@@ -30,7 +30,7 @@ from mlirun.passes.simplify import canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_spirv import control, exchange, matrices, threads
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
-from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops
+from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops, lift_barriers_from_branches
 from mlirun.passes.to_spirv.division import shorten_divisions
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
@@ -156,6 +156,8 @@ def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
         converge_at_subgroup_ops(kernel)
         idle_instead_of_exiting(kernel)
         rw.run(exchange.BY_MEMORY)
+        if env.has_quirk("mistakes_skipped_barriers"):
+            lift_barriers_from_branches(kernel)
     structurize(kernel)  # The steps above may have made regions and vector ops again.
     scalarize(rw)
     tidy(kernel)

@@ -70,7 +70,7 @@ def mask_spare_lanes(rw: KernelRewriter) -> None:
             rw.block.insert(op)
 
     with rw.at(rw.root.body, exit):
-        depth, size = (rw(name, dimension="z") for name in ("gpu.thread_id", "gpu.block_dim"))
+        depth, size = _thread_id_in_row(rw, 2), _block_size(rw, 2)
         emit.if_(rw, emit.compare(rw, "ult", depth, size), move_body)
 
 

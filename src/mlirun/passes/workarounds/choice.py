@@ -12,6 +12,8 @@ _ARITHMETIC: dict[Quirk, Callable[[Operation, Disguise], None]] = {
     "poisons_rounded_nan": lambda kernel, _: pocl.round_only_fractions(kernel),
     "folds_zero_by_zero": lavapipe.hide_zeros,
     "miscompares_extended": lavapipe.hide_extensions,
+    "aborts_on_wide_masks": lavapipe.hide_wide_comparisons,
+    "merges_conversions": lavapipe.hide_widened_numbers,
 }
 
 

@@ -42,6 +42,27 @@ def hide_extensions(kernel: Operation, disguise: Disguise) -> None:
             op.replace_with([disguise(wide).value])
 
 
+def hide_widened_numbers(kernel: Operation, disguise: Disguise) -> None:
+    """The driver converts an integer straight to f32 where it sees that it became an f64 first."""
+    has_integers = any(
+        op.result.type is t.f64 for op in kernel.find("arith.sitofp", "arith.uitofp")
+    )
+    for op in kernel.find("arith.truncf") if has_integers else ():
+        wide = Term(Builder.before(op), op.operands[0])
+        op.set_operands([disguise(wide.bits()).as_float(wide.type).value])
+
+
+def hide_wide_comparisons(kernel: Operation, disguise: Disguise) -> None:
+    """With AVX2, its LLVM 15 aborts where one chooses between words kept over a barrier."""
+    for op in (
+        kernel.find("arith.cmpi", "arith.cmpf") if kernel.find("spirv.ControlBarrier") else ()
+    ):
+        if t.bit_width(op.operands[0].type) == 64:
+            b = Builder.before(op)
+            word = Term(b, b.copy(op, {}).result).resized(t.i32)
+            op.replace_with([disguise(word).compare("ne", 0).value])
+
+
 def carry_loop_results(kernel: Operation) -> None:
     """Let only carried values leave a loop.
 

@@ -79,10 +79,13 @@ def _float_packer(element: str) -> Packer:
 
 
 def _brain_bits(value: float) -> int:
-    from mlirun.ir.numbers import float_to_bits
+    from mlirun.ir.numbers import bits_to_float, float_to_bits
     from mlirun.ir.types import bf16
 
-    return float_to_bits(float(value), bf16)
+    bits = float_to_bits(float(value), bf16)
+    if math.isfinite(value) and math.isinf(bits_to_float(bits, bf16)):
+        raise OverflowError
+    return bits
 
 
 def _array_packer(parameter: Parameter, device: Device) -> Packer:

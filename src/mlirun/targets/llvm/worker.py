@@ -8,6 +8,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+_BF16_OPERAND = r'%"[^"]*"|%[\w.$-]+|<bfloat[^>]*>|splat \([^)]*\)|zeroinitializer|poison|undef'
+_ROUNDING_OP = (
+    r"f(?:add|sub|mul|div) [a-z ]*|[su]itofp .* to "
+    r"|[a-z ]*call [a-z ]*(?=<.*@llvm\.(?:sqrt|fma|fmuladd)\.)"
+)
+
 
 def _machine(llvm: Any, job: dict[str, Any]) -> Any:
     cpu, features = job["cpu"], job["features"]
@@ -59,9 +65,33 @@ def _hide_store_masks(text: str) -> str:
     return re.sub(stores, hidden, text, flags=re.M)
 
 
+def _widen_bf16_vectors(text: str) -> str:
+    """Where LLVM 22 itself computes them in f32 for AArch64, it rounds ties by the wrong bit."""
+    import re
+
+    def widened(found: re.Match[str]) -> str:
+        result, head, count, rest = found.groups()
+        narrow, wide, name = f"<{count} x bfloat>", f"<{count} x float>", f"%wide.{found.start()}"
+        operands = re.findall(_BF16_OPERAND, rest)
+        lines = [f"{name}.{at} = fpext {narrow} {x} to {wide}" for at, x in enumerate(operands)]
+        names = [f"{name}.{at}" for at in range(len(operands))]
+        if "itofp" in head:
+            lines = [f"{name} = {head}{wide}"]
+        elif callee := re.match(r" @llvm\.\w+", rest):
+            lines.append(
+                f"{name} = {head}{wide}{callee[0]}({', '.join(f'{wide} {x}' for x in names)})"
+            )
+        else:
+            lines.append(f"{name} = {head}{wide} {', '.join(names)}")
+        return "\n".join([*lines, f"{result} = fptrunc {wide} {name} to {narrow}"])
+
+    return re.sub(rf"^  (%.*) = ({_ROUNDING_OP})<(\d+) x bfloat>(.*)", widened, text, flags=re.M)
+
+
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    has_bf16 = "bfloat" in job["text"]
     module = llvm.parse_assembly(head + job.pop("text"), context)
     for path in job["libraries"]:
         _link(llvm, module, path, context)
@@ -81,6 +111,8 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     stores = (each.name for each in module.functions if each.name.startswith("llvm.masked.store"))
     if machine.triple.startswith("x86") and any("i" in name for name in stores):
         module = llvm.parse_assembly(_hide_store_masks(str(module)), llvm.create_context())
+    if machine.triple.startswith("aarch64") and has_bf16:
+        module = llvm.parse_assembly(_widen_bf16_vectors(str(module)), llvm.create_context())
     # Emitting changes the module.
     spare = module.clone if len(job["outputs"]) > 1 else lambda: module
     emitters: dict[str, Callable[[], bytes]] = {

@@ -96,7 +96,7 @@ class Interface:
     capabilities: frozenset[str]
     extensions: frozenset[str]
     entry_points: dict[str, EntryPoint]
-    has_loops: bool  # Only a shader has to declare them, so False for an OpenCL kernel.
+    has_loops: bool
     has_barriers: bool
     has_wide_divisions: bool  # Of 64-bit integers.
 
@@ -139,7 +139,7 @@ def reflect(data: bytes) -> Interface:
             capabilities,
             frozenset(read_string(each) for each in module.all["Extension"]),
             {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
-            module.has_loops and "Kernel" not in capabilities,
+            module.has_loops,
             module.has_barriers,
             module.has_wide_divisions,
         )
@@ -171,6 +171,7 @@ class _Module:
         self._size = cache(self._measure)  # Each struct may hold the one before it twice.
         self.has_loops = self.has_barriers = self.has_wide_divisions = False
         inside: set[int] | None = None
+        labels: set[int] = set()
         for each in instructions(words):
             name, operands = each.name, each.operands
             if name == "Function":
@@ -182,8 +183,10 @@ class _Module:
                 self.all[name].append(operands)
                 if name.startswith("Type"):
                     self.types[operands[0]] = name[4:], operands[1:]
-            elif name == "LoopMerge":
-                self.has_loops = True
+            elif name == "Label":
+                labels.add(operands[0])
+            elif name.startswith("Branch"):
+                self.has_loops |= not labels.isdisjoint(operands[:3])
             elif name == "ControlBarrier":
                 self.has_barriers = True
             elif name in DIVISIONS:

@@ -38,9 +38,8 @@ failed:
   ret i32 %enqueued
 }
 
-define internal i32 @set_argument(ptr %kernel, i64 %position, ptr %parameters, i64 %shared) {
+define internal i32 @set_argument(ptr %kernel, ptr %handle, i64 %position, ptr %parameters, i64 %shared) {
 entry:
-  %handle = call ptr @Entry.handle(ptr %kernel)
   %index = trunc i64 %position to i32
   %widths = call ptr @Entry.widths(ptr %kernel)
   %width.at = getelementptr i64, ptr %widths, i64 %position
@@ -63,9 +62,19 @@ local:
   ret i32 %for.local
 }
 
+define internal void @store_swapped(ptr %target, <3 x i64> %sizes, i64 %axis) {
+  %x = extractelement <3 x i64> %sizes, i64 0
+  %other = extractelement <3 x i64> %sizes, i64 %axis
+  %half = insertelement <3 x i64> %sizes, i64 %x, i64 %axis
+  %swapped = insertelement <3 x i64> %half, i64 %other, i64 0
+  store <3 x i64> %swapped, ptr %target
+  ret void
+}
+
 define i32 @mlirun_opencl_launch(ptr %queue, ptr %kernel, ptr %launch, ptr %stream, ptr %parameters) {
 entry:
   %threads.at = alloca <3 x i64>
+  %local.at = alloca <3 x i64>
   %given = call i64 @Launch.count(ptr %launch)
   %shared = call i64 @Launch.shared(ptr %launch)
   %count = call i64 @Entry.count(ptr %kernel)
@@ -75,32 +84,58 @@ entry:
   %are.uncounted = icmp eq i64 %given, -1
   %are.right = or i1 %are.all, %are.needed
   %will.do = or i1 %are.right, %are.uncounted
-  br i1 %will.do, label %loop, label %refuse
+  %block.at = getelementptr i64, ptr %launch, i64 3
+  %block = load <3 x i64>, ptr %block.at, align 8
+  %usual = call ptr @Entry.handle(ptr %kernel)
+  br i1 %will.do, label %size, label %refuse
+size:
+  %avoids = call i64 @Entry.avoids_narrow(ptr %kernel)
+  %width = call i64 @Launch.block_x(ptr %launch)
+  %is.narrow = icmp eq i64 %width, %avoids
+  br i1 %is.narrow, label %narrow, label %loop
+narrow:
+  %height = call i64 @Launch.block_y(ptr %launch)
+  %depth = call i64 @Launch.block_z(ptr %launch)
+  %is.high = icmp ne i64 %height, 1
+  %is.deep = icmp ne i64 %depth, 1
+  %last = select i1 %is.deep, i64 2, i64 0
+  %form = select i1 %is.high, i64 1, i64 %last
+  %forms = getelementptr ptr, ptr %kernel, i64 1
+  %other.at = getelementptr ptr, ptr %forms, i64 %form
+  %other = load ptr, ptr %other.at
+  %is.new = icmp eq ptr %other, null
+  br i1 %is.new, label %prepare, label %loop
+prepare:
+  %prepare.narrow = call ptr @Queue.prepare_narrow(ptr %queue)
+  %prepared = call i32 %prepare.narrow(ptr %queue, ptr %kernel, i64 %form)
+  %is.prepared = icmp eq i32 %prepared, 0
+  br i1 %is.prepared, label %narrow, label %failed
 refuse:
   %refuse.count = call ptr @Queue.refuse(ptr %queue)
   %refused = call i32 %refuse.count(ptr %queue, ptr %kernel, i64 %given)
   ret i32 %refused
 loop:
-  %i = phi i64 [0, %entry], [%i.next, %set]
+  %i = phi i64 [0, %size], [0, %narrow], [%i.next, %set]
+  %code = phi ptr [%usual, %size], [%other, %narrow], [%code, %set]
+  %first.axis = phi i64 [0, %size], [%form, %narrow], [%first.axis, %set]
   %is.end = icmp eq i64 %i, %count
   br i1 %is.end, label %enqueue, label %set
 set:
-  %outcome = call i32 @set_argument(ptr %kernel, i64 %i, ptr %parameters, i64 %shared)
+  %outcome = call i32 @set_argument(ptr %kernel, ptr %code, i64 %i, ptr %parameters, i64 %shared)
   %i.next = add i64 %i, 1
   %is.set = icmp eq i32 %outcome, 0
   br i1 %is.set, label %loop, label %failed
 failed:
-  ret i32 %outcome
+  %failure = phi i32 [%prepared, %prepare], [%outcome, %set]
+  ret i32 %failure
 enqueue:
-  %block.at = getelementptr i64, ptr %launch, i64 3
   %grid = load <3 x i64>, ptr %launch, align 8
-  %block = load <3 x i64>, ptr %block.at, align 8
   %threads = mul <3 x i64> %grid, %block
-  store <3 x i64> %threads, ptr %threads.at
+  call void @store_swapped(ptr %threads.at, <3 x i64> %threads, i64 %first.axis)
+  call void @store_swapped(ptr %local.at, <3 x i64> %block, i64 %first.axis)
   %handle = call ptr @Queue.handle(ptr %queue)
-  %code = call ptr @Entry.handle(ptr %kernel)
   %enqueued = call i32 @clEnqueueNDRangeKernel(
-      ptr %handle, ptr %code, i32 3, ptr null, ptr %threads.at, ptr %block.at, i32 0, ptr null,
+      ptr %handle, ptr %code, i32 3, ptr null, ptr %threads.at, ptr %local.at, i32 0, ptr null,
       ptr null)
   %status = call i32 @start(ptr %queue, i32 %enqueued)
   ret i32 %status

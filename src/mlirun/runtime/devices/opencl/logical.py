@@ -28,7 +28,7 @@ from mlirun.runtime.native import abi, bridge, jit
 from mlirun.runtime.native.regions import Regions
 from mlirun.support.errors import RunError, count
 from mlirun.support.text import to_bytes
-from mlirun.targets.spirv import interface
+from mlirun.targets.spirv import barriers, interface
 from mlirun.targets.target import POCL, Target
 
 _ALIGNMENT = 256
@@ -39,24 +39,26 @@ _NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": OUTSIDE_BUFFER, "MOST_QU
 
 
 class Queue(ctypes.Structure):
-    """`table` has a region for each allocation. `refuse` is Python."""
+    """`table` has a region for each allocation. `refuse` and `prepare_narrow` are Python."""
 
-    _fields_ = abi.fields("handle table refuse", "queued")
+    _fields_ = abi.fields("handle table refuse prepare_narrow", "queued")
 
 
 class Entry(ctypes.Structure):
     """A kernel. `widths` has a scalar's bytes, GLOBAL or LOCAL for each of `count` parameters.
 
-    A launch may leave out those from `needed` on.
+    A launch may leave out those from `needed` on. If `avoids_narrow`, a block that is 1 wide
+    along x runs another form: the first for a lone thread, and the others with y or z for x.
     """
 
-    _fields_ = abi.fields("handle widths", "count needed")
+    _fields_ = abi.fields("handle form_0 form_1 form_2 widths", "count needed avoids_narrow")
 
 
 @dataclass
 class _Module:
-    program: int
+    code: bytes
     interface: interface.Interface
+    programs: dict[int | None, int]  # By their forms; None is the usual one.
     kernels: dict[str, abi.Kernel] = field(default_factory=dict)
 
 
@@ -90,11 +92,12 @@ class OpenCLDevice(Device):
         self._context = create("clCreateContext", None, 1, byref(handle), None, None)
         self._table = abi.State()
         self._regions = Regions(self._table)
-        self._entries: dict[int, tuple[Entry, Any, interface.EntryPoint]] = {}
+        self._entries: dict[int, tuple[Entry, Any, interface.EntryPoint, _Module]] = {}
         self._queue = Queue(
             handle=create("clCreateCommandQueueWithProperties", self._context, handle, None),
             table=addressof(self._table),
             refuse=self.callback(self._refuse_count, c_void_p, ctypes.c_int64),
+            prepare_narrow=self.callback(self._prepare_narrow, c_void_p, ctypes.c_int64),
         )
         names = ("launch", "synchronize", "copy", "fill")
         self.calls = abi.Calls(
@@ -112,10 +115,12 @@ class OpenCLDevice(Device):
         physical, found = self._physical, interface.reflect(code)
         missing = (found.capabilities & set(EXTENSIONS)) - physical.capabilities
         found.check(self.kind, self.name, missing, physical.spirv_version)
-        if "repeats_loads" in self.target.quirks and found.has_barriers:
-            from mlirun.targets.spirv.loads import with_volatile_loads
+        repeats_loads = "repeats_loads" in self.target.quirks and found.has_barriers
+        code = barriers.with_volatile_loads(code) if repeats_loads else code
+        return _Module(code, found, {None: self._build(code)})
 
-            code = with_volatile_loads(code)
+    def _build(self, code: bytes) -> int:
+        physical = self._physical
         program = create("clCreateProgramWithIL", self._context, code, len(code))
         is_exact = physical.has("CL_DEVICE_SINGLE_FP_CONFIG", "CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT")
         options = b"-cl-fp32-correctly-rounded-divide-sqrt" * is_exact
@@ -127,12 +132,15 @@ class OpenCLDevice(Device):
             error.epilogue = log.rstrip(b"\0\n").decode(errors="replace")
             function("clReleaseProgram")(program)
             raise error
-        return _Module(program, found)
+        return program
 
     def unload(self, module: _Module) -> None:
         for kernel in module.kernels.values():
-            function("clReleaseKernel")(self._entries.pop(kernel.handle)[0].handle)
-        function("clReleaseProgram")(module.program)
+            entry = self._entries.pop(kernel.handle)[0]
+            for handle in filter(None, (entry.handle, entry.form_0, entry.form_1, entry.form_2)):
+                function("clReleaseKernel")(handle)
+        for program in module.programs.values():
+            function("clReleaseProgram")(program)
 
     def kernel(self, module: _Module, name: str) -> abi.Kernel:
         if name not in module.kernels:
@@ -150,13 +158,15 @@ class OpenCLDevice(Device):
             )
         codes = [_NATIVE.get(each.kind.upper(), each.width) for each in point.parameters]
         widths = (ctypes.c_int64 * len(codes))(*codes)
+        may_skip = module.interface.has_barriers or module.interface.has_loops
         entry = Entry(
-            handle=create("clCreateKernel", module.program, to_bytes(point.name)),
+            avoids_narrow=may_skip and "mistakes_skipped_barriers" in self.target.quirks,
+            handle=create("clCreateKernel", module.programs[None], to_bytes(point.name)),
             widths=addressof(widths),
             count=len(codes),
             needed=len(codes) - (codes[-1:] == [_NATIVE["LOCAL"]]),
         )
-        self._entries[addressof(entry)] = entry, widths, point
+        self._entries[addressof(entry)] = entry, widths, point, module
         most = loader.info(
             "clGetKernelWorkGroupInfo", entry.handle, physical.handle, "CL_KERNEL_WORK_GROUP_SIZE"
         )
@@ -165,8 +175,23 @@ class OpenCLDevice(Device):
         sizes = (*[_MOST_BLOCKS] * 3, *(min(x, _MOST_THREADS) for x in block), 1, 1, 1, shared)
         return abi.Kernel(*sizes, handle=addressof(entry), threads=threads, blocks=_MOST_IN_GRID)
 
+    def _prepare_narrow(self, handle: int, axis: int) -> None:
+        entry, _, point, module = self._entries[handle]
+        if axis not in module.programs:
+            code = (
+                barriers.with_axis_first(module.code, axis)
+                if axis
+                else barriers.for_lone_threads(module.code)
+            )
+            module.programs[axis] = self._build(code)
+        setattr(
+            entry,
+            f"form_{axis}",
+            create("clCreateKernel", module.programs[axis], to_bytes(point.name)),
+        )
+
     def _refuse_count(self, handle: int, given: int) -> None:
-        entry, _, point = self._entries[handle]
+        entry, _, point, _ = self._entries[handle]
         raise RunError(
             f"cannot launch '{point.name}' on {self.name}: it takes"
             f" {count(entry.needed, 'parameter')}, not {given}; the kernel and the host must"
