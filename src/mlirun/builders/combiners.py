@@ -54,3 +54,9 @@ def neutral(b: Builder, kind: str, type: Type) -> Value:
     if isinstance(value, str):
         value = (1 << t.bit_width(type) - 1) - (value == "highest")
     return emit.constant(b, value, type)
+
+
+def idle(b: Builder, kind: str, type: Type) -> Value:
+    """As `neutral`, but it leaves even a sum of -0 as it is."""
+    is_float_sum = kind == "add" and t.is_float_like(type)
+    return emit.constant(b, -0.0, type) if is_float_sum else neutral(b, kind, type)

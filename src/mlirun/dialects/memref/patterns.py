@@ -14,11 +14,15 @@ from mlirun.ir.interfaces import selected
 from mlirun.ir.worklist import Simplifier
 from mlirun.support.errors import CompileError
 
+MAY_FAIL = "mlirun.may_fail"  # On an allocation whose bad size must be noticed, even if unused.
+
 _ABSOLUTE = ("cast", "subview", "reinterpret_cast", "extract_strided_metadata")
 
 
 def drop_unread_buffer(s: Simplifier, op: Operation) -> bool:
     """One that is at most viewed, written and freed."""
+    if MAY_FAIL in op.attrs:
+        return False
     doomed, pending = {op: None}, [op.result]
     while pending:
         memref = pending.pop()

@@ -13,6 +13,8 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
+from mlirun.passes.expand import large_vectors
+from mlirun.passes.expand.large_vectors import Limits
 from mlirun.passes.expand.vectors import is_rare_vector_op
 from mlirun.passes.manager.base import Context, Pass
 
@@ -53,8 +55,10 @@ _STAGES = (
 )
 
 
-def expand_rare_ops(root: Operation, dialects: Collection[str] | None = None) -> None:
-    """Expand the rare ops of `dialects`, by default of all."""
+def expand_rare_ops(
+    root: Operation, dialects: Collection[str] | None = None, limits: Limits | None = None
+) -> None:
+    """Expand the rare ops of `dialects`, by default of all. Vectors beyond `limits` get loops."""
     groups = _by_name(root)
     for stage in _STAGES:
         is_asked = dialects is None or stage.prefixes[0].partition(".")[0] in dialects
@@ -63,6 +67,14 @@ def expand_rare_ops(root: Operation, dialects: Collection[str] | None = None) ->
             patterns = getattr(import_module(f"mlirun.passes.expand.{stage.module}"), stage.table)
             Rewriter(root).run(patterns, for_created={}, only=stage.applies)
             groups = _by_name(root)
+    if limits and (
+        _has_type(groups, limits.is_large)
+        or any(map(limits.are_passed_by, groups.get("vector.contract", ())))
+    ):
+        from mlirun.passes.expand.large_vectors.rewrite import loop_over_large_vectors
+
+        loop_over_large_vectors(root, limits)
+        groups = _by_name(root)
     if dialects is None or "vector" in dialects:
         ops = (op for name in groups if name.startswith("vector.") for op in groups[name])
         if any(map(is_rare_vector_op, ops)) or _has_type(groups, _has_several_dimensions):
@@ -117,4 +129,6 @@ class ExpandRareOps(Pass):
     name = "mlirun-expand-rare-ops"
 
     def run(self, op: Operation, context: Context) -> None:
-        expand_rare_ops(op)
+        for module in op.find("gpu.module") if context.target.kind in ("vulkan", "opencl") else ():
+            expand_rare_ops(module, limits=large_vectors.FOR_SPIRV)
+        expand_rare_ops(op, limits=large_vectors.FOR_LLVM)

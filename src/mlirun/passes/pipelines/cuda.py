@@ -15,7 +15,12 @@ from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_nvvm.conversion import AttachNVVMTarget, GpuToNVVM
-from mlirun.passes.to_nvvm.passes import NvgpuToNVVM, NVVMToLLVM, RefuseCudaOpsOnTheHost
+from mlirun.passes.to_nvvm.passes import (
+    NvgpuToNVVM,
+    NVVMToLLVM,
+    RefuseClusters,
+    RefuseCudaOpsOnTheHost,
+)
 from mlirun.passes.to_nvvm.tensor_maps import HoistTensorMaps, SinkTensorMaps
 from mlirun.passes.variants.passes import TuneKernels
 from mlirun.targets.target import DEFAULT, Target
@@ -25,7 +30,7 @@ def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     return DeviceSteps(
         [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=target.chip, O=3)],
         tuning=[TuneKernels()],
-        own_dialects=[RefuseCudaOpsOnTheHost(), NVVMToLLVM(), SinkTensorMaps()],
+        own_dialects=[RefuseCudaOpsOnTheHost(), RefuseClusters(), NVVMToLLVM(), SinkTensorMaps()],
         final_arguments=[HoistTensorMaps()],
         format="isa",
     )

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple
 
+from mlirun.passes.expand.sizes import CheckSizes
 from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
 from mlirun.passes.host.entries import DescribeArguments
 from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.host.stack import LargeAllocasToHeap
 from mlirun.passes.host.whole_copies import CopyAroundLaunches
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.globals import ShareHostGlobals
@@ -29,7 +31,7 @@ from mlirun.passes.simplify.cleanup import ReconcileCasts
 from mlirun.passes.to_llvm.guards import GuardDivisions
 from mlirun.passes.to_llvm.runtime_calls import HostToLLVM
 from mlirun.passes.to_llvm.tasks.run import FunctionsAsTasks, LowerTasks
-from mlirun.passes.to_spirv.given_modules import SerializeSpirvModules
+from mlirun.passes.to_spirv.given_modules import NestSpirvModules, SerializeSpirvModules
 from mlirun.support.errors import Error
 from mlirun.targets.target import Target
 
@@ -56,7 +58,9 @@ class RunPipeline(Pipeline):
         check = _checker_steps(target) if self.check else _CheckerSteps()
         mirroring = TrackHostAccesses() if self.optimize else CopyAroundLaunches()
         return [
+            NestSpirvModules(),
             *check.first,
+            CheckSizes(),
             FunctionsAsTasks(),
             OffloadLoops(),
             *check.on_launches,
@@ -73,6 +77,7 @@ class RunPipeline(Pipeline):
             SpecializeKernels(),
             *([Canonicalize()] if optimizes else []),
             LimitPrivateMemory(),
+            *([] if self.check else [LargeAllocasToHeap()]),
             DescribeArguments(),
             *device.preparation,
             *check.on_accesses,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.builders.blocks import copy_body
 from mlirun.builders.emit import Size
-from mlirun.dialects.llvm.types import ptr
+from mlirun.dialects.llvm.types import StructType, ptr
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -16,19 +18,44 @@ PATTERNS = Patterns()
 EXPANSIONS = Patterns()
 
 _MALLOC_ALIGNMENT = 16
+_MOST_BYTES = 4096  # Of an element that is a memref.
 
 
 def allocation(rw: Converter, op: Operation) -> tuple[t.MemRefType, list[Size], Size]:
-    """The type and sizes of what an op allocates, and how many elements its layout spans."""
+    """The type and sizes of what an op allocates, and how many elements its layout spans.
+
+    If a size is negative or the bytes overflow, that number is far below zero, and so gets none.
+    """
     type = t.as_memref(op.result.type)
     sizes = descriptor.shape(rw, type, op.group("dynamicSizes"))
     if type.layout is None:
-        return type, sizes, descriptor.dense_strides(rw, sizes)[1]
+        return type, sizes, _unless_too_large(rw, op, descriptor.dense_strides(rw, sizes)[1], sizes)
     offset, *strides = _static_layout(op, type)
     span: Size = offset + 1
     for size, stride in zip(sizes, strides, strict=True):
         span = rw.add(span, rw.multiply(rw.add(size, -1), stride))
-    return type, sizes, 0 if type.count == 0 else span
+    bound: list[Size] = [*(x for x in sizes if isinstance(x, Value)), offset + sum(strides) + 1]
+    return type, sizes, 0 if type.count == 0 else _unless_too_large(rw, op, span, bound)
+
+
+def _unless_too_large(rw: Converter, op: Operation, count: Size, factors: list[Size]) -> Size:
+    """Their product is at least `count`."""
+    element = rw.size_of(rw.convert(t.as_memref(op.result.type).element))
+    most = (1 << t.bit_width(rw.index) - 1) // (
+        element if isinstance(element, int) else _MOST_BYTES
+    ) - 1
+    dynamic = [x for x in factors if isinstance(x, Value)]
+    if isinstance(count, int):
+        if count > most:
+            raise op.error(f"of {op.result.type} is too large: its size in bytes overflows")
+        return count
+    total, is_beyond = dynamic[0], rw.constant(0, t.i1)
+    for factor in dynamic[1:]:
+        pair = rw("llvm.intr.umul.with.overflow", total, factor, to=StructType((rw.index, t.i1)))
+        total, is_beyond = rw.member(pair, 0), rw("llvm.or", is_beyond, rw.member(pair, 1))
+    limit = rw.constant(most // prod(x for x in factors if isinstance(x, int) and x))
+    is_beyond = rw("llvm.or", is_beyond, rw("llvm.icmp", total, limit, predicate="ugt"))
+    return rw("llvm.select", is_beyond, rw.constant(-most // 2), count)
 
 
 def _static_layout(op: Operation, type: t.MemRefType) -> list[int]:

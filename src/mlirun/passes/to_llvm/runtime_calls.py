@@ -45,7 +45,7 @@ def _checked_alloca(rw: Converter, op: Operation) -> Value:
     size = rw.size_of(element)
     if not op.operands:
         is_small = not isinstance(size, int) or (type.count or 0) * size < _SMALL_ON_STACK
-        if is_small or not _may_grow_the_stack(op):
+        if is_small or _is_in_coroutine(op):
             return allocations.allocate_on_stack(rw, op)
     _, sizes, count = allocations.allocation(rw, op)
     # Taking the count from the call keeps LLVM from setting the memory aside before it.
@@ -54,12 +54,10 @@ def _checked_alloca(rw: Converter, op: Operation) -> Value:
     return allocations.allocated(rw, op, start, start, sizes)
 
 
-def _may_grow_the_stack(op: Operation) -> bool:
-    """Not in what may be a loop, and not in a coroutine, whose frame has a fixed size."""
-    function = op.parent
-    assert function is not None
-    is_at_top = function.has("isolated") and op.block is function.body
-    return is_at_top and not function.find("async.coro.id", "llvm.intr.coro.id")
+def _is_in_coroutine(op: Operation) -> bool:
+    """Its frame has a fixed size."""
+    function = next(outer for outer in op.ancestors() if outer.has("isolated"))
+    return bool(function.find("async.coro.id", "llvm.intr.coro.id"))
 
 
 @_PATTERNS("mlirun.main_queue")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mlirun.ir.core import Operation
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.passes import check_index_width
+from mlirun.targets.nvptx import chips
 
 
 def _ops_of(root: Operation, *dialects: str) -> list[Operation]:
@@ -66,3 +67,17 @@ class RefuseCudaOpsOnTheHost(Pass):
         for each in op.walk("gpu.module"):
             if each.name.startswith("nvvm."):
                 raise each.error("must stand inside a kernel")
+
+
+class RefuseClusters(Pass):
+    """Refuse the ops of clusters on a chip that has none."""
+
+    name = "mlirun-refuse-clusters"
+
+    def run(self, op: Operation, context: Context) -> None:
+        chip = context.target.chip
+        for each in op.walk() if context.target.kind == "cuda" and chips.number(chip) < 90 else ():
+            if each.name.startswith("gpu.cluster"):
+                raise each.error(f"needs sm_90 or later, but the chip is {chip}")
+            if each.name == "gpu.launch_func" and each.group("clusterX"):
+                raise each.error(f"with clusters needs sm_90 or later, but the chip is {chip}")

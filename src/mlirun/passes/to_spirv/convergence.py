@@ -12,7 +12,7 @@ from mlirun.analysis.flow import affected_by, controls
 from mlirun.analysis.uniformity import varying_in_block
 from mlirun.builders import emit
 from mlirun.builders.blocks import move_body, skip_unless
-from mlirun.builders.combiners import neutral
+from mlirun.builders.combiners import idle
 from mlirun.dialects.gpu.device import MOST_THREADS, SUBGROUP_OPS
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
@@ -67,9 +67,9 @@ class _Follower:
         elif op.name == "scf.while":
             op.replace_with(self._loop(b, op, is_here))
         elif op.name == "gpu.subgroup_reduce":
-            value, is_sum = op.operands[0], op["op"] == "add" and t.is_float_like(op.result.type)
-            idle = -0.0 if is_sum else neutral(b, op["op"], value.type)
-            op.set_operands([emit.select(b, is_here, value, idle)])
+            op.set_operands(
+                [emit.select(b, is_here, op.operands[0], idle(b, op["op"], op.result.type))]
+            )
         elif op.name == "gpu.subgroup_broadcast" and not op.optional("lane"):
             own = emit.select(b, is_here, emit.resize(b, b("gpu.lane_id"), t.i32), MOST_THREADS)
             op.set_group("lane", [b("gpu.subgroup_reduce", own, op="minui")])

@@ -9,6 +9,7 @@ from mlirun.ir.symbols import name_of
 from mlirun.passes.host.entries import KeepEntries
 from mlirun.passes.kernels.lowered import bound_device
 from mlirun.passes.pipelines.run import RunPipeline
+from mlirun.passes.to_spirv.given_modules import NestSpirvModules
 from mlirun.program.compile import host_code, launchers, lowering, signatures, source
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.dump import Dump
@@ -40,7 +41,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         with stages.timing("passes"):
             if dump:
                 dump.stage("input", module)
-            lowering.lower(module, [KeepEntries(names)], target, dump)
+            lowering.lower(module, [NestSpirvModules(), KeepEntries(names)], target, dump)
             _check_device(module, request.device.kind)
             lowering.match_interfaces(module, request.libraries)
             steps = RunPipeline(request.device.checks, request.optimizes).steps(target)

@@ -24,7 +24,7 @@ _NEEDS = (
     Need(r"\bcp\.async\.bulk(\.tensor\.\dd)?\.shared::cta\.global", 90, 86),
     Need(r"\bmbarrier\.[\w.]*relaxed", 90, 87),
     Need(r"async\.bulk|\bmbarrier\.(try_wait|[\w.]*_tx)|\belect\.|\.tensormap|\bmapa\b", 90, 80),
-    Need(r"\.cluster|::cluster|\bfence\.proxy\.async|\bstmatrix|\bgriddepcontrol", 90, 80),
+    Need(r"\.n?cluster|::cluster|\bfence\.proxy\.async|\bstmatrix|\bgriddepcontrol", 90, 80),
     Need(r"\bmma\.sync\.aligned\.m16n8k\d+\.\w+\.\w+\.f64", 90, 78),
     Need(r"\bmma\.sync[\w.]*\.e[45]m", 89, 87),
     Need(r"\bmbarrier\.|\bcp\.async|\bmma\.sp|\.and\.popc|::evict_", 80, 74),
@@ -39,6 +39,8 @@ _NEEDS = (
 def _text(op: Operation) -> str:
     if op.name.startswith("nvvm.wmma"):
         return f"{op.name}.{op.props.get('eltype') or op['eltypeA']}"
+    if op.name.startswith("nvvm.read") and "cluster" in op.name:
+        return op.name
     return str(op["asm_string"]) if op.name == "llvm.inline_asm" else ""
 
 

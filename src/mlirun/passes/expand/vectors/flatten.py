@@ -25,13 +25,17 @@ def _flattened(type: Type) -> Type:
     return t.VectorType((type.count,), type.element) if isinstance(type, t.VectorType) else type
 
 
-def flatten_vectors(root: Operation) -> None:
+def resolve_type_casts(root: Operation) -> None:
     if casts := root.find("vector.type_cast"):
         Rewriter(root).run(memory.TYPE_CASTS)
         for cast in reversed(casts):
             for user in cast.result.users:
                 raise user.error("cannot use a 'vector.type_cast'; only plain loads and stores can")
             cast.erase()
+
+
+def flatten_vectors(root: Operation) -> None:
+    resolve_type_casts(root)
     Lanes(root).run(_PATTERNS, for_created={}, only=_needs_pattern)
     _change_types(root)
 
