@@ -56,7 +56,7 @@ def random_statements(rng, known, depth):
                 [f"{new} = vector.contract {_PRODUCT} {a}, {b}, {c} : {V}, {V} into {V}"],
                 [
                     f"{new}_row = vector.extract {a}[%c1] : vector<3xi32> from {V}",
-                    f"{new} = vector.insert {new}_row, {b}[{rng.randrange(3)}] : vector<3xi32> into {V}",
+                    f"{new} = vector.insert {new}_row, {b}[{depth}] : vector<3xi32> into {V}",
                 ],
                 [
                     f"{new}_is = arith.cmpi slt, {a}, {b} : {V}",

@@ -12,7 +12,7 @@ Quirk: TypeAlias = Literal[
     "rounds_fma_twice",
     "aborts_on_wide_masks",  # A 64-bit comparison near a barrier may end the process.
     "merges_conversions",  # From an integer to f64 and on to f32, it rounds only once.
-    "miscompiles_wide_division",  # Any of 64 bits in a shader may spoil its addresses.
+    "spoils_wide_integers",  # In a shader that widens a float, as its 64-bit division does.
     "poisons_rounded_nan",  # Rounding an f64 NaN that it can foresee gives poison.
     "names_files_after_kernels",
     "lacks_shared_wide_atomics",  # Its capability Int64Atomics does not hold in workgroup memory.
@@ -24,7 +24,7 @@ LAVAPIPE: tuple[Quirk, ...] = (
     "folds_zero_by_zero", "miscompares_extended", "overruns_loop_results", "rounds_fma_twice",
     "merges_conversions", "aborts_on_wide_masks",
 )  # fmt: skip
-NVIDIA_VULKAN: tuple[Quirk, ...] = ("miscompiles_wide_division",)
+NVIDIA_VULKAN: tuple[Quirk, ...] = ("spoils_wide_integers",)
 POCL: tuple[Quirk, ...] = (
     "poisons_rounded_nan",
     "names_files_after_kernels",

@@ -35,7 +35,7 @@ class Editor:
         self._known = {
             (x.opcode, *x.operands[1:]): x.operands[0]
             for x in self.globals
-            if x.name.startswith("Type")
+            if x.name.startswith("Type") and x.name != "TypeStruct"  # That may have decorations.
         }
 
     def finish(self) -> bytes:

@@ -24,7 +24,8 @@ BASE_BLOCK_OFFSET = 0
 GRID_SIZE_OFFSET = 12
 ARGUMENTS_OFFSET = 24
 
-DIVISIONS = ("UDiv", "UMod", "SDiv", "SRem", "SMod")
+# Instructions whose integer result a GPU gets from a float.
+THROUGH_FLOATS = ("UDiv", "UMod", "SDiv", "SRem", "SMod", "ConvertFToU", "ConvertFToS")
 
 _LAYOUT_NAME = re.compile(
     r"(.*)\.(pushed|buffered)\.(\d+)((?:\.\d+_\d+_\d+)*)\.(\d+)(\.counted)?", re.DOTALL
@@ -98,7 +99,7 @@ class Interface:
     entry_points: dict[str, EntryPoint]
     has_loops: bool
     has_barriers: bool
-    has_wide_divisions: bool  # Of 64-bit integers.
+    has_wide_conversions: bool  # One of `THROUGH_FLOATS` that gives 64 bits.
 
     @property
     def is_kernel_flavour(self) -> bool:
@@ -141,7 +142,7 @@ def reflect(data: bytes) -> Interface:
             {point.name: point for point in map(module.entry_point, module.all["EntryPoint"])},
             module.has_loops,
             module.has_barriers,
-            module.has_wide_divisions,
+            module.has_wide_conversions,
         )
     except (LookupError, ValueError, RecursionError):
         raise RunError(
@@ -169,7 +170,7 @@ class _Module:
         self.function_types: dict[int, int] = {}
         self.references: dict[int, set[int]] = {}
         self._size = cache(self._measure)  # Each struct may hold the one before it twice.
-        self.has_loops = self.has_barriers = self.has_wide_divisions = False
+        self.has_loops = self.has_barriers = self.has_wide_conversions = False
         inside: set[int] | None = None
         labels: set[int] = set()
         for each in instructions(words):
@@ -189,10 +190,10 @@ class _Module:
                 self.has_loops |= not labels.isdisjoint(operands[:3])
             elif name == "ControlBarrier":
                 self.has_barriers = True
-            elif name in DIVISIONS:
+            elif name in THROUGH_FLOATS:
                 kind, facts = self.types[operands[0]]
                 scalar = facts[0] if kind == "Vector" else operands[0]
-                self.has_wide_divisions |= self._size(scalar) == 8
+                self.has_wide_conversions |= self._size(scalar) == 8
             elif name in _REFERENCES:
                 inside.update(operands[_REFERENCES[name]])
             elif _FIRST_OPERAND_REFERS.fullmatch(name):

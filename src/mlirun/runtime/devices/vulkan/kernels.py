@@ -36,13 +36,12 @@ class Module:
         self.code, self._shader = code, self.shader(code)
 
     def shader(self, code: bytes) -> int:
-        if (
-            "miscompiles_wide_division" in self.physical.quirks
-            and self.interface.has_wide_divisions
-        ):
-            from mlirun.targets.spirv.division import without_wide_divisions
+        found = self.interface
+        is_at_risk = found.has_wide_conversions or found.capabilities >= {"Float64", "Int64"}
+        if is_at_risk and "spoils_wide_integers" in self.physical.quirks:
+            from mlirun.targets.spirv.wide_integers import in_words
 
-            code = without_wide_divisions(code)
+            code = in_words(code)
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
         return self.own(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
 
