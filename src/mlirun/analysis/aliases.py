@@ -21,7 +21,7 @@ from mlirun.ir.symbols import Symbols, own_references, scope_of
 
 # The nodes that are no values. What is kept leads to an unknown, and that to all that may be it.
 CALLER = "caller"
-UNKNOWN, _UNKNOWN_IN_KERNELS = "unknown", "unknown in kernels"
+UNKNOWN, UNKNOWN_IN_KERNELS = "unknown", "unknown in kernels"
 
 Node: TypeAlias = Hashable
 
@@ -103,7 +103,7 @@ class Aliases:
 
     def _add_all(self, root: Operation) -> None:
         in_kernels = root.name == "gpu.module" or root.enclosing("gpu.module") is not None
-        unknown = _UNKNOWN_IN_KERNELS if in_kernels else UNKNOWN
+        unknown = UNKNOWN_IN_KERNELS if in_kernels else UNKNOWN
         self._targets.setdefault(unknown, [])
         ops = root.walk("gpu.module")
         self._seen.update(op for op in ops if op.regions)
@@ -132,7 +132,7 @@ class Aliases:
         for value in operands:
             use = own_use(op, value, self.symbols)
             if Use.KEPT in use:
-                self._link(value, _UNKNOWN_IN_KERNELS if is_queued else unknown)
+                self._link(value, UNKNOWN_IN_KERNELS if is_queued else unknown)
             if use & Use.ANY and unknown == UNKNOWN and not is_queued:
                 use |= Use.TOUCHED
             self._uses[value] |= use

@@ -20,7 +20,7 @@ from mlirun.testing.entry import Entry
 def handle_interrupts() -> None:
     """A command has nothing to save but its output, so it hardly waits for a device."""
     interrupts.handlers = dict.fromkeys(INTERRUPTS, interrupt)
-    interrupts.patience_seconds = 0.3
+    interrupts.patience_seconds, interrupts.ends_process = 0.3, True
 
 
 def named_libraries(options: Namespace) -> Libraries:
@@ -46,7 +46,9 @@ def load_entry(
     )
     handle_interrupts()
     entry = Entry(Loaded(request, receive), options.input)
-    crashed = f"the program crashed on {device}, perhaps by a bad address"
+    used = entry.loaded.executable.device
+    ran_on = device if used is request.device else used.name
+    crashed = f"the program crashed on {ran_on}, perhaps by a bad address"
     hint = "" if check else f"note: {CHECK_HINT}\n"
     handle_crashes(FAILURE, f"{source.name}: error: {crashed}\n{hint}")
     return entry

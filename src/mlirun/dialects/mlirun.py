@@ -50,12 +50,18 @@ define("mlirun.main_queue", "-> token: token", "attrs", traits="pure")
 define("mlirun.wait", "", "attrs", effects=Effects(waits=True))
 # The same memrefs as the device must address them, with their contents brought there.
 # One that is `blank` has no contents that the host gave it. What goes along is only the "view",
-# or its whole "allocation", or "any" of the allocation that is known.
+# or its whole "allocation", or "any" of the allocation that is known. Of one that is `exact`,
+# only its own elements come back.
 define(
     "mlirun.to_device",
     "buffers*: memref -> results*: memref",
     "$buffers attrs : signature",
-    props={"written": ListOf(BOOL), "blank": ListOf(BOOL), "reach": ListOf(STRING).optional()},
+    props={
+        "written": ListOf(BOOL),
+        "blank": ListOf(BOOL),
+        "reach": ListOf(STRING).optional(),
+        "exact": ListOf(BOOL).optional(),
+    },
     verify=_verify_to_device,
     effects=Effects(views="buffers", is_queued=True),
 )
@@ -83,6 +89,20 @@ define(
     "?on_stack [[ $buffer : type($buffer) ]] attrs",
     props={"on_stack": UNIT},
     effects=Effects(inspects="buffer", waits=True),
+)
+# Nothing can reach this new buffer after the call, whose end frees it unless it is disowned first.
+define(
+    "mlirun.own",
+    "buffer: buffer",
+    "?on_device $buffer attrs : type($buffer)",
+    props={"on_device": UNIT},
+    effects=Effects(inspects="buffer"),
+)
+define(
+    "mlirun.disown",
+    "buffer: buffer",
+    "$buffer attrs : type($buffer)",
+    effects=Effects(inspects="buffer"),
 )
 # Where the next launch records its output, and that launch's serial number.
 define(

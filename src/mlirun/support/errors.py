@@ -41,10 +41,6 @@ class CompileError(Error):
     """The program is invalid, or needs something that mlirun or the device lacks."""
 
 
-class Unsupported(CompileError):
-    """The device lacks a feature that the program needs."""
-
-
 class RunError(Error):
     """The program failed while it ran."""
 

@@ -17,15 +17,22 @@ _earlier: list[tuple[int, tuple[int, ...]]] = []  # The settings that each user 
 
 @contextmanager
 def tuned_for_ir() -> Iterator[None]:
-    """A deep stack and a collector that seldom runs, until the last thread has left."""
+    """A deep stack and a collector that seldom runs, until the last thread has left.
+
+    What the application sets meanwhile stays.
+    """
     with _lock:
         _earlier.append((sys.getrecursionlimit(), gc.get_threshold()))
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_RECURSION))
-        gc.set_threshold(*_THRESHOLDS)
+        if gc.get_threshold()[0]:  # Otherwise it is switched off.
+            gc.set_threshold(*_THRESHOLDS)
+        ours = gc.get_threshold()
     try:
         yield
     finally:
         with _lock:
             limit, thresholds = _earlier.pop()
-            sys.setrecursionlimit(limit)
-            gc.set_threshold(*thresholds)
+            if sys.getrecursionlimit() == _DEEPEST_RECURSION:
+                sys.setrecursionlimit(limit)
+            if gc.get_threshold() == ours:
+                gc.set_threshold(*thresholds)

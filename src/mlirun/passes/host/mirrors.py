@@ -7,20 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 
-from mlirun.analysis.aliases import CALLER, Aliases
+from mlirun.analysis.aliases import CALLER, UNKNOWN, Aliases
 from mlirun.analysis.calls import arguments_of, is_defined
 from mlirun.analysis.effects import Use, followed_callee
 from mlirun.analysis.lifetimes import may_outlive_iteration, stack_scope
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.effects import effects_of, memrefs
+from mlirun.ir.effects import allocation_kind, effects_of, memrefs
 from mlirun.ir.interfaces import exits, selected
 from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
 
 ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
 
 _TILE_ALIGNMENT = 32  # Of those on the stack: enough for matrix units and tensor maps.
+_BEYOND_READING = Use.WRITTEN | Use.WIDENED | Use.KEPT
 _REGISTRATION = ("gpu.host_register", "gpu.host_unregister")
 
 
@@ -55,6 +56,17 @@ class Mirrors:
         self.has_raw_pointers = has_pointers or any(map(_exposes_memref, self.ops))
         # It must be known before anything changes what the values are used for.
         self.usages = {op: self._usages(op) for op in self.launches}
+        statics = (
+            x.result for x in self.ops if x.results and allocation_kind(x.result) == "static"
+        )
+        foreign = self.aliases.derived([CALLER, UNKNOWN, *statics])  # Other threads may use these.
+        self._exact = {
+            op: tuple(
+                op.group("args")[at] in foreign and use & _BEYOND_READING == Use.WRITTEN
+                for at, use in usages.items()
+            )
+            for op, usages in self.usages.items()
+        }
 
     def _usages(self, launch: Operation) -> dict[int, Use]:
         """Those of its memrefs, by their places among the arguments."""
@@ -111,6 +123,7 @@ class Mirrors:
                 written=tuple(Use.WRITTEN in use for use in usages.values()),
                 blank=tuple(value in blank for value in buffers),
                 reach=reach if set(reach) != {"view"} else None,
+                exact=self._exact[launch] if any(self._exact[launch]) else None,
             )
             for at, value in zip(usages, brought.results, strict=True):
                 arguments[at] = value

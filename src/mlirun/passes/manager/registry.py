@@ -52,6 +52,7 @@ _OWN = {
     "expand.stages": "expand-rare-ops",
     "host.accesses": "track-host-accesses",
     "host.entries": "describe-arguments keep-entries",
+    "host.ownership": "own-allocations",
     "host.queueing": "queue-ops",
     "host.stack": "large-allocas-to-heap",
     "host.whole_copies": "copy-around-launches",

@@ -11,6 +11,7 @@ from mlirun.passes.expand.sizes import CheckSizes
 from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
 from mlirun.passes.host.entries import DescribeArguments
+from mlirun.passes.host.ownership import OwnAllocations
 from mlirun.passes.host.queueing import QueueOps
 from mlirun.passes.host.stack import LargeAllocasToHeap
 from mlirun.passes.host.whole_copies import CopyAroundLaunches
@@ -79,6 +80,7 @@ class RunPipeline(Pipeline):
             LimitPrivateMemory(),
             *([] if self.check else [LargeAllocasToHeap()]),
             DescribeArguments(),
+            *([] if self.check else [OwnAllocations()]),
             *device.preparation,
             *check.on_accesses,
             *([] if target.shares_memory else [mirroring]),

@@ -92,6 +92,8 @@ def _views(rw: Converter, memrefs: list[Value], flags: list[int]) -> tuple[Value
 def _to_device(rw: Converter, op: Operation) -> list[Value]:
     rows = zip(op["written"], op["blank"], op["reach"] or ["view"] * len(op.operands), strict=True)
     flags = [ViewFlag.WRITTEN * x + ViewFlag.BLANK * y + _REACHES[reach] for x, y, reach in rows]
+    for at, is_exact in enumerate(op["exact"] or ()):
+        flags[at] += ViewFlag.EXACT * is_exact
     views, addresses = _views(rw, op.operands, flags)
     rw.call("mlirunToDevice", views, rw.constant(len(addresses)))
     pairs = zip(addresses, op.results, strict=True)
@@ -149,6 +151,17 @@ def _release(rw: Converter, op: Operation) -> None:
     else:
         start = allocations.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
         rw.call("mlirunReleaseHeap", rw.to_space(start))
+
+
+@_PATTERNS("mlirun.own", "mlirun.disown")
+def _own(rw: Converter, op: Operation) -> None:
+    start = rw(
+        "llvm.ptrtoint", allocations.pointer_of(rw, op.operands[0], descriptor.ALLOCATED), to=t.i64
+    )
+    if op.name == "mlirun.own":
+        rw.call("mlirunOwn", start, rw.constant(int(op["on_device"]), t.i64))
+    else:
+        rw.call("mlirunDisown", start)
 
 
 @_PATTERNS("mlirun.output_buffer")

@@ -15,7 +15,6 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.storage import Storage, cell_of
-from mlirun.support.errors import Unsupported
 
 _NATIVE_ATOMICS = {
     "addi": "IAdd",
@@ -135,10 +134,9 @@ class Place:
             if self.storage.space == "Workgroup" and self.rw.env.has_quirk(
                 "lacks_shared_wide_atomics"
             ):
-                raise Unsupported(
-                    f"'{self.op.name}' needs shaderSharedInt64Atomics for {self.type} in workgroup"
-                    " memory, which this device lacks",
-                    self.op.loc,
+                raise self.op.error(
+                    f"needs shaderSharedInt64Atomics for {self.type} in workgroup memory, which"
+                    " this device lacks"
                 )
         if self.storage.unit(integer) is not integer:
             raise self.op.error(

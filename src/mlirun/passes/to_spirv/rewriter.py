@@ -17,7 +17,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.expand.gpu import SubgroupRewriter
 from mlirun.support import spirv_grammar as grammar
-from mlirun.support.errors import Error, Unsupported
+from mlirun.support.errors import Error
 from mlirun.targets.target import Quirk, Target
 
 _SUBGROUP_CAPABILITIES = {"GroupNonUniformBallot", "GroupNonUniformShuffle"}
@@ -64,8 +64,7 @@ class Environment:
     def require(self, op: Operation, capability: str, use: str) -> None:
         if not self.has(capability):
             lacking = "this device" if self.device else "its target environment"
-            need = f"needs capability {capability} for {use}, which {lacking} lacks"
-            raise Unsupported(f"'{op.name}' {need}", op.loc)
+            raise op.error(f"needs capability {capability} for {use}, which {lacking} lacks")
 
 
 class KernelRewriter(SubgroupRewriter):

@@ -92,7 +92,7 @@ def _array_packer(parameter: Parameter, device: Device) -> Packer:
     size = ELEMENTS[parameter.element].size
     alignment = size // 2 if parameter.element.startswith("complex") else size
     offset = parameter.offset or 0
-    is_ranked = parameter.kind == "memref"
+    is_ranked, is_written = parameter.kind == "memref", "written" in parameter.effects
     known: dict[Any, tuple[int, tuple[int, ...]]] = {}
 
     def pack(array: Any, frame: Frame) -> Sequence[int]:
@@ -100,7 +100,7 @@ def _array_packer(parameter: Parameter, device: Device) -> Packer:
         if reader is None:
             raise Unsuitable("an array", _kind_of(array))
         try:
-            address, key = reader.peek(array, frame)
+            address, key = reader.peek(array, frame, is_written)
         except (BufferError, RuntimeError, TypeError) as error:
             raise Unsuitable(
                 "an array whose memory can be shared", f"one that says: {error}"
@@ -112,6 +112,8 @@ def _array_packer(parameter: Parameter, device: Device) -> Packer:
             found = known[key] = _checked(parameter, reader.layout(key), device)
         if address % alignment:
             raise Unsuitable(f"elements aligned to {alignment} bytes", f"the address {address:#x}")
+        if found[0] == HOST_ARRAY:  # A copy may be using it.
+            frame.must_wait = True
         slots = (found[0], address - offset * size, offset, *found[1])
         if is_ranked:
             return slots

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from mlirun.program.call import dlpack
@@ -26,19 +26,25 @@ class Frame:
     find_stream: Callable[[], int] | None = None  # The caller's current stream.
     must_wait = False  # An array's owner does not follow that stream.
     kept: tuple[Any, ...] = ()
+    tensors: tuple[Any, ...] = ()  # Those of torch, whose memory may move.
+    written: tuple[Any, ...] = ()  # Some of those.
+    lasts = True  # Otherwise something was done for this very call, such as ordering streams.
 
 
 class Reader(NamedTuple):
-    """`peek` is quick: it gives the first element's address, and a key that `layout` explains."""
+    """`peek` is quick: it gives the first element's address, and a key that `layout` explains.
 
-    peek: Callable[[Any, Frame], tuple[int, Any]]
+    It is told whether the program writes the array.
+    """
+
+    peek: Callable[[Any, Frame, bool], tuple[int, Any]]
     layout: Callable[[Any], Layout]
 
 
 HOST = dlpack.CPU, 0
 
 
-def _peek_numpy(array: Any, frame: Frame) -> tuple[int, Hashable]:
+def _peek_numpy(array: Any, frame: Frame, is_written: bool) -> tuple[int, Hashable]:
     address, is_read_only = array.__array_interface__["data"]
     return address, (array.dtype, array.shape, array.strides, is_read_only)
 
@@ -54,7 +60,7 @@ def _numpy_reader() -> Reader:
     return Reader(_peek_numpy, _numpy_layout)
 
 
-def _peek_dlpack(array: Any, frame: Frame) -> tuple[int, Hashable]:
+def _peek_dlpack(array: Any, frame: Frame, is_written: bool) -> tuple[int, Hashable]:
     stream = None
     if array.__dlpack_device__()[0] in dlpack.WITH_STREAMS:
         stream = (frame.find_stream() if frame.find_stream else 0) or _LEGACY_STREAM
@@ -62,6 +68,7 @@ def _peek_dlpack(array: Any, frame: Frame) -> tuple[int, Hashable]:
         frame.must_wait = True
     capsule, address, layout = dlpack.export(array, stream)
     frame.kept += (capsule,)
+    frame.lasts = False
     is_immutable = type(array).__module__.startswith("jax")  # It exports without saying so.
     return address, Layout(*layout[:-1], layout[-1] and not is_immutable)
 
@@ -80,16 +87,23 @@ def _torch_reader() -> Reader:
         ask = raw or (lambda number: torch.cuda.current_stream(number).cuda_stream)
         return finders.setdefault(ordinal, partial(ask, ordinal))
 
-    def peek(tensor: Any, frame: Frame) -> tuple[int, Hashable]:
+    def peek(tensor: Any, frame: Frame, is_written: bool) -> tuple[int, Hashable]:
+        if not (tensor.is_cuda or tensor.is_cpu):
+            raise TypeError(f"it is on the device {tensor.device}")
+        _check_storage(tensor)
+        if tensor.is_neg() or tensor.is_conj():
+            if is_written:
+                raise TypeError("it is a negated or conjugated view, which cannot be written")
+            tensor, frame.lasts = tensor.detach().resolve_conj().resolve_neg(), False
+        frame.tensors += (tensor,)
+        frame.written += (tensor,) * is_written
         ordinal = tensor.get_device()
         if tensor.is_cuda:
             own = finders.get(ordinal) or finder(ordinal)
             if frame.find_stream is None:
                 frame.find_stream = own
             elif frame.find_stream is not own:
-                return _peek_dlpack(tensor.detach(), frame)
-        elif not tensor.is_cpu:
-            raise TypeError(f"it is on the device {tensor.device}")
+                return _peek_dlpack(tensor.detach(), frame, is_written)
         return tensor.data_ptr(), (tensor.dtype, tensor.shape, tensor.stride(), ordinal)
 
     def layout(key: Any) -> Layout:
@@ -102,19 +116,43 @@ def _torch_reader() -> Reader:
     return Reader(peek, layout)
 
 
+def _check_storage(tensor: Any) -> None:
+    if tensor.numel():
+        steps = sum(
+            (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+        needed, storage = (
+            (tensor.storage_offset() + steps + 1) * tensor.element_size(),
+            tensor.untyped_storage(),
+        )
+        if storage.device.type == "meta" or not storage.data_ptr() or storage.nbytes() < needed:
+            raise TypeError("it has no storage for its elements")
+
+
+@cache
+def version_raiser() -> Callable[[tuple[Any, ...]], object]:
+    """Tells torch's autograd that some tensors are being written."""
+    torch = sys.modules["torch"]
+    raiser: Callable[[tuple[Any, ...]], object] = torch._C._increment_version
+    if torch.__version__ >= (2, 5):
+        return raiser
+    return lambda tensors: [raiser(each) for each in tensors if not each.is_inference()]
+
+
 def _cupy_reader() -> Reader:
     current = sys.modules["cupy"].cuda.get_current_stream
 
-    def own() -> int:
-        stream: int = current().ptr
-        return stream
+    @cache
+    def finder(ordinal: int) -> Callable[[], int]:
+        return lambda: current(ordinal).ptr
 
-    def peek(array: Any, frame: Frame) -> tuple[int, Hashable]:
+    def peek(array: Any, frame: Frame, is_written: bool) -> tuple[int, Hashable]:
+        data = array.data
+        own = finder(data.device_id)
         if frame.find_stream is None:
             frame.find_stream = own
         elif frame.find_stream is not own:
-            return _peek_dlpack(array, frame)
-        data = array.data
+            return _peek_dlpack(array, frame, is_written)
         return data.ptr, (array.dtype, array.shape, array.strides, data.device_id)
 
     def layout(key: Any) -> Layout:

@@ -60,6 +60,8 @@ def export(
     name = _name_of(capsule)
     if name == _VERSIONED:
         managed = _Versioned.from_address(_pointer_in(capsule, name))
+        if managed.version[0] != 1:  # Nothing else in it can be read.
+            raise BufferError(f"its DLPack version is {managed.version[0]}, and only 1 is known")
         tensor, is_writable = managed.tensor, not managed.flags & _READ_ONLY_OR_COPIED
     else:
         tensor, is_writable = _Tensor.from_address(_pointer_in(capsule, name)), True

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
+import operator
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mlirun.program.call.arguments import ArgumentError, Unsuitable, packer
-from mlirun.program.call.arrays import Frame
+from mlirun.program.call.arrays import Frame, version_raiser
 from mlirun.program.call.loading import Loaded
 from mlirun.program.call.results import Results
 from mlirun.program.call.torch_fast_path import TorchFastPath
 from mlirun.program.compile.compiled import Signature
-from mlirun.runtime.native import bridge
 from mlirun.runtime.native.stack import stack_bounds
 from mlirun.runtime.session.interrupts import Guard
 from mlirun.runtime.session.session import Session
@@ -41,16 +40,14 @@ class Function:
         executable = loaded.executable
         self._idle, self._address = executable.idle, executable.address(signature.name)
         self._packers = [packer(each, executable.device) for each in signature.parameters]
-        self._layout = struct.Struct(f"{1 + sum(x.slot_count for x in signature.parameters)}q")
+        slot_count = sum(each.slot_count for each in signature.parameters)
+        self._layout, self._queued_layout = (struct.Struct(f"{x + slot_count}q") for x in (1, 2))
         self._lends = any("touched" in each.effects for each in signature.parameters)
         # Such a call, given only device arrays, returns while its kernels still run.
         is_plain = not (signature.results or self._lends or signature.may_print)
         self._may_queue = is_plain and bool(executable.device.scope)
-        self._fast_path = TorchFastPath(signature.parameters, self._packers)
-        # Without `argtypes`, ctypes converts nothing.
-        self._native = ctypes.CFUNCTYPE(ctypes.c_int)(bridge.library()["mlirunQueue"])
-        self._native.argtypes = None  # type: ignore[assignment]
-        self._pointer = ctypes.c_void_p(self._address)
+        self._fast_path = TorchFastPath(signature.parameters, self._packers, self._address)
+        self._lasting = executable.allocations.lasting
 
     def __repr__(self) -> str:
         name, _, parameters, results, _ = self._signature
@@ -62,22 +59,39 @@ class Function:
             return self._queue(packed)
         frame = Frame()
         slots = self._pack(arguments, frame)
+        if frame.written:
+            version_raiser()(frame.written)
         if not self._may_queue or frame.must_wait or not frame.find_stream:
+            frame.kept += arguments
             return self._run(slots, frame)
-        self._fast_path.learn(arguments, slots, frame.find_stream)
-        return self._queue(self._layout.pack(frame.find_stream(), *slots))
+        if frame.lasts:
+            self._fast_path.learn(arguments, slots, frame.find_stream)
+        return self._queue(self._queued_layout.pack(self._address, frame.find_stream(), *slots))
 
     def bind(self, *arguments: Any) -> Callable[[], Any]:
-        """A call with its arguments checked and packed once. It keeps them alive."""
+        """A call that keeps its arguments alive, and packs them again only where it must."""
         frame = Frame()
         slots = self._pack(arguments, frame)
+        anew, find_stream = partial(self, *arguments), frame.find_stream
         frame.kept += arguments
-        if not self._may_queue or frame.must_wait or not frame.find_stream:
-            return partial(self._run, slots, frame)
-        queue, find_stream = self._queue, frame.find_stream
-        for_stream = lru_cache(_MOST_STREAMS)(lambda stream: self._layout.pack(stream, *slots))
+        if not frame.lasts:
+            return anew
+        if not self._may_queue or frame.must_wait or not find_stream:
+            return anew if frame.tensors else partial(self._run, slots, frame)
+        queue, pack = self._queue, partial(self._queued_layout.pack, self._address)
+        for_stream = lru_cache(_MOST_STREAMS)(lambda stream: pack(stream, *slots))
+        # While the old storage lives, no other can come to lie at its address.
+        frame.kept += tuple(each.untyped_storage() for each in frame.tensors)
+        getters = [each.data_ptr for each in frame.tensors]
+        addresses, written = list(map(operator.call, getters)), frame.written
+        raise_versions = version_raiser() if written else None
 
         def call(*, _kept: Frame = frame) -> None:
+            if list(map(operator.call, getters)) != addresses:
+                anew()
+                return
+            if raise_versions:
+                raise_versions(written)
             queue(for_stream(find_stream()))
 
         return call
@@ -104,24 +118,42 @@ class Function:
             raise self._error("{} needs {}, but got {}".format(which, *fault.args)) from None
         return slots
 
-    def _queue(self, slots: bytes) -> None:
+    def _queue(self, call: bytes) -> None:
         try:
             session = self._idle.pop()
         except IndexError:
             session = self._loaded.executable.new_session()
-        try:
-            if status := self._native(session.pointer, self._pointer, slots):
-                if status == _ABANDONED:
-                    raise session.failure()
-                self._settle(session)
-        except BaseException as error:
-            self._recover(session, error)
-            raise
-        finally:
+        if self._lasting:
+            session.memory.adopt_lasting()
+        if status := session.queue(call):
+            self._conclude(session, partial(self._end_queued, session, status), None)
+        else:
             self._idle.append(session)
+
+    def _end_queued(self, session: Session, status: int) -> None:
+        if status == _ABANDONED:
+            raise session.failure()
+        self._settle(session)
+
+    def _conclude(self, session: Session, work: Callable[[], None], kept: object) -> None:
+        """Do the rest of a call, and give its session back unless a kernel is left running."""
+        try:
+            with Guard(session):
+                try:
+                    work()
+                except BaseException as error:
+                    self._recover(session, error)
+                    raise
+        finally:
+            if session.state.is_stuck:
+                session.leave_running((self._loaded, kept))
+            else:
+                self._idle.append(session)
 
     def _run(self, slots: list[int], frame: Frame) -> Any:
         executable = self._loaded.executable
+        if executable.device.unfinished:
+            executable.device.check_idle()
         if executable.device.is_thread_safe:
             return self._run_whole(slots, frame)
         with executable.device.calling(self._loaded.source):
@@ -139,11 +171,8 @@ class Function:
             session = self._idle.pop()
         except IndexError:
             session = self._loaded.executable.new_session()
-        try:
-            with Guard(session):
-                self._call(session, slots, frame, results, stand_ins)
-        finally:
-            self._idle.append(session)
+        work = partial(self._call, session, slots, frame, results, stand_ins)
+        self._conclude(session, work, (frame, stand_ins))
         return (
             tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
         )
@@ -156,29 +185,29 @@ class Function:
         results: Results,
         stand_ins: StandIns | None,
     ) -> None:
+        session.state.main_stream = frame.find_stream() if frame.find_stream else None
+        if self._lasting:
+            session.memory.adopt_lasting()
         try:
-            session.state.main_stream = frame.find_stream() if frame.find_stream else None
-            try:
-                if stand_ins:
-                    stand_ins.begin(session)
-                session.run(self._address, stand_ins.slots if stand_ins else slots)
-                session.wait()
-                if self._signature.results:
-                    session.within(partial(results.collect, session))
-            finally:
-                if stand_ins:
-                    session.within(partial(stand_ins.end, session))
-            self._settle(session)
-            session.flush()
-        except BaseException as error:
-            self._recover(session, error)
-            raise
+            if stand_ins:
+                stand_ins.begin(session)
+            session.run(self._address, stand_ins.slots if stand_ins else slots)
+            session.wait()
+            if self._signature.results:
+                session.within(partial(results.collect, session, self._loaded.may_hold))
+        finally:
+            if stand_ins and not session.state.is_stuck:
+                session.within(partial(stand_ins.end, session))
+        self._settle(session)
+        session.flush()
 
     def _settle(self, session: Session) -> None:
         """Wait, and bring the caller's host arrays up to date."""
         session.wait()
+        if session.state.owned_count:
+            session.within(session.memory.free_owned)
         if session.state.region_count and self._loaded.returns_data:
-            session.within(session.memory.evict)
+            session.within(session.memory.mirrors.evict)
         session.memory.end_call()
 
     def _recover(self, session: Session, error: BaseException) -> None:
@@ -188,4 +217,7 @@ class Function:
         memory = session.memory
         # The program's frames are gone, and their place on the stack is in use again.
         drop_frames = partial(memory.release, *stack_bounds())
-        session.recover(drop_frames, memory.evict, memory.drop_mirrors, memory.end_call)
+        mirrors = memory.mirrors
+        session.recover(
+            drop_frames, memory.free_owned, mirrors.evict, mirrors.drop, memory.end_call
+        )

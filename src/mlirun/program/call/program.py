@@ -8,6 +8,7 @@ from typing import Any
 from mlirun.program.call.arguments import ArgumentError
 from mlirun.program.call.function import Function
 from mlirun.program.call.loading import Loaded
+from mlirun.program.compile.compiled import Signature
 from mlirun.program.compile.request import Request
 from mlirun.support.errors import Error, count, suggestion
 
@@ -26,7 +27,10 @@ class Program:
         self._request = request._replace(device=self._loaded.executable.device)
         self._receive = receive
         self._signatures = {each.name: each for each in self._loaded.compiled.functions}
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels = {
+            kernel: Kernel(self._loaded, self._signatures.pop(launcher))
+            for kernel, launcher in self._loaded.compiled.launchers
+        }
 
     def __repr__(self) -> str:
         return f"<mlirun program on {self._request.device.name}: {', '.join(self._signatures)}>"
@@ -60,7 +64,7 @@ class Program:
             raise UnknownName(f"the program has {problem} '{name}'{_hint(name, matches or known)}")
         if matches[0] not in self._kernels:
             loaded = Loaded(self._request._replace(kernel=matches[0]), self._receive)
-            self._kernels[matches[0]] = Kernel(loaded)
+            self._kernels[matches[0]] = Kernel(loaded, loaded.compiled.functions[0])
         return self._kernels[matches[0]]
 
 
@@ -70,9 +74,8 @@ def _hint(name: str, known: Iterable[str]) -> str:
 
 
 class Kernel:
-    def __init__(self, loaded: Loaded) -> None:
-        self._signature = loaded.compiled.functions[0]
-        self._launcher = Function(loaded, self._signature)
+    def __init__(self, loaded: Loaded, launcher: Signature) -> None:
+        self._signature, self._launcher = launcher, Function(loaded, launcher)
 
     def launch(
         self,

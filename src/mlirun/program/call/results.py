@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlirun.program.compile.compiled import Parameter
@@ -30,9 +30,10 @@ class Results:
         self.address = ctypes.addressof(self._memory)
         self.values: list[Any] = []
 
-    def collect(self, session: Session) -> None:
-        """Copy the values out, and free the buffers: by convention, they are the caller's."""
+    def collect(self, session: Session, may_hold: Callable[[int, int], bool]) -> None:
+        """Copy the values out. The buffers are the caller's to free, unless a global has them."""
         at, owned = self.address, set()
+        private = {entry & ~1 for entry in session.memory.owned()}
         for result in self._results:
             at += -at % min(_size(result), 8)
             if result.kind == "scalar":
@@ -46,14 +47,11 @@ class Results:
                 is_remote = allocated == DEVICE_ARRAY or session.memory.owns(allocated)
                 memref = MemRef.at(descriptor, rank)
                 self.values.append(_array(session, memref, result.element, is_remote))
-                owned.add(allocated)
+                if allocated in private or not may_hold(allocated, memref.aligned):
+                    owned.add(allocated)
             at += _size(result)
         for allocated in owned - {DEVICE_ARRAY, HOST_ARRAY, GLOBAL_MEMORY}:
-            if session.memory.owns(allocated):
-                session.memory.free(allocated)
-            else:
-                session.run(bridge.library()["mlirunReleaseHeap"], allocated)
-                bridge.libc.free(ctypes.c_void_p(allocated))
+            session.memory.free_buffer(allocated)
 
 
 def _scalar(element: str, address: int) -> Any:

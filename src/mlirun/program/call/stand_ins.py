@@ -14,6 +14,7 @@ from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS
 from mlirun.runtime.native.memrefs import MemRef
 from mlirun.runtime.session.session import Session
+from mlirun.runtime.session.written import Rows
 from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY
 
 
@@ -21,7 +22,8 @@ class StandIns:
     def __init__(self, parameters: Sequence[Parameter], slots: bytes) -> None:
         self._words = (ctypes.c_int64 * (len(slots) // 8)).from_buffer_copy(slots)
         self._kept: list[object] = []
-        self._ranges: list[tuple[int, int, int]] = []
+        self._ranges: list[tuple[int, int, int, list[Rows]]] = []
+        self._written: dict[int, Rows] = {}  # By descriptor.
         self.slots = ctypes.addressof(self._words)
         arrays, at = [], 1
         for parameter in parameters:
@@ -30,8 +32,10 @@ class StandIns:
                 rank, descriptor = self._words[at], self._own_copy(at)
             at += parameter.slot_count
             if parameter.kind != "scalar" and _head(descriptor)[0] == DEVICE_ARRAY:
-                bounds = MemRef.at(descriptor, rank).bounds(ELEMENTS[parameter.element].size)
-                arrays += [(*bounds, descriptor)] if bounds[1] else []
+                memref, size = MemRef.at(descriptor, rank), ELEMENTS[parameter.element].size
+                arrays += [(*memref.bounds(size), descriptor)] if memref.element_count else []
+                if "written" in parameter.effects:
+                    self._written[descriptor] = Rows.of(memref, size)
         self._redirect(sorted(arrays))
 
     def _own_copy(self, at: int) -> int:
@@ -56,17 +60,19 @@ class StandIns:
             )
             host = ctypes.addressof(pages) + lead
             self._kept.append(pages)
-            self._ranges.append((host, host + end - start, start))
+            written = filter(None, map(self._written.get, descriptors))
+            rows = [each._replace(start=each.start + host - start) for each in written]
+            self._ranges.append((host, host + end - start, start, rows))
             for head in map(_head, descriptors):
                 head[0], head[1] = HOST_ARRAY, head[1] + host - start
 
     def begin(self, session: Session) -> None:
-        for start, end, on_device in self._ranges:
-            session.memory.borrow(start, end, on_device)
+        for loan in self._ranges:
+            session.memory.mirrors.borrow(*loan)
 
     def end(self, session: Session) -> None:
-        for start, end, _ in self._ranges:
-            session.memory.give_back(start, end)
+        for start, end, *_ in self._ranges:
+            session.memory.mirrors.give_back(start, end)
 
 
 def _head(descriptor: int) -> ctypes.Array[ctypes.c_int64]:

@@ -8,11 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlirun.program.call.arguments import Packer
+from mlirun.program.call.arrays import version_raiser
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS
 from mlirun.targets.llvm import DEVICE_ARRAY
 
 _MOST_LAYOUTS = 1024
+# An address that low is an offset into a storage that is gone.
+_DOUBTS = "p{0} & {mask} or p{0} < 0x100000000 or x{0}.is_neg()"
 
 # A loop over the arguments would cost a fifth of the whole call, so the code is written out.
 _SOURCE = """
@@ -25,21 +28,25 @@ def pack(arguments):
         if {are_tensors}:
             {tails}, = known[{key}]
             {addresses}, = {pointers},
-            if not ({misalignment}):
-                return layout(find_stream(), {slots})
+            if not ({doubts}):
+                call = layout(function, find_stream(), {slots})
+                {raising}
+                return call
     except Exception:
         pass  # The usual checks will say what is wrong.
 """
 
 
 class TorchFastPath:
-    def __init__(self, parameters: Sequence[Parameter], packers: Sequence[Packer]) -> None:
-        self._parameters, self._packers = parameters, packers
+    def __init__(
+        self, parameters: Sequence[Parameter], packers: Sequence[Packer], function: int
+    ) -> None:
+        self._parameters, self._packers, self._function = parameters, packers, function
         self._arrays = [at for at, each in enumerate(parameters) if each.kind != "scalar"]
         self._is_possible = all(x.kind != "unranked" and not x.offset for x in parameters)
         self._known: dict[Any, list[bytes]] = {}
         self._key: Callable[..., Any] | None = None
-        # Gives the caller's stream and then all slots, or None if the usual checks are needed.
+        # Gives the function, the caller's stream and all slots, or None if checks are needed.
         self.pack: Callable[[Sequence[Any]], bytes | None] = lambda _: None
 
     def learn(
@@ -64,13 +71,16 @@ class TorchFastPath:
             masks = {at: ELEMENTS[self._parameters[at].element].size - 1 for at in self._arrays}
             return separator.join(text.format(at, mask=mask) for at, mask in masks.items())
 
-        codes, slots = "q", []
+        codes, slots = "qq", []
         for at, parameter in enumerate(self._parameters):
             is_array = at in self._arrays
             codes += f"qq{8 * (parameter.slot_count - 2)}s" if is_array else "q"
             slots.append(
                 f"{DEVICE_ARRAY}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
             )
+        arrays = {at: self._parameters[at] for at in self._arrays}
+        conjugates = [f"x{at}.is_conj()" for at, x in arrays.items() if "complex" in x.element]
+        written = "".join(f"x{at}, " for at, x in arrays.items() if "written" in x.effects)
         source = _SOURCE.format(
             names=", ".join(f"x{at}" for at in range(len(self._parameters))),
             key=each("x{0}.dtype, x{0}.shape, x{0}.stride(), x{0}.get_device()"),
@@ -78,11 +88,14 @@ class TorchFastPath:
             tails=each("t{0}"),
             addresses=each("p{0}"),
             pointers=each("x{0}.data_ptr()"),
-            misalignment=each("p{0} & {mask}", " or "),
+            doubts=" or ".join([each(_DOUBTS, " or "), *conjugates]),
+            raising=f"raise_versions(({written}))" if written else "",
             slots=", ".join(slots),
         )
         scope: dict[str, Any] = {
             "tensor": tensor,
+            "function": self._function,
+            "raise_versions": version_raiser(),
             "find_stream": find_stream,
             "known": self._known,
             "packers": self._packers,

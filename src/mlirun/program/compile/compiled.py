@@ -39,22 +39,26 @@ class Compiled(NamedTuple):
     outside: dict[str, str]  # Each symbol that it needs, with the place of a use.
     functions: tuple[Signature, ...] = ()
     kernels: tuple[str, ...] = ()  # As "module::name".
+    # The globals in which the program may keep a buffer, or None if there is no telling.
+    holders: tuple[str, ...] | None = ()
+    # For the kernels that share globals, the function among `functions` that launches each.
+    launchers: tuple[tuple[str, str], ...] = ()
 
     def to_bytes(self) -> bytes:
         functions = [
             (name, at, list(map(tuple, inputs)), list(map(tuple, results)), may_print)
             for name, at, inputs, results, may_print in self.functions
         ]
-        return marshal.dumps((self.code, self.outside, functions, self.kernels))
+        return marshal.dumps((self.code, self.outside, functions, *self[3:]))
 
     @staticmethod
     def from_bytes(data: bytes) -> Compiled:
-        code, outside, functions, kernels = marshal.loads(data)
+        code, outside, functions, *rest = marshal.loads(data)
         signatures = tuple(
             Signature(name, at, _parameters(inputs), _parameters(results), may_print)
             for name, at, inputs, results, may_print in functions
         )
-        return Compiled(code, outside, signatures, kernels)
+        return Compiled(code, outside, signatures, *rest)
 
 
 def _parameters(rows: list[tuple[Any, ...]]) -> tuple[Parameter, ...]:

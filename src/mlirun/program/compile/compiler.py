@@ -13,6 +13,7 @@ from mlirun.passes.to_spirv.given_modules import NestSpirvModules
 from mlirun.program.compile import host_code, launchers, lowering, signatures, source
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.dump import Dump
+from mlirun.program.compile.holders import expose_holders
 from mlirun.program.compile.request import (
     EVERY_FUNCTION,
     ONLY_FUNCTION,
@@ -37,6 +38,14 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             described = [signatures.describe(each) for each in _entries(module, request.entry)]
         else:
             described = [launchers.add_launcher(module, request.kernel)]
+        is_whole = request.kernel is None and request.entry == EVERY_FUNCTION
+        sharing = {
+            x: launchers.add_launcher(module, x)
+            for x in (launchers.sharing_globals(module) if is_whole else ())
+        }
+        described += sharing.values()
+        returns_buffers = any(x.kind != "scalar" for each in described for x in each.results)
+        holders = expose_holders(module) if returns_buffers else ()
         names = tuple(each.name for each in described)
         with stages.timing("passes"):
             if dump:
@@ -55,7 +64,12 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
     lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
     printing = signatures.printers(module, built.outside)
     functions = tuple(signatures.with_effects(x, lowered[x.name], printing) for x in described)
-    return built._replace(functions=functions, kernels=kernels)
+    return built._replace(
+        functions=functions,
+        kernels=kernels,
+        holders=holders,
+        launchers=tuple((kernel, each.name) for kernel, each in sharing.items()),
+    )
 
 
 def _check_device(module: Operation, kind: str) -> None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from mlirun.dialects.gpu import launch
+from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.kernels import is_kernel
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region
 from mlirun.ir.symbols import SymbolTable, name_of
+from mlirun.passes.to_llvm.converter import SHARED_SPACE
 from mlirun.program.compile import signatures
 from mlirun.program.compile.compiled import Parameter, Signature
 
@@ -28,6 +30,29 @@ def kernels_of(module: Operation) -> dict[str, Operation]:
         for op in holder.body.ops()
         if op.name == "gpu.func" and is_kernel(op)
     }
+
+
+def sharing_globals(module: Operation) -> list[str]:
+    """The kernels that Python can launch, of each module with a global that outlasts a launch."""
+
+    def is_lasting(op: Operation) -> bool:
+        if op.name == "memref.global":
+            return not (op["constant"] or is_workgroup(op["type"]))
+        return (
+            op.name == "llvm.mlir.global"
+            and not op["constant"]
+            and op["addr_space"] != SHARED_SPACE
+        )
+
+    holders = {
+        op.parent for op in module.find("memref.global", "llvm.mlir.global") if is_lasting(op)
+    }
+    return [
+        name
+        for name, kernel in kernels_of(module).items()
+        if kernel.parent in holders
+        and all(x.kind in ("scalar", "memref") for x in signatures.describe(kernel).parameters)
+    ]
 
 
 def add_launcher(module: Operation, name: str) -> Signature:

@@ -50,7 +50,13 @@ def match_interfaces(module: Operation, libraries: Libraries) -> None:
         if function.has("function") and not has_body(function):
             name = name_of(function)
             if function.name == "func.func":
-                is_plain, is_wrapped = libraries.has(name), libraries.has(C_PREFIX + name)
+                forms = name, C_PREFIX + name
+                has = (
+                    libraries.own_address
+                    if any(map(libraries.own_address, forms))
+                    else libraries.has
+                )
+                is_plain, is_wrapped = map(has, forms)
                 if is_wrapped and not is_plain:
                     function.attrs[C_INTERFACE] = UNIT
                 elif is_plain and not is_wrapped:

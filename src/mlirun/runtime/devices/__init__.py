@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 
 from mlirun.runtime.devices.base import Absent, Device, Listing, forked
@@ -73,17 +75,16 @@ def parse_name(name: str) -> tuple[str, int | None]:
     return kind, int(ordinal) if colon else None
 
 
-def default_name() -> str:
-    """`MLIRUN_DEVICE`, else the best kind that has a real GPU, else the CPU."""
-    if name := os.environ.get("MLIRUN_DEVICE"):
-        return name
+def by_preference() -> Iterator[str]:
+    """The kinds that have a real GPU, the best first, and then the CPU."""
     for kind in KINDS:
-        try:
-            if any(listing.is_gpu for listing in find(kind)):
-                return kind
-        except Absent:
-            continue
-    return "cpu"
+        with suppress(Absent):
+            if kind == "cpu" or any(listing.is_gpu for listing in find(kind)):
+                yield kind
+
+
+def default_name() -> str:
+    return os.environ.get("MLIRUN_DEVICE") or next(by_preference())
 
 
 def of_kind(kind: str) -> Device:

@@ -8,7 +8,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlirun.runtime.native import abi, bridge
@@ -74,12 +74,17 @@ class Device(ABC):
     reports_launch_times = False  # Asks for the lines that upstream's Vulkan runtime prints.
     # The `push`, `pop` and `context` of `abi.State`, which make the device the thread's for a call.
     scope: tuple[int, int, int] | None = None
+    # The `query` and `is_capturing` of `abi.State`.
+    stream_queries: tuple[int | None, int | None] = None, None
+    has_ordered_memory = False  # It has `allocate_on` and `free_on`.
     dlpack_type: int | None = None  # Of the arrays that kernels can use where they are.
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
         self.turn = threading.RLock()
         self.is_inherited = False
+        # What waits for an interrupted kernel to end. Each step says whether it could be taken.
+        self.unfinished: list[Callable[[], bool]] = []
         self._callbacks: list[Any] = []
         os.register_at_fork(after_in_child=self.after_fork)
 
@@ -90,6 +95,21 @@ class Device(ABC):
     def check_process(self) -> None:
         if self.is_inherited:
             raise forked(self.kind)
+
+    def check_idle(self) -> None:
+        """Refuse new work while an interrupted kernel runs, and clean up once it has ended."""
+        with self.turn:
+            while self.unfinished:
+                if not self.unfinished[0]():
+                    raise RunError(
+                        f"{self.name} is busy with a kernel that was interrupted, which no driver"
+                        " can stop; it can be used again when that has ended"
+                    )
+                del self.unfinished[0]
+
+    def beside_captures(self) -> AbstractContextManager[object]:
+        """Surrounds loading and unloading, which must not spoil any thread's capture of a graph."""
+        return nullcontext()
 
     @property
     def name(self) -> str:
@@ -128,6 +148,20 @@ class Device(ABC):
     @abstractmethod
     def free(self, address: int) -> None:
         """The device is idle."""
+
+    def allocate_on(self, stream: int | None, size: int) -> Allocation:
+        """Memory for the work that follows on a stream. `free` takes it too."""
+        raise NotImplementedError
+
+    def free_on(self, stream: int | None, address: int) -> None:
+        """Give such memory back behind the work that is queued on a stream, without waiting."""
+        raise NotImplementedError
+
+    def upload_rows(
+        self, target: int, source: int, width: int, count: int, pitch: int, stream: int | None
+    ) -> None:
+        """Queue a copy of `count` rows of `width` bytes, `pitch` apart. Only with `dlpack_type`."""
+        raise NotImplementedError
 
     def trim(self) -> None:  # noqa: B027
         """A program has ended: give back the freed memory that was kept for it."""

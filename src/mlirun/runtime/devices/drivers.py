@@ -49,3 +49,13 @@ def declared(text: str, prefix: str) -> list[str]:
 def addresses(library: ctypes.CDLL, functions: list[str]) -> dict[str, int]:
     require(library, functions)
     return {name: bridge.address_of(library[name]) for name in functions}
+
+
+def optional(library: ctypes.CDLL, name: str) -> int | None:
+    return bridge.address_of(library[name]) if hasattr(library, name) else None
+
+
+def skip_exit_handlers() -> None:
+    """Those of a driver would wait for its device, or take memory away from under a kernel."""
+    bridge.libc.on_exit(bridge.libc._exit, None)
+    bridge.libc["__cxa_atexit"](bridge.libc.fflush, None, None)  # The last one runs first.

@@ -32,7 +32,8 @@ def _load_assembly(session: Session, text: int, level: int) -> int:
 @export("mgpuModuleUnload", "P")
 def _unload(session: Session, module: int) -> None:
     session.wait()
-    session.modules.unload(module)
+    if not session.state.was_captured:  # A graph may outlive the program, and needs its kernels.
+        session.modules.unload(module)
 
 
 @export("mgpuModuleGetFunction", "PP", "P")
@@ -42,7 +43,7 @@ def _kernel(session: Session, module: int, name: int) -> int:
 
 @export("mgpuMemAlloc", "qPb", "P")
 def _allocate(session: Session, size: int, stream: int, is_shared: int) -> int:
-    return session.memory.allocate(size, bool(is_shared))
+    return session.memory.allocate(size, bool(is_shared), stream)
 
 
 @export("mgpuMemFree", "PP")
@@ -84,7 +85,19 @@ def _set_device(session: Session, ordinal: int) -> None:
 def _mirror(session: Session, address: int) -> None:
     view = abi.View.from_address(address)
     base = MemRef.at(view.descriptor, 0).aligned
-    session.memory.mirror(view.start, view.end, base, bool(view.flags & ViewFlag.BLANK))
+    session.memory.cover(view.start, view.end, base, bool(view.flags & ViewFlag.BLANK))
+
+
+@export("mlirunNoteWritten", "Pq", "i")
+def _note_written(session: Session, address: int, slot: int) -> int:
+    view = abi.View.from_address(address)
+    [region] = session.memory.regions.overlapping(view.start, view.start + 1)
+    return session.memory.mirrors.written.note(region, view, slot)
+
+
+@export("mlirunCopyViews", "q")
+def _copy_views(session: Session, start: int) -> None:
+    session.memory.mirrors.copy_views(start)
 
 
 @export("mlirunNoteExtent", "P")
@@ -126,7 +139,7 @@ def _act(session: Session, action: int) -> None:
 
 @export("mlirunEvict")
 def _evict(session: Session) -> None:
-    session.memory.evict()
+    session.memory.mirrors.evict()
 
 
 @export("mlirunOpenOutput", "P")

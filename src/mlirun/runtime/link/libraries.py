@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import re
 from collections.abc import Iterable
 
+from mlirun.runtime.link import shared
 from mlirun.runtime.native import bridge
-from mlirun.support.errors import RunError
 
 # Upstream's libraries that are built in, and the device that each stands for.
 _BUILT_IN = {
@@ -41,19 +40,20 @@ _ALLOCATORS = {
 class Libraries:
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self.device_kind: str | None = None
-        self._loaded: list[ctypes.CDLL] = []
+        own = []
         for path in filter(None, paths):
             match = _FILE_NAME.fullmatch(os.path.basename(path))
             if match and match[1] in _BUILT_IN:
                 self.device_kind = self.device_kind or _BUILT_IN[match[1]]
             else:
-                self._loaded.append(_load(path))
+                own.append(path)
+        self._loaded = shared.load_together(own)
 
     @property
     def identity(self) -> str:
         """Changes when a library does, as far as its name leads to a file."""
-        stats = [os.stat(each._name) for each in self._loaded if os.path.exists(each._name)]
-        names = [each._name for each in self._loaded]
+        names = [each.path for each in self._loaded]
+        stats = [os.stat(name) for name in names if os.path.exists(name)]
         return repr((names, [(each.st_size, each.st_mtime_ns) for each in stats]))
 
     def has(self, name: str) -> bool:
@@ -61,39 +61,20 @@ class Libraries:
 
     def access(self, name: str) -> str | None:
         """Whether a function "reads", or also "writes", its arguments. Only the runtime's say."""
-        if name not in bridge.provided() or self._from_loaded(name):
+        if name not in bridge.provided() or self.own_address(name):
             return None
         return "reads" if _READERS.match(name) else "writes" if _WRITERS.match(name) else None
 
-    def _from_loaded(self, name: str) -> int | None:
-        for library in self._loaded:
-            if (found := _find(library, name)) and found != _find(bridge.libc, name):
-                return found
-        return None
+    def own_address(self, name: str) -> int | None:
+        """That in the first of the user's libraries to define it."""
+        return next(filter(None, (library.find(name) for library in self._loaded)), None)
 
     def address(self, name: str) -> int | None:
         """None if the symbol is missing. The first library to define it wins."""
-        if found := self._from_loaded(name):
+        if found := self.own_address(name):
             return found
         name = _ALLOCATORS.get(name, name)
         for own in (name, f"mlirun_{name}"):  # The second stands in for the C library's.
             if own in bridge.provided():
                 return bridge.library()[own]
-        return _find(bridge.libc, name)
-
-
-def _find(library: ctypes.CDLL, name: str) -> int | None:
-    try:
-        return bridge.address_of(library[name])
-    except (AttributeError, ValueError):
-        return None
-
-
-def _load(path: str) -> ctypes.CDLL:
-    # A file in the working directory comes first; a bare name is then left to the system's search.
-    located = os.path.abspath(path) if os.path.exists(path) else path
-    try:
-        return ctypes.CDLL(located, ctypes.RTLD_GLOBAL)
-    except OSError as error:
-        reason = str(error).removeprefix(f"{located}: ")
-        raise RunError(f"cannot load the library '{path}': {reason}") from None
+        return shared.find(bridge.libc, name)

@@ -8,6 +8,10 @@ STREAM_COUNT = 32
 
 # A region's state.
 ON_DEVICE, HOST_IS_STALE = 1, 2
+# Which copies of a region must leave out the gaps between some views.
+GAPS_DOWN, GAPS_UP = 1, 2
+
+WRITTEN_SLOTS, WRITTEN_WORDS = 256, 16  # The table of views that are known to be written.
 
 
 def fields(pointers: str = "", integers: str = "") -> list[tuple[str, type]]:
@@ -59,10 +63,10 @@ class Region(Structure):
 
     For host memory, `mirror` is where its copy on the device starts. Only the states in `tracked`
     are kept, so memory that the host cannot touch never makes it wait. The region holds all of
-    the allocation whose aligned pointer is `base`.
+    the allocation whose aligned pointer is `base`. Python makes the copies that `gaps` names.
     """
 
-    _fields_ = fields("mirror", "start end shift state tracked base")
+    _fields_ = fields("mirror", "start end shift state tracked base gaps")
 
 
 class View(Structure):
@@ -80,14 +84,17 @@ class State(Calls):
 
     If the caller has a `main_stream`, all work goes there. `push(context, saved *)` and
     `pop(saved *)`, if set, surround each entry into the program. Only a `Helper` has `helped`.
-    Queued copies may still use host memory from `copying_start` to `copying_end`.
+    Queued copies may still use host memory from `copying_start` to `copying_end`. `owned` lists
+    the allocations that end with the call. Once a wait `gives_up`, the thread `is_stuck`.
+    `query(stream)` and `is_capturing(stream, int *)` are the driver's own, if it has them.
     """
 
     _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
-        " main_stream push pop context helped",
+        " main_stream push pop context helped owned written query is_capturing",
         "region_count stream_turn is_busy output_words serial is_interrupted"
-        " extent_count copying_start copying_end",
+        " extent_count copying_start copying_end owned_count owned_room gives_up is_stuck"
+        " was_captured",
     )
 
 

@@ -27,6 +27,7 @@ watch = abi.Watch()
 
 class _Current(threading.local):
     error: BaseException | None = None
+    must_not_wait = False  # For a device.
 
     @property
     def session(self) -> Any:
@@ -100,7 +101,7 @@ def _stub(number: int, entry: _Export) -> str:
 def _text() -> str:
 
     _exports.sort(key=lambda entry: entry.name)
-    parts = "session python interrupts queue regions utilities conversions tasks"
+    parts = "session python interrupts queue regions owned utilities conversions tasks"
     files = (f"{part}.ll" for part in parts.split())
     return jit.read_sources(__file__, *files) + "".join(map(_stub, range(len(_exports)), _exports))
 
@@ -130,3 +131,29 @@ def _library() -> jit.Library:
 def library() -> jit.Library:
     with _starting:
         return _library()
+
+
+class _Method(ctypes.Structure):
+    """`PyMethodDef`"""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def _method(name: str) -> _Method:
+    return _Method(name.encode(), library()[name], flags=8)  # METH_O
+
+
+def built_in(name: str, first: object) -> Callable[[Any], Any]:
+    """A function of the library that takes and gives Python objects, bound to its first."""
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    make = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    function: Callable[[Any], Any] = make(ctypes.addressof(_method(name)), first, None)
+    return function

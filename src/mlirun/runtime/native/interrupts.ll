@@ -66,6 +66,57 @@ done:
   ret void
 }
 
+; Whether a wait for the device must end now, with the status of an interrupted call.
+define i1 @mlirunGivesUp() {
+entry:
+  %state = call ptr @state()
+  %is.outside = icmp eq ptr %state, null
+  br i1 %is.outside, label %no, label %look
+look:
+  %flag = call i64 @State.gives_up(ptr %state)
+  %goes.on = icmp eq i64 %flag, 0
+  br i1 %goes.on, label %no, label %yes
+yes:
+  call void @State.set_is_stuck(ptr %state, i64 1)
+  ret i1 true
+no:
+  ret i1 false
+}
+
+; Comes before a call in which the driver would wait for a stream, and could not be interrupted.
+define i32 @mlirunAwaitStream(ptr %stream) {
+entry:
+  %state = call ptr @state()
+  %query = call ptr @State.query(ptr %state)
+  %watched = call ptr @Watch.state(ptr @watch)
+  %flag = call i64 @State.gives_up(ptr %state)
+  %is.watched = icmp eq ptr %watched, %state
+  %is.hurried = icmp ne i64 %flag, 0
+  %may.end = or i1 %is.watched, %is.hurried
+  %can.ask = icmp ne ptr %query, null
+  %polls = and i1 %may.end, %can.ask
+  br i1 %polls, label %poll, label %done
+poll:
+  %count = phi i64 [0, %entry], [%next, %busy], [%count, %rest]
+  %status = call i32 %query(ptr %stream)
+  %is.busy = icmp eq i32 %status, 600  ; CUDA's and HIP's "not ready".
+  br i1 %is.busy, label %ask, label %done
+ask:
+  %gives.up = call i1 @mlirunGivesUp()
+  br i1 %gives.up, label %interrupted, label %busy
+busy:
+  %next = add i64 %count, 1
+  %is.soon = icmp ult i64 %count, 50000
+  br i1 %is.soon, label %poll, label %rest
+rest:
+  call i32 @usleep(i32 20)
+  br label %poll
+interrupted:
+  ret i32 -2147483648
+done:
+  ret i32 0
+}
+
 ; The handler of the watchdog's prods. The program's own code holds no lock, so it may be left.
 define void @mlirunOnProd(i32 %number, ptr %information, ptr %context) {
 entry:

@@ -6,7 +6,7 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache as once
 from importlib import import_module
@@ -91,6 +91,11 @@ class Library:
         self._found.append(found)  # Dropping it would unload the code.
         address: int = found[name]
         return address
+
+    def variables(self, names: Container[str]) -> list[tuple[int, int]]:
+        """The address and size of each of these that the object has."""
+        found = (each for each in elf.symbols(self._code) if each.section and each.name in names)
+        return [(self.find(each.name) or 0, each.size) for each in found]
 
     def machine_code(self) -> Iterator[tuple[int, int]]:
         """The start and size of each section of code."""

@@ -44,6 +44,16 @@ class MemRef(NamedTuple):
         high = self.offset + sum(max(each, 0) for each in reaches)
         return self.aligned + low * element_size, self.aligned + (high + 1) * element_size
 
+    def rows(self, element_size: int) -> tuple[int, list[tuple[int, int]]]:
+        """The bytes that lie together, and the count and distance of each of their repeats."""
+        pairs = zip(self.sizes, self.strides, strict=True)
+        steps = sorted((abs(stride) * element_size, n) for n, stride in pairs if n > 1 and stride)
+        width = element_size
+        while steps and steps[0][0] <= width:
+            distance, count = steps.pop(0)
+            width += distance * (count - 1)
+        return width, [(count, distance) for distance, count in steps]
+
     def positions(self) -> Iterator[int]:
         """Each element's distance from `aligned`, in elements, in row-major order."""
         for indices in product(*map(range, self.sizes)):

@@ -13,6 +13,11 @@ declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare i32 @PyException_SetTraceback(ptr, ptr)
 declare i32 @PyObject_SetAttrString(ptr, ptr, ptr)
 declare void @Py_DecRef(ptr)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyLong_FromLong(i64)
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 
 ; Moves the exception that is being raised to `current.error`.
 define internal void @keep_exception() {
@@ -75,4 +80,16 @@ define i64 @mlirunWriteToPython(ptr %function, i64 %data, i64 %size) {
   %has.returned = call i1 @call_python(ptr %function, i64 %data, i64 %size, i64 0)
   %written = select i1 %has.returned, i64 %size, i64 0
   ret i64 %written
+}
+
+; `mlirunQueue` as a built-in function of Python, which is called much sooner than through ctypes.
+define ptr @mlirunQueueFromPython(ptr %state.object, ptr %bytes) {
+  %state = call ptr @PyLong_AsVoidPtr(ptr %state.object)
+  %call = call ptr @PyBytes_AsString(ptr %bytes)
+  %thread = call ptr @PyEval_SaveThread()
+  %status = call i32 @mlirunQueue(ptr %state, ptr %call)
+  call void @PyEval_RestoreThread(ptr %thread)
+  %wide = zext i32 %status to i64
+  %result = call ptr @PyLong_FromLong(i64 %wide)
+  ret ptr %result
 }

@@ -133,6 +133,8 @@ define internal void @synchronize(ptr %state, ptr %stream) alwaysinline {
   %device = call ptr @State.state(ptr %state)
   %call = call ptr @State.synchronize(ptr %state)
   %queue = call ptr @or_main(ptr %state, ptr %stream)
+  %awaited = call i32 @mlirunAwaitStream(ptr %queue)
+  call void @check(i32 %awaited)
   %status = call i32 %call(ptr %device, ptr %queue)
   call void @check(i32 %status)
   ret void
@@ -358,6 +360,14 @@ define void @mlirunCopy(ptr %parts) {
   %source = extractvalue {ptr, ptr, i64} %all, 1
   %bytes = extractvalue {ptr, ptr, i64} %all, 2
   call void @mgpuMemcpy(ptr %target, ptr %source, i64 %bytes, ptr null)
+  ret void
+}
+
+define void @mlirunCopyMemref(ptr %parts) {
+  %element = load i64, ptr %parts
+  %source = getelementptr i64, ptr %parts, i64 1
+  %target = getelementptr i64, ptr %parts, i64 3
+  call void @memrefCopy(i64 %element, ptr %source, ptr %target)
   ret void
 }
 

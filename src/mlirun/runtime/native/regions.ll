@@ -3,6 +3,7 @@
 ; A view's flags are those of `targets.llvm.ViewFlag`.
 
 declare ptr @malloc(i64)
+declare i32 @memcmp(ptr, ptr, i64)
 declare i64 @malloc_usable_size(ptr)
 
 define ptr @mlirunAllocate(i64 %bytes) {
@@ -162,6 +163,14 @@ copy:
   %end = call i64 @Region.end(ptr %region)
   %bytes = sub i64 %end, %start
   call void @await_copies(i64 %start, i64 %end)
+  %gaps = call i64 @Region.gaps(ptr %region)
+  %direction = select i1 %to.device, i64 2, i64 1
+  %has.gaps = icmp eq i64 %gaps, %direction
+  br i1 %has.gaps, label %parts, label %whole
+parts:
+  call void @mlirunCopyViews(i64 %start)
+  br label %done
+whole:
   %host = inttoptr i64 %start to ptr
   %target = select i1 %to.device, ptr %mirror, ptr %host
   %source = select i1 %to.device, ptr %host, ptr %mirror
@@ -286,6 +295,51 @@ done:
   ret void
 }
 
+; Tells Python which elements of a region must come back, unless its table shows that it knows. A
+; slot there has the size of an element, the rank, and the descriptor from `aligned` on.
+define internal void @note_written(ptr %state, ptr %region, ptr %view) noinline {
+entry:
+  %is.exact = call i1 @has_flag(ptr %view, i64 64)
+  br i1 %is.exact, label %hash, label %everything
+hash:
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %parts = getelementptr i64, ptr %descriptor, i64 1
+  %place = load <2 x i64>, ptr %parts, align 8
+  %sum = call i64 @llvm.vector.reduce.add(<2 x i64> %place)
+  %mixed = mul i64 %sum, -7046029254386353131
+  %number = lshr i64 %mixed, 56
+  %table = call ptr @State.written(ptr %state)
+  %has.table = icmp ne ptr %table, null
+  br i1 %has.table, label %head, label %ask
+head:
+  %slot = getelementptr [16 x i64], ptr %table, i64 %number
+  %rank.at = getelementptr i64, ptr %slot, i64 1
+  %known.size = load i64, ptr %slot
+  %known.rank = load i64, ptr %rank.at
+  %size = call i64 @View.element_size(ptr %view)
+  %rank = call i64 @View.rank(ptr %view)
+  %same.size = icmp eq i64 %size, %known.size
+  %same.rank = icmp eq i64 %rank, %known.rank
+  %is.alike = and i1 %same.size, %same.rank
+  br i1 %is.alike, label %rest, label %ask
+rest:
+  %pairs = add i64 %rank, 1
+  %bytes = shl i64 %pairs, 4
+  %known.parts = getelementptr i64, ptr %slot, i64 2
+  %difference = call i32 @memcmp(ptr %parts, ptr %known.parts, i64 %bytes)
+  %is.known = icmp eq i32 %difference, 0
+  br i1 %is.known, label %done, label %ask
+ask:
+  %answer = call i32 @mlirunNoteWritten(ptr %view, i64 %number)
+  %fills = icmp ne i32 %answer, 0
+  br i1 %fills, label %everything, label %done
+everything:
+  call void @Region.set_gaps(ptr %region, i64 0)
+  br label %done
+done:
+  ret void
+}
+
 ; Brings the view's contents to the device, and points its descriptor there.
 define internal void @redirect(ptr %state, ptr %view) {
 entry:
@@ -308,6 +362,14 @@ point:
   %tracked = call i64 @Region.tracked(ptr %region)
   %new = and i64 %both, %tracked
   call void @Region.set_state(ptr %region, i64 %new)
+  %gaps = call i64 @Region.gaps(ptr %region)
+  %keeps.gaps = icmp eq i64 %gaps, 1
+  %must.note = and i1 %is.written, %keeps.gaps
+  br i1 %must.note, label %note, label %shift.it
+note:
+  call void @note_written(ptr %state, ptr %region, ptr %view)
+  br label %shift.it
+shift.it:
   %descriptor = call ptr @View.descriptor(ptr %view)
   %aligned.at = getelementptr i64, ptr %descriptor, i64 1
   %aligned = load i64, ptr %aligned.at
@@ -362,6 +424,9 @@ look:
   %is.stale = icmp uge i64 %old, 2
   br i1 %is.stale, label %download, label %next
 download:
+  %main = call ptr @State.main_stream(ptr %state)
+  %awaited = call i32 @mlirunAwaitStream(ptr %main)
+  call void @check(i32 %awaited)
   call void @move(ptr %region, i1 false)
   br label %next
 next:

@@ -73,16 +73,37 @@ leave:
   ret i32 %jumped
 }
 
-; Enters a function that returns nothing, whose first slot holds the caller's stream instead.
-; Gives 2 if the function has left memory on the device that the host may need.
-define i32 @mlirunQueue(ptr %state, ptr %function, ptr %slots) {
+; Enters a function that returns nothing. Its address is followed by its slots, of which the first
+; holds the caller's stream. Gives 2 if it has left something that must be seen to before it returns.
+define i32 @mlirunQueue(ptr %state, ptr %call) {
+entry:
+  %capture = alloca i32
+  %function = load ptr, ptr %call
+  %slots = getelementptr ptr, ptr %call, i64 1
   %stream = load ptr, ptr %slots
   call void @State.set_main_stream(ptr %state, ptr %stream)
   %outcome = call i32 @mlirunEnter(ptr %state, ptr %function, ptr %slots)
+  %is.null = icmp eq ptr %stream, null
+  br i1 %is.null, label %done, label %ask
+ask:
+  store i32 0, ptr %capture
+  %is.capturing = call ptr @State.is_capturing(ptr %state)
+  call i32 @call_if_set(ptr %is.capturing, ptr %stream, ptr %capture)
+  %answer = load i32, ptr %capture
+  %now = zext i32 %answer to i64
+  %before = call i64 @State.was_captured(ptr %state)
+  %ever = or i64 %before, %now
+  call void @State.set_was_captured(ptr %state, i64 %ever)
+  br label %done
+done:
   %regions = call i64 @State.region_count(ptr %state)
-  %has.regions = icmp ne i64 %regions, 0
+  %copying = call i64 @State.copying_end(ptr %state)
+  %owned = call i64 @State.owned_count(ptr %state)
+  %either = or i64 %regions, %copying
+  %any = or i64 %either, %owned
+  %is.left = icmp ne i64 %any, 0
   %has.returned = icmp eq i32 %outcome, 0
-  %is.unsettled = and i1 %has.regions, %has.returned
+  %is.unsettled = and i1 %is.left, %has.returned
   %status = select i1 %is.unsettled, i32 2, i32 %outcome
   ret i32 %status
 }

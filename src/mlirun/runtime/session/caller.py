@@ -27,12 +27,14 @@ class Caller:
         self.state = abi.State(stdout=_POINTER.in_dll(bridge.libc, "stdout"))
         self._streams: dict[Device, Any] = {}
         self._use(device)
-        self._enter, self.pointer = _enter(), ctypes.byref(self.state)
+        self._enter, self._pointer = _enter(), ctypes.byref(self.state)
+        self.queue = bridge.built_in("mlirunQueueFromPython", ctypes.addressof(self.state))
         bridge.sessions[ctypes.addressof(self.state)] = self
 
     def _use(self, device: Device) -> None:
         self.device = device
         self.state.push, self.state.pop, self.state.context = device.scope or (None,) * 3
+        self.state.query, self.state.is_capturing = device.stream_queries
         ctypes.memmove(
             ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
         )
@@ -42,7 +44,7 @@ class Caller:
     def run(self, function: int, argument: int | bytes = 0) -> None:
         """Call a native function of one pointer. Whatever ends it early is raised here."""
         self.device.check_process()
-        if self._enter(self.pointer, function, argument):
+        if self._enter(self._pointer, function, argument):
             raise self.failure()
 
     def failure(self) -> BaseException:
@@ -68,9 +70,12 @@ class Caller:
         bounds = (ctypes.c_int64 * 3)(start, end, writes)
         self.run(bridge.library()["mlirunClaimRange"], ctypes.addressof(bounds))
 
-    def copy(self, target: int, source: int, size: int) -> None:
+    def queue_copy(self, target: int, source: int, size: int) -> None:
         parts = (ctypes.c_int64 * 3)(target, source, size)
         self.run(bridge.library()["mlirunCopy"], ctypes.addressof(parts))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self.queue_copy(target, source, size)
         self.wait()
 
     def write(self, data: bytes) -> None:

@@ -2,14 +2,13 @@
 
 For the length of a call on the main thread, the signal only marks the call as interrupted. The call
 then ends where that is safe: at its next launch, copy, print or step into Python, or when a prod
-from the watchdog thread finds it in the program's own code. No driver can stop a kernel, so if the
-call stays in one, the watchdog shows what was printed and ends the process.
+from the watchdog thread finds it in the program's own code. No driver can stop a kernel, so after a
+while the call gives up waiting for one, and leaves the device busy.
 """
 
 from __future__ import annotations
 
 import ctypes
-import gc
 import os
 import signal
 import sys
@@ -27,6 +26,7 @@ from mlirun.runtime.session.session import Session
 # The signals that end a call, as long as these are their handlers. Each raises KeyboardInterrupt.
 handlers: dict[int, Callable[[int, None], object]] = {signal.SIGINT: signal.default_int_handler}
 patience_seconds = 2.0
+ends_process = False  # For a command: if the call cannot be left at all.
 
 FLAGS = {"SA_SIGINFO": 4, "SA_ONSTACK": 1 << 27, "SA_RESTART": 1 << 28, "SA_NODEFER": 1 << 30}
 COUNTER_OFFSETS = {"x86_64": 168, "aarch64": 440}  # Of the program counter in `ucontext_t`.
@@ -34,6 +34,7 @@ COUNTER_OFFSETS = {"x86_64": 168, "aarch64": 440}  # Of the program counter in `
 _PROD = signal.SIGURG  # Ignored by default, so a late one does no harm.
 _PROD_SECONDS = 0.001
 _FEWEST_PRODS = 100  # However busy the machine is.
+_GIVING_UP_SECONDS = 0.5
 _SALVAGE_SECONDS = 10
 
 
@@ -84,7 +85,7 @@ class Guard:
         for number in self._caught:
             _sigaction(number, _replaced[number], None)
         if bridge.watch.signals:
-            self.session.state.is_interrupted = 0
+            self.session.state.is_interrupted = self.session.state.gives_up = 0
             try:
                 handlers[bridge.watch.number](bridge.watch.number, None)
             except KeyboardInterrupt as interrupt:
@@ -101,11 +102,14 @@ class _Watchdog:
         self._semaphore = (ctypes.c_int64 * 4)()
         bridge.libc.sem_init(self._semaphore, 0, 0)
         bridge.watch.semaphore = ctypes.addressof(self._semaphore)
-        self._code: list[Any] = []  # A handler may still be reading an earlier table.
+        self._code: dict[
+            tuple[int, ...], Any
+        ] = {}  # A handler may still be reading an earlier table.
         with suppress(RuntimeError):  # Python is exiting, or may have no more threads.
             threading.Thread(target=self._run, name="mlirun-watchdog", daemon=True).start()
 
     def _run(self) -> None:
+        bridge.current.must_not_wait = True
         while True:
             if bridge.libc.sem_wait(self._semaphore):
                 continue
@@ -114,43 +118,27 @@ class _Watchdog:
                     _salvage(Guard.active.session)
                 bridge.watch.has_crashed = 0
             elif bridge.watch.signals:
-                collects = gc.isenabled()
-                gc.disable()  # Freeing a program here would wait for the device.
                 self._see_out(Guard.active)
-                if collects:
-                    gc.enable()
 
     def _see_out(self, guard: Guard | None) -> None:
-        if guard is None or self._prod_until_left(guard):
+        if guard is None or self._prod_until_left(guard, patience_seconds):
             return
-        stuck = (
-            f"mlirun: interrupted, but the work on {guard.session.device.name} cannot be stopped"
-        )
-        if hasattr(sys, "ps1") or sys.flags.inspect:  # An interactive session is worth asking.
-            seen = bridge.watch.signals
-            _say(f"{stuck}; interrupt again to end the process")
-            while Guard.active is guard and bridge.watch.signals == seen:
-                time.sleep(_PROD_SECONDS * 50)
         if Guard.active is guard:
-            # In a thread, since nobody may be reading the output.
-            salvage = threading.Thread(target=_salvage, args=[guard.session], daemon=True)
-            salvage.start()
-            salvage.join(_SALVAGE_SECONDS)
-        if Guard.active is guard:
-            _say(f"{stuck}, so the process ends")
-            bridge.libc.signal(bridge.watch.number, None)
-            os.kill(os.getpid(), bridge.watch.number)
+            guard.session.state.gives_up = 1
+        while not self._prod_until_left(guard, _GIVING_UP_SECONDS):
+            if ends_process:
+                _end_process(guard)
 
-    def _prod_until_left(self, guard: Guard) -> bool:
+    def _prod_until_left(self, guard: Guard, seconds: float) -> bool:
         offset = COUNTER_OFFSETS.get(os.uname().machine)
         words = [word for each in jit.program_code() for word in each] if offset else []
-        self._code.append((ctypes.c_int64 * (len(words) + 1))(*words))
-        bridge.watch.code = ctypes.addressof(self._code[-1])
+        table = self._code.setdefault(tuple(words), (ctypes.c_int64 * (len(words) + 1))(*words))
+        bridge.watch.code = ctypes.addressof(table)
         bridge.watch.counter_offset = offset or 0
         flags = FLAGS["SA_SIGINFO"] | FLAGS["SA_RESTART"] | FLAGS["SA_NODEFER"]
         action, replaced = Action(handler=bridge.library()["mlirunOnProd"], flags=flags), Action()
         _sigaction(int(_PROD), ctypes.byref(action), ctypes.byref(replaced))
-        deadline, prods = time.monotonic() + patience_seconds, 0
+        deadline, prods = time.monotonic() + seconds, 0
         while Guard.active is guard and (prods < _FEWEST_PRODS or time.monotonic() < deadline):
             prods += 1
             signal.pthread_kill(threading.main_thread().ident or 0, _PROD)
@@ -165,9 +153,17 @@ def _watchdog() -> _Watchdog:
     return _Watchdog()
 
 
-def _say(message: str) -> None:
-    with suppress(OSError):
-        os.write(2, f"{message}\n".encode())
+def _end_process(guard: Guard) -> None:
+    """The call is inside a driver, or in a library's function."""
+    # In a thread, since nobody may be reading the output.
+    salvage = threading.Thread(target=_salvage, args=[guard.session], daemon=True)
+    salvage.start()
+    salvage.join(_SALVAGE_SECONDS)
+    if Guard.active is guard:
+        with suppress(OSError):
+            os.write(2, b"mlirun: interrupted\n")
+        bridge.libc.signal(bridge.watch.number, None)
+        os.kill(os.getpid(), bridge.watch.number)
 
 
 def _salvage(session: Session) -> None:

@@ -1,73 +1,91 @@
-"""A session's memory on its device: allocations, registered host memory, and mirrors."""
+"""The memory that one call's kernels can be given, and what becomes of it when the call ends."""
 
 from __future__ import annotations
 
-from mlirun.runtime.devices.base import Device
-from mlirun.runtime.native import abi
+import ctypes
+
+from mlirun.runtime.native import abi, bridge
 from mlirun.runtime.native.regions import EVERYTHING, Regions
+from mlirun.runtime.session.allocations import ALL_STATES, Allocations
 from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.extents import Extent, Extents
+from mlirun.runtime.session.mirrors import Mirrors
 from mlirun.support.errors import RunError
-
-_ALIGNMENT = 256
-_ALL_STATES = abi.ON_DEVICE | abi.HOST_IS_STALE
 
 
 class Memory:
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, caller: Caller, allocations: Allocations) -> None:
+        self._caller, self._allocations = caller, allocations
         self.regions = Regions(caller.state)
         self.extents = Extents(caller.state)
-        self._has_evicted = False  # Then the host may hold what only kernels have written.
-        self._allocations: dict[int, Device] = {}
-        self._registered: dict[int, Device] = {}
-        self._mirrors: dict[int, int] = {}  # The allocation behind each, by its start on the host.
-        self._borrowed: set[int] = set()
+        self.mirrors = Mirrors(caller, self.regions, allocations)
 
-    def allocate(self, size: int, is_shared: bool) -> int:
+    def allocate(self, size: int, is_shared: bool, stream: int) -> int:
         if size < 0:
-            raise RunError(f"cannot allocate {size} bytes: a size is negative or too large")
+            raise RunError("cannot allocate this memref: a size is negative or too large")
         if size == 0:
             return 0
-        device = self._caller.device
-        start, shift = device.allocate(size, is_shared)
-        self._allocations[start] = device
-        tracked = _ALL_STATES if is_shared else 0
-        self.regions.add(abi.Region(start=start, end=start + size, shift=shift, tracked=tracked))
+        start, shift = self._allocations.allocate(self._caller, size, is_shared, stream)
+        self._add(
+            abi.Region(start=start, end=start + size, shift=shift, tracked=ALL_STATES * is_shared)
+        )
         return start
+
+    def _add(self, region: abi.Region) -> None:
+        self._remove(region.start, region.end)  # Another thread may have freed what was here.
+        self._allocations.regions[region.start] = region
+        self.regions.add(region)
+
+    def _remove(self, start: int, end: int) -> None:
+        for region in self.regions.overlapping(start, end):
+            if not region.mirror:
+                self.regions.remove(region)
 
     def free(self, start: int) -> None:
         if start:
-            if start not in self._allocations:
+            if start in self._allocations.registered or not self._allocations.forget(start):
                 raise RunError("this memory is not from 'gpu.alloc', or has been freed already")
-            self._forget(start)
-            self._allocations.pop(start).free(start)
+            self._remove(start, start + 1)
+            self._allocations.free(self._caller, start)
 
     def register(self, start: int, end: int) -> None:
-        if not self._caller.device.maps_host_memory:
+        device = self._caller.device
+        if not device.maps_host_memory:
             return
-        self.evict(start, end)
-        if start < end and not self.regions.overlapping(start, end):
-            if not self._caller.device.register(start, end - start):
-                return
-            self._registered[start] = self._caller.device
-            shift = self._caller.device.alias(start) - start
-            self.regions.add(abi.Region(start=start, end=end, shift=shift, tracked=_ALL_STATES))
-        elif start < end and not self._is_inside_one(start, end):
+        self.mirrors.evict(start, end)
+        others = self.regions.overlapping(start, end)
+        if start < end and not others:
+            if device.register(start, end - start):
+                self._allocations.registered[start] = device
+                shift = device.alias(start) - start
+                self._add(abi.Region(start=start, end=end, shift=shift, tracked=ALL_STATES))
+        elif start < end and not any(x.start <= start and end <= x.end for x in others):
             raise RunError("this memory partly overlaps memory that is registered already")
 
     def unregister(self, start: int) -> None:
-        if start in self._registered:
-            self._forget(start)
-            self._registered.pop(start).unregister(start)
+        if start in self._allocations.registered:
+            self._caller.wait()
+            self._allocations.forget(start)
+            self._remove(start, start + 1)
+            self._allocations.registered.pop(start).unregister(start)
 
-    def _is_inside_one(self, start: int, end: int) -> bool:
-        return any(x.start <= start and end <= x.end for x in self.regions.overlapping(start, end))
+    def adopt_lasting(self) -> None:
+        """Learn of what earlier calls have left."""
+        for start in list(self._allocations.lasting):
+            if region := self._allocations.regions.get(start):
+                self._adopt(region)
 
-    def _forget(self, start: int) -> None:
-        self._caller.wait()
-        for region in self.regions.overlapping(start, start + 1):
-            self.regions.remove(region)
+    def _adopt(self, region: abi.Region) -> bool:
+        is_new = not self.regions.overlapping(region.start, region.end)
+        if is_new:
+            self.regions.add(region)
+        return is_new
+
+    def cover(self, start: int, end: int, base: int, is_blank: bool) -> None:
+        """Give a range a region: a mirror, unless a call that is still running has allocated it."""
+        region = self._allocations.regions.get(base)
+        if not (region and region.start <= start and end <= region.end and self._adopt(region)):
+            self.mirrors.add(start, end, base, is_blank)
 
     def extent_at(self, base: int) -> Extent | None:
         """That of the allocation into which an aligned pointer points, if it is known."""
@@ -76,92 +94,59 @@ class Memory:
                 return region.start, region.end
         return self.extents.find(base)
 
-    def mirror(self, start: int, end: int, base: int, is_blank: bool) -> None:
-        """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
-        others = self.regions.overlapping(start, end)
-        if any(not region.mirror or region.start in self._borrowed for region in others):
-            raise RunError("a memref that is passed to this kernel reaches outside its allocation")
-        if others:
-            start, end = min(start, others[0].start), max(end, others[-1].end)
-            self._bring_back(start, end)
-        # A memref's base is aligned fully, for speed. Several may have different bases, and then
-        # whatever is aligned on the host is aligned just as well on the device.
-        lead = (start - (0 if others else base)) % _ALIGNMENT
-        if self._caller.device.checks_pointers and start - base > lead:
-            lead += _ALIGNMENT * -((lead - start + base) // _ALIGNMENT)
-        address, shift = self._caller.device.allocate(lead + end - start, is_shared=False)
-        self._mirrors[start] = address
-        self.regions.add(
-            abi.Region(
-                mirror=address + lead,
-                start=start,
-                end=end,
-                shift=address + lead + shift - start,
-                state=abi.ON_DEVICE if is_blank and not (others or self._has_evicted) else 0,
-                tracked=_ALL_STATES,
-            )
-        )
-
-    def borrow(self, start: int, end: int, on_device: int) -> None:
-        """Let host memory stand for a caller's device memory, which is copied only if touched."""
-        self._borrowed.add(start)
-        shift = on_device - start
-        self.regions.add(abi.Region(on_device, start, end, shift, _ALL_STATES, _ALL_STATES))
-
-    def give_back(self, start: int, end: int) -> None:
-        """End a loan, with whatever the host wrote."""
-        for region in self.regions.overlapping(start, end):
-            if not region.state & abi.ON_DEVICE:
-                self._caller.copy(region.mirror, start, end - start)
-        self.drop_mirrors(start, end)
-
     def owns(self, start: int) -> bool:
-        return start in self._allocations
+        return start in self._allocations.regions and start not in self._allocations.registered
 
     def is_on_device(self, address: int) -> bool:
         """Whether the device allocated an address. This is slow, and meant for profiling."""
-        return any(
-            region.mirror <= address < region.mirror + region.end - region.start
-            if region.mirror
-            else region.start <= address < region.end and region.start in self._allocations
+        return self._allocations.holds(address) or any(
+            region.mirror and region.mirror <= address < region.mirror + region.end - region.start
             for region in self.regions.overlapping(*EVERYTHING)
         )
-
-    def evict(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
-        """Bring mirrored memory back to the host, and drop its mirrors."""
-        self._has_evicted = True
-        self._bring_back(start, end)
-
-    def end_call(self) -> None:
-        """No buffer that the compiler takes for blank outlasts a call."""
-        self._has_evicted = False
-        self.extents.drop_those_of_caller()
-
-    def _bring_back(self, start: int, end: int) -> None:
-        for region in self.regions.overlapping(start, end):
-            if region.start not in self._borrowed:
-                self._caller.claim(region.start, region.end)
-                self.drop_mirrors(region.start, region.end)
-
-    def drop_mirrors(self, start: int = EVERYTHING[0], end: int = EVERYTHING[1]) -> None:
-        for region in self.regions.overlapping(start, end):
-            if region.mirror:
-                self._caller.wait()
-                self.regions.remove(region)
-                if region.start in self._borrowed:
-                    self._borrowed.remove(region.start)
-                else:
-                    self._caller.device.free(self._mirrors.pop(region.start))
 
     def release(self, start: int, end: int) -> None:
         """The host is about to free this range."""
         self.extents.drop(start, end)
-        self.drop_mirrors(start, end)
+        self.mirrors.drop(start, end)
         for region in self.regions.overlapping(start, end):
             self.unregister(region.start)
 
+    def owned(self) -> list[int]:
+        """The allocations that no later call can reach, as `native/owned.ll` lists them."""
+        state = self._caller.state
+        return (
+            list(bridge.memory(state.owned, 8 * state.owned_count).cast("Q")) if state.owned else []
+        )
+
+    def free_buffer(self, allocated: int) -> None:
+        """One from the heap, or from `gpu.alloc`."""
+        self._caller.run(bridge.library()["mlirunDisown"], allocated)
+        if self.owns(allocated):
+            self.free(allocated)
+        else:
+            self._caller.run(bridge.library()["mlirunReleaseHeap"], allocated)
+            bridge.libc.free(ctypes.c_void_p(allocated))
+
+    def free_owned(self) -> None:
+        owned, self._caller.state.owned_count = self.owned(), 0
+        for entry in owned:
+            if not entry & 1 or self.owns(entry - 1):
+                self.free_buffer(entry & ~1)
+
+    def end_call(self) -> None:
+        """Leave the rest to the program. No buffer that is taken for blank outlasts a call."""
+        self.mirrors.has_evicted = False
+        self.extents.drop_those_of_caller()
+        for region in (
+            self.regions.overlapping(*EVERYTHING) if self._caller.state.region_count else ()
+        ):
+            if not region.mirror:
+                self.regions.remove(region)
+                if region.start in self._allocations.regions:
+                    self._allocations.lasting.add(region.start)
+
     def close(self) -> None:
-        self.release(*EVERYTHING)
-        for start in list(self._allocations):
-            self.free(start)
-        self._caller.device.trim()
+        self.free_owned()
+        self.mirrors.drop()
+        owned, self._caller.state.owned = self._caller.state.owned, None
+        bridge.libc.free(ctypes.c_void_p(owned))

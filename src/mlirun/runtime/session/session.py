@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 
 from mlirun.runtime.devices.base import Device
+from mlirun.runtime.devices.drivers import skip_exit_handlers
+from mlirun.runtime.session.allocations import Allocations
 from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.memory import Memory
 from mlirun.runtime.session.modules import Modules
 from mlirun.runtime.session.output import KernelOutput
 from mlirun.support.errors import RunError
 
+_FAILURES = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
+
+
+def _leave_at_once_if_busy(device: Device) -> None:
+    if device.unfinished:
+        skip_exit_handlers()
+
 
 class Session(Caller):
-    def __init__(self, device: Device, modules: Modules) -> None:
+    def __init__(
+        self,
+        device: Device,
+        modules: Modules,
+        allocations: Allocations,
+        find_symbol: Callable[[str], int | None],
+    ) -> None:
+        """`find_symbol` looks in the program's own libraries."""
         super().__init__(device)
-        self.modules = modules
-        self.memory = Memory(self)
+        self.modules, self.find_symbol = modules, find_symbol
+        self.memory = Memory(self, allocations)
         self.output: KernelOutput | None = None
 
     def switch_to(self, device: Device) -> None:
         if device is not self.device:
             self.wait()
-            self.memory.evict()
+            self.memory.mirrors.evict()
             self._close_output()
             self._use(device)
             device.enter()
@@ -32,12 +49,32 @@ class Session(Caller):
 
     def recover(self, *steps: Callable[[], object]) -> None:
         """Clean up, as far as a failed device still allows. What kernels printed is shown."""
-        failures = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
-        for step in (self.wait, self.salvage_output, *steps):
-            with suppress(*failures):
-                self.within(step)
-        with suppress(*failures):
+        self.state.is_busy |= self.state.is_stuck
+        self.state.is_stuck = 0
+        self._attempt(self.wait)
+        self._attempt(self.salvage_output)
+        for step in steps:
+            if not self.state.is_stuck:
+                self._attempt(step)
+        with suppress(*_FAILURES):
             self.flush()
+
+    def _attempt(self, step: Callable[[], object]) -> None:
+        with suppress(*_FAILURES):
+            self.within(step)
+
+    def leave_running(self, kept: object) -> None:
+        """Mark the device busy. This session, and `kept`, live until its kernel has ended."""
+
+        def finish(_: object = kept) -> bool:
+            self.state.gives_up = 1
+            self.recover(self.memory.free_owned, self.memory.mirrors.drop, self.memory.end_call)
+            if not self.state.is_stuck:
+                self.close()
+            return not self.state.is_stuck
+
+        self.device.unfinished.append(finish)
+        atexit.register(_leave_at_once_if_busy, self.device)
 
     def salvage_output(self) -> None:
         """Show what kernels have printed, though they may never end, or their device has failed."""
@@ -58,6 +95,11 @@ class Session(Caller):
         self.state.output = self.state.sites = None
         if output:
             output.close()
+
+    def forget_stream(self) -> None:
+        """The caller may have destroyed it. Unloading a module waits for its kernels anyway."""
+        if self.device.dlpack_type:
+            self.state.main_stream, self.state.is_busy = None, 0
 
     def close(self) -> None:
         """Free what the program left behind."""

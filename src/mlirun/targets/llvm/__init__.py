@@ -19,3 +19,4 @@ class ViewFlag:
     MUST_BE_WHOLE = 8  # It is an error if the extent of that is not known.
     QUEUED = 16  # A copy will use it, perhaps until the next wait.
     OF_CALLER = 32
+    EXACT = 64  # Others may use the memory between its elements, which a kernel leaves alone.

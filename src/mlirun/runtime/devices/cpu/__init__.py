@@ -60,7 +60,8 @@ class CPU(Device):
     def load(self, code: bytes, level: int | None) -> jit.Library:
         if not code.startswith(elf.MAGIC):
             raise RunError("this binary was not compiled for the cpu device")
-        return jit.Library(code, ())
+        found = {name: bridge.current.session.find_symbol(name) for name in elf.undefined(code)}
+        return jit.Library(code, (), {name: at for name, at in found.items() if at})
 
     def unload(self, module: jit.Library) -> None:
         module.close()

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from string import Template
 
 from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
-from mlirun.runtime.devices.cuda import driver
+from mlirun.runtime.devices.cuda import driver, pool
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
-from mlirun.runtime.devices.cuda.spares import Spares
-from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager
+from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager, upload_rows
 from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
@@ -67,6 +67,7 @@ def open(ordinal: int) -> Device:
 
 @cache
 def _calls() -> abi.Calls:
+    bridge.library()
     text = Template(jit.read_sources(__file__, "calls.ll")).substitute(FEWEST_STAGED=FEWEST_STAGED)
     names = drivers.declared(text, "cu")
     imports = {}
@@ -91,8 +92,17 @@ class _Card(Device):
         self._capability = _capability(ordinal)
         self.target = known.cuda(chips.for_card(self._capability))
         self._pinned: set[int] = set()
-        self._sizes: dict[int, int] = {}  # Of the allocations that may become spares.
-        self._spares = Spares()
+        has_pools = (
+            _attribute(ordinal, "MEMORY_POOLS_SUPPORTED")
+            if hasattr(driver.library(), pool.FIRST_FUNCTION)
+            else 0
+        )
+        self.has_ordered_memory = bool(has_pools)
+        self._pool: pool.Pool | None = None
+        self.stream_queries = (
+            drivers.optional(driver.library(), "cuStreamQuery"),
+            drivers.optional(driver.library(), "cuStreamIsCapturing"),
+        )
         self._epoch: c_void_p | None = None
         self._epoch_seconds = 0.0
         self.calls = abi.Calls.from_buffer_copy(_calls())
@@ -155,51 +165,66 @@ class _Card(Device):
         return abi.Kernel(*sizes, *cluster, shared, handle=function, threads=threads)
 
     def allocate(self, size: int, is_shared: bool) -> Allocation:
-        address = None if is_shared else self._spares.take(size)
-        address = address or self._allocate_anew(size, is_shared)
-        if not is_shared:
-            self._sizes[address] = size
-        return Allocation(address)
-
-    def _allocate_anew(self, size: int, is_shared: bool) -> int:
+        # Without that, as under WSL, the host crashes if it touches any while a kernel runs.
+        if is_shared and not _attribute(self.ordinal, "CONCURRENT_MANAGED_ACCESS"):
+            return self.allocate_log(size)
         address = c_void_p()
         if is_shared:
             flags = CONSTANTS["CU_MEM_ATTACH_GLOBAL"]
             status = driver.function("cuMemAllocManaged")(byref(address), c_size_t(size), flags)
         else:
             status = driver.function("cuMemAlloc_v2")(byref(address), c_size_t(size))
+        return self._allocated(status, address, size)
+
+    def allocate_on(self, stream: int | None, size: int) -> Allocation:
+        self._pool, address = self._pool or pool.Pool(self.ordinal), c_void_p()
+        return self._allocated(self._pool.allocate(address, size, stream), address, size)
+
+    def _allocated(self, status: int, address: c_void_p, size: int) -> Allocation:
         if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
-            if not (spares := self._spares.shrink(0)):
-                raise out_of_memory(self.name, size)
-            self._release(spares)
-            return self._allocate_anew(size, is_shared)
+            raise out_of_memory(self.name, size)
         if status:
             raise driver.error(status, f"allocating {size} bytes")
-        return address.value or 0
+        return Allocation(address.value or 0)
 
     def allocate_log(self, size: int) -> Allocation:
         # Managed memory would move back to the host each time that it is polled.
-        flags = CONSTANTS["CU_MEMHOSTALLOC_DEVICEMAP"]
-        address = fetch(c_void_p, "cuMemHostAlloc", c_size_t(size), flags)
-        self._pinned.add(address)
-        return Allocation(address)
+        address, flags = c_void_p(), CONSTANTS["CU_MEMHOSTALLOC_DEVICEMAP"]
+        status = driver.function("cuMemHostAlloc")(byref(address), c_size_t(size), flags)
+        allocation = self._allocated(status, address, size)
+        self._pinned.add(allocation.address)
+        return allocation
 
     def free(self, address: int) -> None:
-        if address in self._pinned:
-            self._pinned.remove(address)
-            call("cuMemFreeHost", c_void_p(address))
-        elif size := self._sizes.pop(address, None):
-            call("cuCtxSynchronize")  # As freeing would: the caller's other streams may use it.
-            self._release(self._spares.keep(address, size))
-        else:
-            self._release([address])
+        is_pinned = address in self._pinned
+        self._pinned.discard(address)
+        call("cuMemFreeHost" if is_pinned else "cuMemFree_v2", c_void_p(address))
+
+    def free_on(self, stream: int | None, address: int) -> None:
+        assert self._pool is not None
+        self._pool.free(address, stream)
 
     def trim(self) -> None:
-        self._release(self._spares.shrink(0))
+        if self._pool:
+            self._pool.trim()
 
-    def _release(self, addresses: list[int]) -> None:
-        for address in addresses:
-            call("cuMemFree_v2", c_void_p(address))
+    def upload_rows(
+        self, target: int, source: int, width: int, count: int, pitch: int, stream: int | None
+    ) -> None:
+        upload_rows(target, source, width, count, pitch, stream)
+
+    @contextmanager
+    def beside_captures(self) -> Iterator[None]:
+        if not self.stream_queries[1]:  # Then the driver is older than graphs.
+            yield
+            return
+        exchange = driver.function("cuThreadExchangeStreamCaptureMode")
+        mode = c_int(CONSTANTS["CU_STREAM_CAPTURE_MODE_RELAXED"])
+        exchange(byref(mode))
+        try:
+            yield
+        finally:
+            exchange(byref(mode))
 
     def register(self, address: int, size: int) -> bool:
         register = partial(

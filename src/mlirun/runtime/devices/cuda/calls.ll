@@ -7,7 +7,8 @@
 
 declare i32 @cuLaunchKernel(ptr, i32, i32, i32, i32, i32, i32, i32, ptr, ptr, ptr)
 declare i32 @cuLaunchKernelEx(ptr, ptr, ptr, ptr)
-declare i32 @cuCtxSynchronize()
+declare i32 @cuPointerGetAttribute(ptr, i32, ptr)
+declare i32 @mlirunAwaitStream(ptr)
 declare i32 @cuStreamSynchronize(ptr)
 declare i32 @cuMemcpyAsync(ptr, ptr, i64, ptr)
 declare i32 @cuMemsetD16Async(ptr, i16 zeroext, i64, ptr)
@@ -64,13 +65,6 @@ clustered:
 }
 
 define i32 @mlirun_cuda_synchronize(ptr %state, ptr %stream) {
-entry:
-  %is.everything = icmp eq ptr %stream, null
-  br i1 %is.everything, label %everything, label %one
-everything:
-  %all = call i32 @cuCtxSynchronize()
-  ret i32 %all
-one:
   %status = call i32 @cuStreamSynchronize(ptr %stream)
   ret i32 %status
 }
@@ -78,6 +72,17 @@ one:
 ; The state is the function that takes large copies.
 define i32 @mlirun_cuda_copy(ptr %state, ptr %target, ptr %source, i64 %bytes, ptr %stream) {
 entry:
+  %type = alloca i32
+  %unknown = call i32 @cuPointerGetAttribute(ptr %type, i32 2, ptr %target)  ; Its memory type.
+  %is.pageable = icmp ne i32 %unknown, 0
+  br i1 %is.pageable, label %blocks, label %size
+blocks:
+  %awaited = call i32 @mlirunAwaitStream(ptr %stream)
+  %goes.on = icmp eq i32 %awaited, 0
+  br i1 %goes.on, label %size, label %interrupted
+interrupted:
+  ret i32 %awaited
+size:
   %is.large = icmp uge i64 %bytes, $FEWEST_STAGED
   br i1 %is.large, label %large, label %small
 large:

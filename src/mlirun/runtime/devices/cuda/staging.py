@@ -1,4 +1,4 @@
-"""Large copies from and to pageable memory, which the driver would stage in one thread."""
+"""Copies of pageable memory: by rows, and large ones, which the driver stages in one thread."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from ctypes import byref, c_size_t, c_uint, c_void_p
 
 from mlirun.runtime.devices.cuda import driver
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
+from mlirun.runtime.native import abi
 
 FEWEST_STAGED = 64 << 20  # Bytes.
 
 _PIECE = 2 << 20
 _MOST_THREADS = 4
+_LONGEST_PITCH = 2**31 - 1
 
 
 def _memory_type(address: int) -> int | None:
@@ -60,3 +62,24 @@ class Stager:
 
 def _queue_copy(target: int, source: int, size: int, stream: int | None) -> None:
     call("cuMemcpyAsync", c_void_p(target), c_void_p(source), c_size_t(size), c_void_p(stream))
+
+
+class Side(ctypes.Structure):
+    """Half of a `CUDA_MEMCPY2D`, which has the source, the target, the width and the height."""
+
+    _fields_ = abi.fields(integers="x y type host device array pitch")
+
+
+def upload_rows(
+    target: int, source: int, width: int, count: int, pitch: int, stream: int | None
+) -> None:
+    if count == 1 or not width <= pitch <= _LONGEST_PITCH:
+        for row in range(count):
+            _queue_copy(target + row * pitch, source + row * pitch, width, stream)
+        return
+    sides = (
+        Side(type=CONSTANTS["CU_MEMORYTYPE_HOST"], host=source, pitch=pitch),
+        Side(type=CONSTANTS["CU_MEMORYTYPE_DEVICE"], device=target, pitch=pitch),
+    )
+    description = b"".join(map(bytes, (*sides, c_size_t(width), c_size_t(count))))
+    call("cuMemcpy2DAsync_v2", description, c_void_p(stream))

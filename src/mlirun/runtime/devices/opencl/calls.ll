@@ -7,11 +7,64 @@ declare i32 @clEnqueueSVMMemcpy(ptr, i32, ptr, ptr, i64, i32, ptr, ptr)
 declare i32 @clEnqueueSVMMemFill(ptr, ptr, ptr, i64, i64, i32, ptr, ptr)
 declare i32 @clFlush(ptr)
 declare i32 @clFinish(ptr)
+declare i32 @clEnqueueMarkerWithWaitList(ptr, i32, ptr, ptr)
+declare i32 @clSetEventCallback(ptr, i32, ptr, ptr)
+declare i32 @clGetEventInfo(ptr, i32, i64, ptr, ptr)
+declare i32 @clReleaseEvent(ptr)
+declare i32 @clock_gettime(i32, ptr)
+declare i32 @sem_post(ptr)
+declare i32 @sem_timedwait(ptr, ptr)
 declare ptr @mlirunRegionFrom(ptr, i64)
+declare i1 @mlirunGivesUp()
 
+define internal void @on_complete(ptr %event, i32 %status, ptr %semaphore) {
+  call i32 @sem_post(ptr %semaphore)
+  ret void
+}
+
+; Waits for a marker, since `clFinish` could not be interrupted.
 define i32 @mlirun_opencl_synchronize(ptr %queue, ptr %stream) {
-  call void @Queue.set_queued(ptr %queue, i64 0)
+entry:
+  %marker.at = alloca ptr
+  %progress.at = alloca i32
+  %deadline = alloca [2 x i64]
+  %queued = call i64 @Queue.queued(ptr %queue)
   %handle = call ptr @Queue.handle(ptr %queue)
+  %semaphore = call ptr @Queue.semaphore(ptr %queue)
+  %is.idle = icmp eq i64 %queued, 0
+  br i1 %is.idle, label %finish, label %mark
+mark:
+  %marked = call i32 @clEnqueueMarkerWithWaitList(ptr %handle, i32 0, ptr null, ptr %marker.at)
+  %has.marker = icmp eq i32 %marked, 0
+  br i1 %has.marker, label %listen, label %finish
+listen:
+  %marker = load ptr, ptr %marker.at
+  call i32 @clSetEventCallback(ptr %marker, i32 0, ptr @on_complete, ptr %semaphore)  ; CL_COMPLETE
+  call i32 @clFlush(ptr %handle)
+  br label %wait
+wait:
+  call i32 @clock_gettime(i32 0, ptr %deadline)
+  %now = load <2 x i64>, ptr %deadline, align 8
+  %later = add <2 x i64> %now, <i64 0, i64 50000000>
+  %soon = call <2 x i64> @llvm.smin(<2 x i64> %later, <2 x i64> <i64 9223372036854775807, i64 999999999>)
+  store <2 x i64> %soon, ptr %deadline, align 8
+  call i32 @sem_timedwait(ptr %semaphore, ptr %deadline)
+  store i32 0, ptr %progress.at
+  call i32 @clGetEventInfo(ptr %marker, i32 $EVENT_STATUS, i64 4, ptr %progress.at, ptr null)
+  %progress = load i32, ptr %progress.at
+  %is.pending = icmp sgt i32 %progress, 0
+  br i1 %is.pending, label %ask, label %reached
+ask:
+  %gives.up = call i1 @mlirunGivesUp()
+  br i1 %gives.up, label %interrupted, label %wait
+interrupted:
+  call i32 @clReleaseEvent(ptr %marker)
+  ret i32 $RAISED
+reached:
+  call i32 @clReleaseEvent(ptr %marker)
+  br label %finish
+finish:
+  call void @Queue.set_queued(ptr %queue, i64 0)
   %status = call i32 @clFinish(ptr %handle)
   ret i32 %status
 }
@@ -172,14 +225,23 @@ copy:
   %to.host = extractvalue {i1, i1} %to, 0
   %from.host = extractvalue {i1, i1} %from, 0
   %has.host = or i1 %to.host, %from.host
+  br i1 %has.host, label %wait, label %enqueue
+wait:
+  %waited = call i32 @mlirun_opencl_synchronize(ptr %queue, ptr null)
+  %is.idle = icmp eq i32 %waited, 0
+  br i1 %is.idle, label %enqueue, label %done
+enqueue:
   %blocks = zext i1 %has.host to i32
   %handle = call ptr @Queue.handle(ptr %queue)
   %enqueued = call i32 @clEnqueueSVMMemcpy(
       ptr %handle, i32 %blocks, ptr %target, ptr %source, i64 %bytes, i32 0, ptr null, ptr null)
+  br i1 %has.host, label %done, label %queued
+queued:
   %started = call i32 @start(ptr %queue, i32 %enqueued)
   br label %done
 done:
-  %status = phi i32 [0, %entry], [$OUTSIDE_BUFFER, %look], [%started, %copy]
+  %status = phi i32 [0, %entry], [$OUTSIDE_BUFFER, %look], [%waited, %wait], [%enqueued, %enqueue],
+                    [%started, %queued]
   ret i32 %status
 }
 

@@ -16,6 +16,7 @@ from mlirun.runtime.devices import drivers
 from mlirun.runtime.devices.base import (
     CHECK_HINT,
     OUTSIDE_BUFFER,
+    RAISED,
     Allocation,
     Device,
     out_of_memory,
@@ -35,13 +36,20 @@ _ALIGNMENT = 256
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 _MOST_IN_GRID = 2**32 - 1  # OpenCL names no limit, but PoCL counts the blocks in 32 bits.
 _SPIRV_VERSION = (1, 2)  # Later ones add nothing that kernels use.
-_NATIVE = {"GLOBAL": -1, "LOCAL": -2, "OUTSIDE_BUFFER": OUTSIDE_BUFFER, "MOST_QUEUED": 1024}
+_NATIVE = {
+    "GLOBAL": -1,
+    "LOCAL": -2,
+    "OUTSIDE_BUFFER": OUTSIDE_BUFFER,
+    "MOST_QUEUED": 1024,
+    "RAISED": RAISED,
+    "EVENT_STATUS": CONSTANTS["CL_EVENT_COMMAND_EXECUTION_STATUS"],
+}
 
 
 class Queue(ctypes.Structure):
     """`table` has a region for each allocation. `refuse` and `prepare_narrow` are Python."""
 
-    _fields_ = abi.fields("handle table refuse prepare_narrow", "queued")
+    _fields_ = abi.fields("handle table semaphore refuse prepare_narrow", "queued")
 
 
 class Entry(ctypes.Structure):
@@ -93,7 +101,10 @@ class OpenCLDevice(Device):
         self._table = abi.State()
         self._regions = Regions(self._table)
         self._entries: dict[int, tuple[Entry, Any, interface.EntryPoint, _Module]] = {}
+        self._semaphore = (ctypes.c_int64 * 4)()
+        bridge.libc.sem_init(self._semaphore, 0, 0)
         self._queue = Queue(
+            semaphore=addressof(self._semaphore),
             handle=create("clCreateCommandQueueWithProperties", self._context, handle, None),
             table=addressof(self._table),
             refuse=self.callback(self._refuse_count, c_void_p, ctypes.c_int64),
@@ -107,7 +118,7 @@ class OpenCLDevice(Device):
 
     def _rest(self) -> None:
         """A driver that is unloaded while it works may crash."""
-        if not self.is_inherited and self.turn.acquire(blocking=False):
+        if not (self.is_inherited or self.unfinished) and self.turn.acquire(blocking=False):
             function("clFinish")(self._queue.handle)
             self.turn.release()
 

@@ -62,6 +62,7 @@ class _Card(Device):
         self._registered: dict[int, tuple[int, int]] = {}  # A range's size and device address.
         hot = _library()
         self.calls = abi.Calls(**{x: hot[f"mlirun_rocm_{x}"] for x, *_ in abi.Calls._fields_[1:]})
+        self.stream_queries = drivers.optional(hip.library(), "hipStreamQuery"), None
         self.scope = hot["mlirun_rocm_push"], hot["mlirun_rocm_pop"], ordinal
 
     def enter(self) -> None:

@@ -150,7 +150,7 @@ class BoundKernel(Kernel):
             for span in distinct:
                 size = span.end - span.start
                 span.copy = self._heap.allocate(_padded(size), is_shared=False).address
-                cleanup.callback(self._heap.free, span.copy)
+                cleanup.callback(self._queue.free_when_idle, span.copy)
                 self._queue.copy(span.copy, span.start, size)
             for binding, (address, size) in arguments.items():
                 if own := spans.get(address):
@@ -235,7 +235,7 @@ class BoundKernel(Kernel):
                         f" {self.module.physical.loop_limit} iterations of all loops"
                     )
         finally:
-            self._heap.free(address)
+            self._queue.free_when_idle(address)
         return times
 
     def _dispatch(self, pipeline: int, grid: Sequence[int], clock: Clock | None) -> Times:

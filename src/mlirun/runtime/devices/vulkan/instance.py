@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from mlirun.runtime.devices.base import Absent
+from mlirun.runtime.devices.drivers import skip_exit_handlers
 from mlirun.runtime.devices.vulkan.loader import Failure, array, create, listed, prototype, vk
 from mlirun.runtime.native import bridge
 from mlirun.support.errors import RunError
@@ -90,12 +91,6 @@ def _without_display_probe() -> Iterator[None]:
             del os.environ["NODEVICE_SELECT"]
 
 
-def _skip_exit_handlers() -> None:
-    """In the child of a fork, those of NVIDIA's driver hang, and may spoil the parent's device."""
-    bridge.libc.on_exit(bridge.libc._exit, None)
-    bridge.libc["__cxa_atexit"](bridge.libc.fflush, None, None)  # The last one runs first.
-
-
 @cache
 def physical_devices() -> tuple[int, list[int]]:
     """The instance, and the devices that it sees."""
@@ -112,5 +107,6 @@ def physical_devices() -> tuple[int, list[int]]:
         raise Absent(f"{failure.message}; {_NO_DRIVER}") from None
     if not found:
         raise Absent(f"no Vulkan driver sees a device; {_NO_DRIVER}")
-    os.register_at_fork(after_in_child=_skip_exit_handlers)
+    # In the child of a fork, those of NVIDIA's driver hang, and may spoil the parent's device.
+    os.register_at_fork(after_in_child=skip_exit_handlers)
     return instance, found

@@ -55,7 +55,7 @@ class VulkanDevice(Device):
 
     def _rest(self) -> None:
         """A driver that is unloaded while it works may crash."""
-        if not self.is_inherited and self.turn.acquire(blocking=False):
+        if not (self.is_inherited or self.unfinished) and self.turn.acquire(blocking=False):
             with suppress(RunError):
                 self.queue.synchronize()
             self.turn.release()

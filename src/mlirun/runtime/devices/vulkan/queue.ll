@@ -8,6 +8,7 @@ declare i32 @vkGetFenceStatus(ptr, ptr)
 declare i32 @vkWaitForFences(ptr, i32, ptr, i32, i64)
 declare void @vkCmdPipelineBarrier(ptr, i32, i32, i32, i32, ptr, i32, ptr, i32, ptr)
 declare i32 @clock_gettime(i32, ptr)
+declare i1 @mlirunGivesUp()
 
 define internal i64 @now() {
   %time = alloca [2 x i64]
@@ -51,11 +52,16 @@ time:
   %is.soon = icmp slt i64 %spent, %spin
   br i1 %is.soon, label %poll, label %sleep
 sleep:
+  %gives.up = call i1 @mlirunGivesUp()
+  br i1 %gives.up, label %ended, label %nap
+nap:
   store ptr %fence, ptr %fences
-  %status = call i32 @vkWaitForFences(ptr %device, i32 1, ptr %fences, i32 1, i64 -1)
-  ret i32 %status
+  %status = call i32 @vkWaitForFences(ptr %device, i32 1, ptr %fences, i32 1, i64 50000000)
+  %is.late = icmp eq i32 %status, $VK_TIMEOUT
+  br i1 %is.late, label %sleep, label %ended
 ended:
-  ret i32 %polled
+  %outcome = phi i32 [%polled, %poll], [$RAISED, %sleep], [%status, %nap]
+  ret i32 %outcome
 }
 
 ; Waits until a batch can be used again, and delivers what it has fetched for the host.

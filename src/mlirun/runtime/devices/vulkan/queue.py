@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from mlirun.runtime.devices import drivers
-from mlirun.runtime.devices.base import OUTSIDE_BUFFER, outside_buffer
+from mlirun.runtime.devices.base import OUTSIDE_BUFFER, RAISED, outside_buffer
 from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
@@ -38,6 +38,8 @@ def _library() -> jit.Library:
         "VK_PIPELINE_BIND_POINT_COMPUTE": vk.VK_PIPELINE_BIND_POINT_COMPUTE,
         "VK_SHADER_STAGE_COMPUTE_BIT": vk.VK_SHADER_STAGE_COMPUTE_BIT,
         "VK_NOT_READY": vk.VK_NOT_READY,
+        "VK_TIMEOUT": vk.VK_TIMEOUT,
+        "RAISED": RAISED,
         "BATCH_COMMANDS": _BATCH_COMMANDS,
         "BATCH_NANOSECONDS": _BATCH_NANOSECONDS,
         "OUTSIDE_BUFFER": OUTSIDE_BUFFER,
@@ -60,6 +62,7 @@ def _function(name: str, *parameters: Any) -> Any:
 class Queue:
     def __init__(self, physical: Physical, device: int, heap: Heap, name: str) -> None:
         self._name, self._loop_limit = name, physical.loop_limit
+        self._heap, self._unneeded = heap, list[int]()
         staging = heap.allocate(_BATCHES * _STAGE_BYTES, is_shared=True).address
         arguments = heap.allocate(_OWN_BUFFER, is_shared=False)
         self.argument_address = sum(arguments)
@@ -137,7 +140,12 @@ class Queue:
 
     def _call(self, function: Any, *arguments: Any) -> None:
         if status := function(addressof(self.record), *arguments):
-            raise self.explain(status)
+            raise KeyboardInterrupt if status == RAISED else self.explain(status)
+
+    def free_when_idle(self, address: int) -> None:
+        self._unneeded.append(address)
+        while self._unneeded and self.record.is_idle and not self.record.count:
+            self._heap.free(self._unneeded.pop())
 
     def next(self) -> int:
         """The command buffer for one more command, which will follow all earlier ones."""
