@@ -137,3 +137,14 @@ def test_dump_dir_holds_every_stage(tmp_path):
     assert {"gpu-kernel-outlining.mlir", "f_kernel.ll", "f_kernel.s"} <= set(names)
     for path in tmp_path.glob("*.mlir"):
         support.call("mlirun-opt", path)
+
+
+def test_a_value_may_look_like_a_flag_without_its_dash():
+    text = support.function("%x: f32", name="h", results="f32", returned="%x")
+    assert "inf" in support.run(text, "cpu", "-e", "h", "--input", "inf")
+
+
+@pytest.mark.parametrize(("type", "number"), [("f32", "1e50"), ("f16", "-65520"), ("f64", "1e999")])
+def test_a_number_beyond_its_type_is_refused(type, number):
+    said = support.run_error(support.function(f"%x: {type}"), "cpu", "--input", number)
+    assert f"{number} is beyond the range of {type}" in said

@@ -32,7 +32,7 @@ def test_declarations_agree_with_the_headers():
     facts = [f"{name} == {value}" for name, value in loader.CONSTANTS.items()]
     facts += [f"{name} == {value}" for value, name in loader.ERRORS.items()]
     native = Path(loader.__file__).with_name("calls.ll").read_text()
-    declared = re.findall(r"declare (\w+) @(cl\w+)\((.*)\)", native)
+    declared = re.findall(r"declare (\w+) @(cl[A-Z]\w+)\((.*)\)", native)
     functions = [(name, [result, *types.split(", ")]) for result, name, types in declared]
     for name, (result, *codes) in [*functions, *loader.FUNCTIONS.items()]:
         for type, code in zip(_parameter_types(header.stdout, name), codes, strict=True):

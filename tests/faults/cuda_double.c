@@ -1,6 +1,7 @@
 // A stand-in for libcuda, with the prototypes of the real header. Its kernels do nothing.
 //
-// INIT_STATUS is what cuInit gives. At the end it says what was never given back.
+// INIT_STATUS is what cuInit gives, and the card's LACKING_ATTRIBUTE is 0.
+// At the end it says what was never given back.
 
 #include <cuda.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 static int streams, modules, allocations, registrations;
 static CUdeviceptr newest;
+const char *newest_kind;
 
 __attribute__((destructor)) static void report(void) {
   if (getenv("REPORT_LEAKS"))
@@ -32,6 +34,7 @@ CUresult cuDeviceGetName(char *name, int room, CUdevice d) { return strcpy(name,
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { return *bytes = 1 << 30, 0; }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  if (attribute == atoi(getenv("LACKING_ATTRIBUTE") ?: "0")) return *value = 0, CUDA_SUCCESS;
   *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 8
            : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
                                                                        : 1024;
@@ -43,7 +46,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice d) { return *cont
 CUresult cuCtxSetCurrent(CUcontext context) { return CUDA_SUCCESS; }
 CUresult cuCtxPushCurrent(CUcontext context) { return CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext *context) { return CUDA_SUCCESS; }
-CUresult cuCtxSynchronize(void) { return CUDA_SUCCESS; }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
                             CUjit_option *names, void **values) {
@@ -66,13 +68,31 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   if (size > 1 << 30 || posix_memalign((void **)address, 256, size)) return CUDA_ERROR_OUT_OF_MEMORY;
-  newest = *address;
+  newest = *address, newest_kind = "plain";
   return allocations++, CUDA_SUCCESS;
 }
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
-  return *address = malloc(size), CUDA_SUCCESS;
+  return *address = malloc(size), newest_kind = "pinned", CUDA_SUCCESS;
 }
+
+CUresult cuMemFreeHost(void *address) { return free(address), CUDA_SUCCESS; }
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
+  return cuMemAlloc(address, size) ?: (newest_kind = "managed", CUDA_SUCCESS);
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *props) {
+  return *pool = malloc(1), props->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool p, CUstream s) {
+  return cuMemAlloc(address, size) ?: (newest_kind = "pooled", CUDA_SUCCESS);
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool p, CUmemPool_attribute name, void *value) { return 0; }
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept) { return CUDA_SUCCESS; }
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) { return cuMemFree(address); }
 
 // Knows only the start of the newest allocation, and only its type.
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {

@@ -23,7 +23,9 @@ class Driver(NamedTuple):
 
 
 DRIVERS = {
-    "cuda": Driver("libcuda.so.1", "cuLaunchKernel", "cuCtxSynchronize", 214, "ECC_UNCORRECTABLE"),
+    "cuda": Driver(
+        "libcuda.so.1", "cuLaunchKernel", "cuStreamSynchronize", 214, "ECC_UNCORRECTABLE"
+    ),
     "rocm": Driver(
         "libamdhip64.so", "hipModuleLaunchKernel", "hipDeviceSynchronize", 700, "IllegalAddress"
     ),
@@ -197,18 +199,24 @@ def test_a_dropped_program_gives_back_all_that_it_took_from_cuda(cuda_double):
     assert done.stdout == "left: 0 streams, 0 modules, 0 allocations, 0 registrations\n"
 
 
-def test_freed_cuda_memory_serves_again_while_its_program_lives(cuda_double):
-    text = function(
-        "%n: index",
-        "%m = gpu.alloc (%n) : memref<?xi8>",
-        "gpu.dealloc %m : memref<?xi8>",
-    )
+@pytest.mark.parametrize(
+    ("flag", "lacking", "wanted"),
+    [
+        ("", "", "pooled"),
+        ("", "115", "plain"),
+        ("host_shared", "", "managed"),
+        ("host_shared", "89", "pinned"),
+    ],
+)
+def test_cuda_memory_is_of_a_kind_that_the_card_has(cuda_double, flag, lacking, wanted):
+    """A card may lack pools, and under WSL managed memory is not for the host and it at once."""
+    text = function("", f"%m = gpu.alloc {flag} () : memref<8xi8>", "gpu.dealloc %m : memref<8xi8>")
     script = f"""import ctypes, mlirun
-f = mlirun.compile({text!r}, 'cuda').f
-for n in (100, 100, 200, 100, 2**29, 2**28):
-    f(n)
-    print(ctypes.CDLL('libcuda.so.1').held(), end=' ')"""
-    assert finished([sys.executable, "-c", script], env=cuda_double).stdout == "1 1 2 2 2 1 "
+mlirun.compile({text!r}, 'cuda').f()
+driver = ctypes.CDLL('libcuda.so.1')
+print(ctypes.c_char_p.in_dll(driver, 'newest_kind').value.decode(), driver.held())"""
+    env = cuda_double | {"LACKING_ATTRIBUTE": lacking}
+    assert finished([sys.executable, "-c", script], env=env).stdout == f"{wanted} 0\n"
 
 
 @pytest.mark.parametrize("driver", ["double", "real"])

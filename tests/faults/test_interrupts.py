@@ -63,7 +63,7 @@ def test_ctrl_c_ends_an_endless_kernel_and_keeps_its_output(device, way, tmp_pat
         interrupt(process)
         output, errors = process.communicate(timeout=60)
     assert output.startswith("host\nkernel 0\nkernel 60000\n")
-    if (way, device) == ("python", "cpu"):
+    if way == "python":
         assert output.endswith("raised KeyboardInterrupt\n")
         assert (process.returncode, errors) == (0, "")
     else:
@@ -79,7 +79,7 @@ def test_a_command_that_is_terminated_keeps_its_output_too(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_interactive_session_is_asked_before_it_is_ended(tmp_path):
+def test_a_command_ends_even_inside_a_library_s_function(tmp_path):
     text = "func.func private @printFlops(f64)\nfunc.func private @getchar() -> i32\n" + function(
         "",
         "%flops = arith.constant 0.0 : f64",
@@ -87,12 +87,8 @@ def test_an_interactive_session_is_asked_before_it_is_ended(tmp_path):
         "func.call @getchar() : () -> i32",
         name="main",
     )
-    python, *rest = command_for("python", text, "cpu", tmp_path)
-    with started([python, "-i", *rest], stdin=subprocess.PIPE) as process:
+    with started(command_for("run", text, "cpu", tmp_path), stdin=subprocess.PIPE) as process:
         interrupt(process)
-        assert "interrupt again" in process.stderr.readline()
-        assert process.poll() is None
-        process.send_signal(signal.SIGINT)
         assert process.wait(timeout=60) == -signal.SIGINT
 
 
@@ -156,6 +152,42 @@ def test_python_goes_on_after_ctrl_c_in_a_loop_of_launches(device, default_handl
         f(FOR_EVER, result)
     f(5, result)
     assert result == 4
+
+
+@pytest.mark.slow
+def test_a_device_is_busy_until_an_interrupted_kernel_has_ended(
+    device, default_handler, monkeypatch
+):
+    """The array is dropped meanwhile, and another program too."""
+    monkeypatch.setattr(interrupts, "patience_seconds", 0.05)
+    parameters = "%g: index, %n: index, %m: memref<index>"
+    f = mlirun.compile(function(parameters, launch(SPIN, "%g", 8)), device).f
+    other = mlirun.compile(function(parameters, launch(SPIN)), device)
+    result, work, seconds = np.zeros((), np.int64), 1, 0
+
+    def arguments():
+        return (work, 1000) if device == "vulkan" else (1, 1000 * work)
+
+    f(*arguments(), result)
+    while seconds < 0.2:
+        work, start = 2 * work, time.monotonic()
+        f(*arguments(), result)
+        seconds = time.monotonic() - start
+    work *= 10
+    signal_the_next_call()
+    with pytest.raises(KeyboardInterrupt):
+        f(*arguments(), np.zeros((), np.int64))
+    del other
+    refusals = 0
+    while True:
+        try:
+            f(1, 2, result)
+            break
+        except mlirun.RunError as error:
+            assert "is busy with a kernel that was interrupted" in str(error)
+            refusals += 1
+            time.sleep(0.05)
+    assert (result, refusals > 0) == (17, device != "cpu")
 
 
 def test_what_another_signal_s_handler_raises_ends_the_call():

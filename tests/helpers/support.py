@@ -1,5 +1,6 @@
 """Running the installed commands, and finding what tests need besides."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -36,6 +37,13 @@ def upstream(name):
 
 def need_tool(name):
     return shutil.which(name) or absent(name, "it is not on the PATH")
+
+
+def need_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return absent(name, "it is not installed")
 
 
 def need_cuda_file(relative):

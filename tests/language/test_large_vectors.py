@@ -109,6 +109,7 @@ def random_results(seeds, device):
     return results
 
 
+@slow
 def test_random_programs_agree_with_their_written_out_form(device, loop_from):
     seeds = range(6 if device == "cpu" else 2)
     wanted = random_results(seeds, "cpu")
@@ -116,6 +117,7 @@ def test_random_programs_agree_with_their_written_out_form(device, loop_from):
     assert random_results(seeds, device) == wanted
 
 
+@slow
 def test_large_vectors_pass_through_branches_and_calls(device):
     vector, memref = "vector<32x32xf32>", "memref<32x32xf32>"
     text = f"""func.func private @twice(%x: {vector}, %n: index) -> {vector} {{

@@ -1,7 +1,10 @@
+import ctypes
 import re
 import struct
 
 import pytest
+
+from mlirun.runtime.devices.cuda import pool, staging
 
 from helpers import support
 
@@ -107,6 +110,11 @@ def test_constants_agree_with_the_header():
         "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION == 4 && sizeof(CUlaunchAttribute) == 72",
         "offsetof(CUlaunchAttribute, value) == 8 && offsetof(CUlaunchConfig, hStream) == 32",
         "offsetof(CUlaunchConfig, numAttrs) == 48",
+        f"sizeof(CUmemPoolProps) == {ctypes.sizeof(pool.Properties)}",
+        f"offsetof(CUmemPoolProps, location.id) == {pool.Properties.ordinal.offset}",
+        f"offsetof(CUDA_MEMCPY2D, WidthInBytes) == {2 * ctypes.sizeof(staging.Side)}",
+        f"offsetof(CUDA_MEMCPY2D, srcDevice) == {staging.Side.device.offset}",
+        "CUDA_ERROR_NOT_READY == 600",
         "CU_STREAM_DEFAULT == 0 && CU_EVENT_DISABLE_TIMING == 2",
         "CUDA_ERROR_ILLEGAL_ADDRESS == 700 && CUDA_ERROR_LAUNCH_FAILED == 719",
     ]
@@ -114,3 +122,11 @@ def test_constants_agree_with_the_header():
     checks = "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
     text = f'#include "{header}"\n#include <stddef.h>\n{checks}'
     support.call(support.need_tool("cc"), "-fsyntax-only", "-x", "c", "-", stdin=text)
+
+
+def test_cluster_ops_are_refused_by_name_before_sm_90():
+    body = "%id = gpu.cluster_block_id x\nmemref.store %id, %m[] : memref<index>"
+    text = support.function("%m: memref<index>", support.launch(body))
+    said = support.call("mlirun", "compile", "-", "--target", "sm_80", stdin=text, status=1).stderr
+    assert f":{support.line_of(text, 'cluster')}:" in said
+    assert "'gpu.cluster_block_id' needs sm_90 or later" in said

@@ -178,12 +178,10 @@ def test_subgroup_reduce_in_clusters_and_in_a_short_subgroup(device):
 def test_lanes_that_part_in_a_loop_meet_again(device):
     values = np.arange(8, dtype=np.int32)
     expected = values.copy()
-    # OpenCL gives a kernel like this subgroups of one lane.
-    for lanes in np.split(np.arange(8), 8 if device == "opencl" else 1):
-        for round in range(3):
-            expected[lanes] += expected[lanes].max()
-            chosen = lanes[lanes % 3 == round]
-            expected[chosen] = expected[chosen].sum()
+    for round in range(3):
+        expected += expected.max()
+        chosen = values % 3 == round
+        expected[chosen] = expected[chosen].sum()
     assert (each_thread(device, PARTING, values, 8) == expected).all()
 
 

@@ -115,7 +115,9 @@ def test_layout_has_only_what_the_types_leave_open():
     arguments = "%v: i16, %unused: f32, %a: memref<?x4xi16>"
     body = "memref.store %v, %a[%t, %t] : memref<?x4xi16>"
     fields = (Field(3, 24, 8), Field(5, 32, 8), Field(0, 40, 2))
-    assert layout_of(arguments, body) == Layout(9, fields, is_buffered=False, lanes=8)
+    assert layout_of(arguments, body) == Layout(
+        9, fields, is_buffered=False, lanes=8, counts_loops=True
+    )
     cramped = layout_of(arguments, body, LAVAPIPE._replace(most_push_constant_bytes=40))
     assert (cramped.is_buffered, cramped.size, cramped.push_constant_size) == (True, 20, 32)
 
@@ -150,9 +152,12 @@ def _read(type):
     [
         (LAVAPIPE, SHUFFLE, "'gpu.shuffle' spans 32 lanes, but a subgroup of this device has 8"),
         (
-            POCL,
-            f"%c = index.cmp ult(%t, %n)\nscf.if %c {{ {SHUFFLE} }}",
-            "'gpu.shuffle' spans 32 lanes",
+            LAVAPIPE._replace(quirks=("lacks_shared_wide_atomics",)),
+            """%m = memref.alloca() : memref<i64, #gpu.address_space<workgroup>>
+            %x = arith.constant 1 : i64
+            memref.atomic_rmw addi %x, %m[]
+                : (i64, memref<i64, #gpu.address_space<workgroup>>) -> i64""",
+            "'memref.atomic_rmw' needs shaderSharedInt64Atomics",
         ),
         (
             MINIMAL,

@@ -61,6 +61,10 @@ class CPU(Device):
         if not code.startswith(elf.MAGIC):
             raise RunError("this binary was not compiled for the cpu device")
         found = {name: bridge.current.session.find_symbol(name) for name in elf.undefined(code)}
+        for name, address in found.items():
+            is_own = name.startswith(("mlirun", "_")) or name in bridge.provided()
+            if not (address or is_own or hasattr(bridge.libc, name)):
+                raise RunError(f"no library defines '{name}', which a kernel calls")
         return jit.Library(code, (), {name: at for name, at in found.items() if at})
 
     def unload(self, module: jit.Library) -> None:

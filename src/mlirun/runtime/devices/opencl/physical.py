@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from functools import cache
@@ -16,6 +17,7 @@ EXTENSIONS = {
     "Float64": {"cl_khr_fp64"},
     "Int64Atomics": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"},
 }
+_SET_BY_POCL = "HWLOC_PLUGINS_PATH"
 _REMEDY = "install a driver that takes SPIR-V, such as Intel's or conda-forge's pocl-cpu"
 
 
@@ -62,6 +64,10 @@ def usable() -> list[Physical]:
         for platform in loader.listed("clGetPlatformIDs")
         for handle in loader.listed("clGetDeviceIDs", platform, CONSTANTS["CL_DEVICE_TYPE_ALL"])
     ]
+    # PoCL sets this as it starts, where all that the caller starts later would inherit it.
+    os.unsetenv(_SET_BY_POCL)
+    if _SET_BY_POCL in os.environ:
+        os.putenv(_SET_BY_POCL, os.environ[_SET_BY_POCL])
     if not found:
         raise Absent(f"no OpenCL driver sees a device; {_REMEDY}")
     if all(each.defect for each in found):

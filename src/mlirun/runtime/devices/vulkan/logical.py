@@ -17,7 +17,6 @@ from mlirun.runtime.devices.vulkan.physical import Physical
 from mlirun.runtime.devices.vulkan.queue import Queue
 from mlirun.runtime.native import abi, bridge
 from mlirun.support.errors import RunError
-from mlirun.targets.target import MatrixProduct, Target
 
 
 class VulkanDevice(Device):
@@ -27,16 +26,7 @@ class VulkanDevice(Device):
     def __init__(self, ordinal: int, physical: Physical) -> None:
         super().__init__(ordinal)
         self.physical = physical
-        self.target = Target(
-            self.kind,
-            subgroup_size=physical.subgroup_size,
-            most_shared_bytes=physical.limits.maxComputeSharedMemorySize,
-            most_push_constant_bytes=physical.limits.maxPushConstantsSize,
-            most_iterations=physical.loop_limit,
-            matrix_products=tuple(map(MatrixProduct._make, physical.matrix_products)),
-            capabilities=tuple(sorted(physical.capabilities)),
-            quirks=physical.quirks,
-        )
+        self.target = physical.target
         self.has_own_clock = physical.timestamp_bits > 0
         self._handle = physical.open()
         self._heap = Heap(physical, self._handle, self.name)

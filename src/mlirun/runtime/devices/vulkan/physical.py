@@ -8,7 +8,7 @@ from typing import Any
 
 from mlirun.runtime.devices.vulkan import matrices
 from mlirun.runtime.devices.vulkan.loader import array, create, fetch, listed, vk
-from mlirun.targets.target import LAVAPIPE, NVIDIA_VULKAN, Quirk
+from mlirun.targets.target import LAVAPIPE, NVIDIA_VULKAN, MatrixProduct, Quirk, Target
 
 _LAVAPIPE_LOOP_LIMIT = 65535
 
@@ -95,7 +95,8 @@ class Physical:
     @property
     def description(self) -> str:
         heaps = self.memory.memoryHeaps[: self.memory.memoryHeapCount]
-        size = max(x.size for x in heaps if x.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) / 2**30
+        local = (x.size for x in heaps if x.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+        size = max(local, default=0) / 2**30
         return f"{self.name}, Vulkan {self.version[0]}.{self.version[1]}, {size:.0f} GiB"
 
     @cached_property
@@ -196,6 +197,19 @@ class Physical:
     @property
     def subgroup_size(self) -> int:
         return int(self.pinned_subgroup_size or self.properties["subgroupSize"])
+
+    @property
+    def target(self) -> Target:
+        return Target(
+            "vulkan",
+            subgroup_size=self.subgroup_size,
+            most_shared_bytes=self.limits.maxComputeSharedMemorySize,
+            most_push_constant_bytes=self.limits.maxPushConstantsSize,
+            most_iterations=self.loop_limit,
+            matrix_products=tuple(map(MatrixProduct._make, self.matrix_products)),
+            capabilities=tuple(sorted(self.capabilities)),
+            quirks=self.quirks,
+        )
 
     def open(self) -> int:
         enabled = dict.fromkeys(self.features, 1)
