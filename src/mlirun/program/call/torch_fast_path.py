@@ -14,8 +14,9 @@ from mlirun.program.compile.elements import ELEMENTS
 from mlirun.targets.llvm import DEVICE_ARRAY
 
 _MOST_LAYOUTS = 1024
+_METHODS = ("stride", "get_device", "data_ptr", "is_neg", "is_conj")  # Slow to look up.
 # An address that low is an offset into a storage that is gone.
-_DOUBTS = "p{0} & {mask} or p{0} < 0x100000000 or x{0}.is_neg()"
+_DOUBTS = "p{0} & {mask} or p{0} < 0x100000000 or is_neg(x{0})"
 
 # A loop over the arguments would cost a fifth of the whole call, so the code is written out.
 _SOURCE = """
@@ -79,21 +80,22 @@ class TorchFastPath:
                 f"{DEVICE_ARRAY}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
             )
         arrays = {at: self._parameters[at] for at in self._arrays}
-        conjugates = [f"x{at}.is_conj()" for at, x in arrays.items() if "complex" in x.element]
+        conjugates = [f"is_conj(x{at})" for at, x in arrays.items() if "complex" in x.element]
         written = "".join(f"x{at}, " for at, x in arrays.items() if "written" in x.effects)
         source = _SOURCE.format(
             names=", ".join(f"x{at}" for at in range(len(self._parameters))),
-            key=each("x{0}.dtype, x{0}.shape, x{0}.stride(), x{0}.get_device()"),
+            key=each("x{0}.dtype, x{0}.shape, stride(x{0}), get_device(x{0})"),
             are_tensors=each("type(x{0}) is tensor", " and "),
             tails=each("t{0}"),
             addresses=each("p{0}"),
-            pointers=each("x{0}.data_ptr()"),
+            pointers=each("data_ptr(x{0})"),
             doubts=" or ".join([each(_DOUBTS, " or "), *conjugates]),
             raising=f"raise_versions(({written}))" if written else "",
             slots=", ".join(slots),
         )
         scope: dict[str, Any] = {
             "tensor": tensor,
+            **{name: getattr(tensor, name) for name in _METHODS},
             "function": self._function,
             "raise_versions": version_raiser(),
             "find_stream": find_stream,

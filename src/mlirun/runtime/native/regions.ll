@@ -424,9 +424,6 @@ look:
   %is.stale = icmp uge i64 %old, 2
   br i1 %is.stale, label %download, label %next
 download:
-  %main = call ptr @State.main_stream(ptr %state)
-  %awaited = call i32 @mlirunAwaitStream(ptr %main)
-  call void @check(i32 %awaited)
   call void @move(ptr %region, i1 false)
   br label %next
 next:

@@ -38,6 +38,7 @@ class _Rewriter(Editor):
             elif first in shapes and shapes[first][0] == "TypeFloat":
                 float_widths[second] = shapes[first][1]
         self._has_doubles = ("TypeFloat", 64, 1) in shapes.values()
+        wide = {type for type, (_, width, _) in shapes.items() if width == 64}
         constants = (each.operands for each in self.globals if each.name == "Constant")
         powers = {x[1] for x in constants if sum(word.bit_count() for word in x[2:]) == 1}
         listing, self.functions = self.functions, []
@@ -45,7 +46,7 @@ class _Rewriter(Editor):
             multiplies = (
                 self._has_doubles and each.name == "IMul" and powers.isdisjoint(each.operands[2:])
             )
-            if not (multiplies or each.name in THROUGH_FLOATS) or shapes[each.operands[0]][1] != 64:
+            if not (multiplies or each.name in THROUGH_FLOATS) or each.operands[0] not in wide:
                 self.functions.append(each)
                 continue
             type, result, x, *others = each.operands

@@ -22,6 +22,7 @@ from mlirun.targets.nvptx import chips
 
 _MOST_IN_CLUSTER = 8
 _LOG_SIZE = 4096
+_MOST_BOUNCED = 64 << 10  # Bytes.
 
 
 def _attribute(ordinal: int, name: str, step: int = 0) -> int:
@@ -68,7 +69,9 @@ def open(ordinal: int) -> Device:
 @cache
 def _calls() -> abi.Calls:
     bridge.library()
-    text = Template(jit.read_sources(__file__, "calls.ll")).substitute(FEWEST_STAGED=FEWEST_STAGED)
+    text = Template(jit.read_sources(__file__, "calls.ll")).substitute(
+        FEWEST_STAGED=FEWEST_STAGED, MOST_BOUNCED=_MOST_BOUNCED
+    )
     names = drivers.declared(text, "cu")
     imports = {}
     if not hasattr(driver.library(), "cuLaunchKernelEx"):  # Then no card of it has clusters.
@@ -107,7 +110,14 @@ class _Card(Device):
         self._epoch_seconds = 0.0
         self.calls = abi.Calls.from_buffer_copy(_calls())
         copy = Stager(self._context).copy
-        self.calls.state = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
+        stage = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
+        call("cuCtxPushCurrent_v2", self._context)
+        bounce = c_void_p()  # It stays null if there is no room.
+        with self.beside_captures():
+            driver.function("cuMemHostAlloc")(byref(bounce), c_size_t(_MOST_BOUNCED), 0)
+        fetch(c_void_p, "cuCtxPopCurrent_v2")
+        self._state = (c_void_p * 2)(stage, bounce)
+        self.calls.state = ctypes.addressof(self._state)
         push, pop = (driver.function(f"cuCtx{verb}Current_v2") for verb in ("Push", "Pop"))
         self.scope = bridge.address_of(push), bridge.address_of(pop), context
 

@@ -1,4 +1,5 @@
 ; The CUDA device's calls. Its streams are blocking ones, which the null stream is ordered against.
+; Its state is the function that takes large copies, and then pinned memory that is free, or null.
 
 ; CUlaunchConfig: grid and block, shared bytes, stream, attributes and their number.
 %Config = type {[6 x i32], i32, ptr, ptr, i32}
@@ -69,24 +70,54 @@ define i32 @mlirun_cuda_synchronize(ptr %state, ptr %stream) {
   ret i32 %status
 }
 
-; The state is the function that takes large copies.
+; The driver would wait in a copy to pageable memory, and could not be interrupted there. So a
+; small one goes through pinned memory, and a larger one starts only once its stream is idle.
 define i32 @mlirun_cuda_copy(ptr %state, ptr %target, ptr %source, i64 %bytes, ptr %stream) {
 entry:
   %type = alloca i32
   %unknown = call i32 @cuPointerGetAttribute(ptr %type, i32 2, ptr %target)  ; Its memory type.
   %is.pageable = icmp ne i32 %unknown, 0
-  br i1 %is.pageable, label %blocks, label %size
-blocks:
+  br i1 %is.pageable, label %pageable, label %size
+pageable:
+  %is.few = icmp ule i64 %bytes, $MOST_BOUNCED
+  br i1 %is.few, label %take, label %await
+take:
+  %bounce.at = getelementptr ptr, ptr %state, i64 1
+  %bounce = atomicrmw xchg ptr %bounce.at, ptr null acquire
+  %is.taken = icmp eq ptr %bounce, null
+  br i1 %is.taken, label %await, label %fetch
+fetch:
+  %queued = call i32 @cuMemcpyAsync(ptr %bounce, ptr %source, i64 %bytes, ptr %stream)
+  %is.queued = icmp eq i32 %queued, 0
+  br i1 %is.queued, label %poll, label %give.back
+poll:
+  %polled = call i32 @mlirunAwaitStream(ptr %stream)
+  %has.come = icmp eq i32 %polled, 0
+  br i1 %has.come, label %finish, label %interrupted
+finish:
+  %finished = call i32 @cuStreamSynchronize(ptr %stream)
+  %is.well = icmp eq i32 %finished, 0
+  br i1 %is.well, label %deliver, label %give.back
+deliver:
+  call void @llvm.memcpy(ptr %target, ptr %bounce, i64 %bytes, i1 false)
+  br label %give.back
+give.back:
+  %outcome = phi i32 [%queued, %fetch], [%finished, %finish], [0, %deliver]
+  store atomic ptr %bounce, ptr %bounce.at release, align 8
+  ret i32 %outcome
+await:
   %awaited = call i32 @mlirunAwaitStream(ptr %stream)
   %goes.on = icmp eq i32 %awaited, 0
   br i1 %goes.on, label %size, label %interrupted
-interrupted:
-  ret i32 %awaited
+interrupted:  ; The pinned memory is not given back, since the copy may yet come.
+  %status.then = phi i32 [%polled, %poll], [%awaited, %await]
+  ret i32 %status.then
 size:
   %is.large = icmp uge i64 %bytes, $FEWEST_STAGED
   br i1 %is.large, label %large, label %small
 large:
-  %staged = call i32 %state(ptr null, ptr %target, ptr %source, i64 %bytes, ptr %stream)
+  %stage = load ptr, ptr %state
+  %staged = call i32 %stage(ptr null, ptr %target, ptr %source, i64 %bytes, ptr %stream)
   ret i32 %staged
 small:
   %status = call i32 @cuMemcpyAsync(ptr %target, ptr %source, i64 %bytes, ptr %stream)
