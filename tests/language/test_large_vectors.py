@@ -117,9 +117,8 @@ def test_random_programs_agree_with_their_written_out_form(device, loop_from):
     assert random_results(seeds, device) == wanted
 
 
-@slow
 def test_large_vectors_pass_through_branches_and_calls(device):
-    vector, memref = "vector<32x32xf32>", "memref<32x32xf32>"
+    vector, memref = "vector<17x17xf32>", "memref<17x17xf32>"
     text = f"""func.func private @twice(%x: {vector}, %n: index) -> {vector} {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
@@ -138,7 +137,7 @@ def test_large_vectors_pass_through_branches_and_calls(device):
         %y = func.call @twice(%x, %c3) : ({vector}, index) -> {vector}
         vector.store %y, %m[%c0, %c0] : {memref}, {vector}"""),
     )
-    values = np.arange(1024, dtype=np.float32).reshape(32, 32)
+    values = np.arange(289, dtype=np.float32).reshape(17, 17)
     wanted = np.sqrt(4 * values)
     mlirun.compile(text, device).f(values)
     assert np.array_equal(values, wanted)

@@ -12,6 +12,7 @@ from mlirun.program.selection import select
 from mlirun.runtime.devices.base import CHECK_HINT
 from mlirun.runtime.link.libraries import Libraries
 from mlirun.runtime.session import interrupts
+from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.crashes import handle_crashes
 from mlirun.support.location import Source
 from mlirun.testing.entry import Entry
@@ -21,6 +22,7 @@ def handle_interrupts() -> None:
     """A command has nothing to save but its output, so it hardly waits for a device."""
     interrupts.handlers = dict.fromkeys(INTERRUPTS, interrupt)
     interrupts.patience_seconds, interrupts.ends_process = 0.3, True
+    Caller.polls = False
 
 
 def named_libraries(options: Namespace) -> Libraries:

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from math import prod
 
 from mlirun.builders import emit
 from mlirun.builders.emit import arith, compare, constant
 from mlirun.dialects.gpu import matrices as m
+from mlirun.dialects.gpu.kernels import known_size
 from mlirun.dialects.gpu.matrices import MatrixType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
@@ -26,13 +28,19 @@ PER_LANE = Patterns()  # For any way of dealing out the elements.
 _PATTERNS = Patterns()
 
 _MOST_ELEMENTS = 4096
+_WARP = 32
 _MNEMONICS = {
     "maxf": "maximumf", "minf": "minimumf", "divs": "divsi", "divu": "divui", "negatef": "negf",
 }  # fmt: skip
 
 
 def expand_matrices(root: Operation, lanes: int) -> None:
-    if root.find(*m.MATRIX_OPS):
+    ops = root.find(*m.MATRIX_OPS)
+    for op in ops if lanes > _WARP else ():
+        kernel = op.enclosing("gpu.func")
+        if kernel and (block := known_size(kernel, "block")) and prod(block) % lanes:
+            raise op.error(f"needs whole subgroups of {lanes} here, not blocks of {prod(block)}")
+    if ops:
         _Grid(root, lanes).rewrite(PER_LANE | _PATTERNS)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -82,12 +81,13 @@ class Function:
         for_stream = lru_cache(_MOST_STREAMS)(lambda stream: pack(stream, *slots))
         # While the old storage lives, no other can come to lie at its address.
         frame.kept += tuple(each.untyped_storage() for each in frame.tensors)
-        getters = [each.data_ptr for each in frame.tensors]
-        addresses, written = list(map(operator.call, getters)), frame.written
+        tensors, written = frame.tensors, frame.written
+        address_of = type(tensors[0]).data_ptr if tensors else id
+        addresses = [*map(address_of, tensors)]
         raise_versions = version_raiser() if written else None
 
         def call(*, _kept: Frame = frame) -> None:
-            if list(map(operator.call, getters)) != addresses:
+            if [*map(address_of, tensors)] != addresses:
                 anew()
                 return
             if raise_versions:

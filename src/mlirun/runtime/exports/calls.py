@@ -21,12 +21,12 @@ _STACK_RESERVE = 256 << 10  # For the calls that follow.
 
 @export("mgpuModuleLoad", "Pq", "P")
 def _load(session: Session, code: int, size: int) -> int:
-    return session.modules.load(session.device, ctypes.string_at(code, size), None)
+    return session.load(ctypes.string_at(code, size), None)
 
 
 @export("mgpuModuleLoadJIT", "Pi", "P")
 def _load_assembly(session: Session, text: int, level: int) -> int:
-    return session.modules.load(session.device, ctypes.string_at(text), level)
+    return session.load(ctypes.string_at(text), level)
 
 
 @export("mgpuModuleUnload", "P")

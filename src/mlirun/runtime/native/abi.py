@@ -87,6 +87,7 @@ class State(Calls):
     Queued copies may still use host memory from `copying_start` to `copying_end`. `owned` lists
     the allocations that end with the call. Once a wait `gives_up`, the thread `is_stuck`.
     `query(stream)` and `is_capturing(stream, int *)` are the driver's own, if it has them.
+    If the `driver_prints` for kernels, it does so only when it is asked to wait.
     """
 
     _fields_ = fields(
@@ -94,7 +95,7 @@ class State(Calls):
         " main_stream push pop context helped owned written query is_capturing",
         "region_count stream_turn is_busy output_words serial is_interrupted"
         " extent_count copying_start copying_end owned_count owned_room gives_up is_stuck"
-        " was_captured",
+        " was_captured driver_prints",
     )
 
 

@@ -84,6 +84,7 @@ no:
 }
 
 ; Comes before a call in which the driver would wait for a stream, and could not be interrupted.
+; Gives a negative status if interrupted, 1 if it has seen the stream idle, and else 0.
 define i32 @mlirunAwaitStream(ptr %stream) {
 entry:
   %state = call ptr @state()
@@ -100,7 +101,11 @@ poll:
   %count = phi i64 [0, %entry], [%next, %busy], [%count, %rest]
   %status = call i32 %query(ptr %stream)
   %is.busy = icmp eq i32 %status, 600  ; CUDA's and HIP's "not ready".
-  br i1 %is.busy, label %ask, label %done
+  br i1 %is.busy, label %ask, label %ended
+ended:
+  %is.idle = icmp eq i32 %status, 0
+  %answer = zext i1 %is.idle to i32
+  ret i32 %answer
 ask:
   %gives.up = call i1 @mlirunGivesUp()
   br i1 %gives.up, label %interrupted, label %busy

@@ -134,9 +134,18 @@ define internal void @synchronize(ptr %state, ptr %stream) alwaysinline {
   %call = call ptr @State.synchronize(ptr %state)
   %queue = call ptr @or_main(ptr %state, ptr %stream)
   %awaited = call i32 @mlirunAwaitStream(ptr %queue)
-  call void @check(i32 %awaited)
+  %prints = call i64 @State.driver_prints(ptr %state)
+  %is.silent = icmp eq i64 %prints, 0
+  %is.idle = icmp eq i32 %awaited, 1
+  %is.over = and i1 %is.idle, %is.silent
+  br i1 %is.over, label %done, label %wait
+wait:
+  %failure = call i32 @llvm.smin(i32 %awaited, i32 0)
+  call void @check(i32 %failure)
   %status = call i32 %call(ptr %device, ptr %queue)
   call void @check(i32 %status)
+  br label %done
+done:
   ret void
 }
 

@@ -23,6 +23,8 @@ def _enter() -> Callable[..., int]:
 
 
 class Caller:
+    polls = True  # So that it can leave a wait. A command ends the process instead.
+
     def __init__(self, device: Device) -> None:
         self.state = abi.State(stdout=_POINTER.in_dll(bridge.libc, "stdout"))
         self._streams: dict[Device, Any] = {}
@@ -34,7 +36,8 @@ class Caller:
     def _use(self, device: Device) -> None:
         self.device = device
         self.state.push, self.state.pop, self.state.context = device.scope or (None,) * 3
-        self.state.query, self.state.is_capturing = device.stream_queries
+        query, self.state.is_capturing = device.stream_queries
+        self.state.query = query if self.polls else None
         ctypes.memmove(
             ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
         )

@@ -28,10 +28,12 @@ class Modules:
     def __init__(self) -> None:
         self._modules: dict[int, _Module] = {}
         self._names: dict[int, str] = {}
+        self.may_print = False  # Through the driver.
 
     def load(self, device: Device, code: bytes, level: int | None) -> int:
         module = _Module(code, level)
         module.on(device)
+        self.may_print |= level is None or b"vprintf" in code
         self._modules[id(module)] = module
         return id(module)
 

@@ -37,6 +37,12 @@ class Session(Caller):
         self.modules, self.find_symbol = modules, find_symbol
         self.memory = Memory(self, allocations)
         self.output: KernelOutput | None = None
+        self.state.driver_prints = modules.may_print
+
+    def load(self, code: bytes, level: int | None) -> int:
+        handle = self.modules.load(self.device, code, level)
+        self.state.driver_prints = self.modules.may_print
+        return handle
 
     def switch_to(self, device: Device) -> None:
         if device is not self.device:

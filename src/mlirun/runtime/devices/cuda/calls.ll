@@ -92,8 +92,8 @@ fetch:
   br i1 %is.queued, label %poll, label %give.back
 poll:
   %polled = call i32 @mlirunAwaitStream(ptr %stream)
-  %has.come = icmp eq i32 %polled, 0
-  br i1 %has.come, label %finish, label %interrupted
+  switch i32 %polled, label %interrupted [i32 0, label %finish
+                                          i32 1, label %deliver]
 finish:
   %finished = call i32 @cuStreamSynchronize(ptr %stream)
   %is.well = icmp eq i32 %finished, 0
@@ -107,7 +107,7 @@ give.back:
   ret i32 %outcome
 await:
   %awaited = call i32 @mlirunAwaitStream(ptr %stream)
-  %goes.on = icmp eq i32 %awaited, 0
+  %goes.on = icmp sge i32 %awaited, 0
   br i1 %goes.on, label %size, label %interrupted
 interrupted:  ; The pinned memory is not given back, since the copy may yet come.
   %status.then = phi i32 [%polled, %poll], [%awaited, %await]
