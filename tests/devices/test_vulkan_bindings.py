@@ -119,8 +119,10 @@ def test_limits_are_checked():
     assert "its workgroup is [4096, 1, 1]" in runner(lowered(SETUP, block=4096), status=1).stderr
 
 
-def counting(body, grid, version):
+def counting(body, grid, version, names=("%m",)):
     """A program whose kernel, with blocks of two threads, works on five numbers that start as 0."""
+    parameters = ", ".join(f"{name}: memref<5xi32>" for name in names)
+    arguments = ", ".join(["%m : memref<5xi32>"] * len(names))
     sizes = "".join(f"%g{at} = arith.constant {x} : index\n" for at, x in enumerate(grid))
     text = f"""
     module attributes {{gpu.container_module, spirv.target_env = #spirv.target_env<
@@ -128,7 +130,7 @@ def counting(body, grid, version):
         #spirv.resource_limits<>>}} {{
       memref.global "private" @zeros : memref<5xi32> = dense<0>
       gpu.module @m {{
-        gpu.func @k(%m: memref<5xi32>) kernel attributes {{
+        gpu.func @k({parameters}) kernel attributes {{
             spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [2, 1, 1]>}} {{
           {body}
           gpu.return
@@ -139,7 +141,7 @@ def counting(body, grid, version):
         %c1 = arith.constant 1 : index
         {sizes}%m = memref.get_global @zeros : memref<5xi32>
         gpu.launch_func @m::@k blocks in (%g0, %g1, %g2) threads in (%c1, %c1, %c1)
-          args(%m : memref<5xi32>)
+          args({arguments})
         %shown = memref.cast %m : memref<5xi32> to memref<*xi32>
         call @printMemrefI32(%shown) : (memref<*xi32>) -> ()
         return
@@ -181,3 +183,23 @@ def test_a_loop_runs_to_its_end_or_is_reported(passes):
         assert "the driver cut a loop of 'k' short" in runner(text, status=1).stderr
     else:
         assert result(text) == [2 * passes, 0, 0, 0, 0]
+
+
+def test_a_loop_that_cannot_be_watched_is_refused():
+    physical = devices.open_device("vulkan").physical
+    number = min(physical.limits.maxPerStageDescriptorStorageBuffers, 64)
+    adding = "\n".join(
+        f"memref.atomic_rmw addi %one, %m{at}[%c0] : (i32, memref<5xi32>) -> i32"
+        for at in range(number)
+    )
+    body = f"""
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant 1000 : index
+      %one = arith.constant 1 : i32
+      scf.for %i = %c0 to %n step %c1 {{ {adding} }}"""
+    text = counting(body, (1, 1, 1), "1.0", [f"%m{at}" for at in range(number)])
+    if physical.loop_limit and number == physical.limits.maxPerStageDescriptorStorageBuffers:
+        assert "takes a spare storage buffer" in runner(text, status=1).stderr
+    else:
+        assert result(text) == [2000 * number, 0, 0, 0, 0]

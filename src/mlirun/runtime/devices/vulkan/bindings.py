@@ -75,9 +75,12 @@ class BoundKernel(Kernel):
         if point.local_size and storage < limits.maxPerStageDescriptorStorageBuffers:
             last = max((each.binding for each in point.bindings), default=-1)
             self._control = Binding(0, last + 1, is_uniform=False)
-        self._may_be_cut = bool(
-            self._control and module.physical.loop_limit and module.interface.has_loops
-        )
+        self._may_be_cut = bool(module.physical.loop_limit and module.interface.has_loops)
+        if self._may_be_cut and not self._control:
+            raise self.refusal(
+                "this driver cuts long loops short, and noticing that takes a spare storage buffer"
+                " and a constant workgroup size"
+            )
         self._set_layouts: list[int] = []
         bindings = [*point.bindings, *filter(None, [self._control])]
         self._set = self._describe(bindings) if bindings else None

@@ -85,7 +85,11 @@ class Module:
             **fields,
         )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout, basePipelineIndex=-1)
-        return self.own(vk.vkCreateComputePipelines, vk.vkDestroyPipeline, None, 1, info)
+        try:
+            return self.own(vk.vkCreateComputePipelines, vk.vkDestroyPipeline, None, 1, info)
+        except RunError as error:
+            error.note(f"the driver did not compile '{name}'; its threads may hold too much memory")
+            raise
 
 
 class Kernel:
