@@ -46,7 +46,7 @@ FUNCTIONS = list(_ROWS)
 _BINARY = {"atan2": np.arctan2, "powf": np.power}
 _WITHOUT_NUMPY = {"erf": math.erf, "erfc": math.erfc}
 
-# Whether sums and products keep subnormal numbers. Vulkan leaves that to the driver.
+# Whether sums and products keep subnormal numbers. On Vulkan that depends on the device.
 KEEPS_SUBNORMALS = {"cpu": True, "cuda": True, "vulkan": None, "opencl": True}
 
 

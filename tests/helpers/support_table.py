@@ -129,7 +129,7 @@ def bounds():
     rows = [
         [f"`{x}`", *(both(x, device) for device in accuracy.DEVICES)] for x in accuracy.FUNCTIONS
     ]
-    words = {True: "Kept", None: "The driver may flush them"}
+    words = {True: "Kept", None: "Kept if the device has `shaderDenormPreserve`"}
     rows.append(
         ["Subnormal numbers", *(words[accuracy.KEEPS_SUBNORMALS[x]] for x in accuracy.DEVICES)]
     )

@@ -263,3 +263,16 @@ def test_vector_arguments_and_optional_instructions_are_valid(features):
     validate(binaries(module)[0], "spv1.2" if features is POCL else "vulkan1.3")
     has_float_atomics = "AtomicFloat32AddEXT" in features.capabilities
     assert bool(module.find("spirv.EXT.AtomicFAdd")) == has_float_atomics
+
+
+@pytest.mark.parametrize(("more", "widths"), [((), []), (("DenormPreserve",), [16, 32, 64])])
+def test_a_device_that_can_keep_subnormal_numbers_is_asked_to(more, widths):
+    device = LAVAPIPE._replace(capabilities=(*LAVAPIPE.capabilities, *more))
+    module = lower_for(
+        kernel("%m: memref<?xf32>, %x: f32", "memref.store %x, %m[%t] : memref<?xf32>"), device
+    )
+    modes = [
+        x for x in module.find("spirv.ExecutionMode") if x["execution_mode"] == "DenormPreserve"
+    ]
+    assert sorted(x["values"][0] for x in modes) == widths
+    validate(*binaries(module))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 from mlirun.dialects.spirv.attributes import TargetEnv, Vce
 from mlirun.ir import types as t
@@ -52,15 +53,19 @@ class KernelsToSpirv(Pass):
         module = convert_module(op, env, Builder.at_start(op.body, op.loc), self.simplify)
         lower_abi(module)
         keep_only_signatures(op)
-        if env.is_general_shader and env.has("SignedZeroInfNanPreserve"):
-            for point in module.find("spirv.EntryPoint"):
-                for width in (32, 64) if env.has("Float64") else (32,):
-                    Builder.after(point).op(
-                        "spirv.ExecutionMode",
-                        fn=point["fn"],
-                        execution_mode="SignedZeroInfNanPreserve",
-                        values=(width,),
-                    )
+        if env.is_general_shader:
+            _keep_special_floats(module, env)
+
+
+def _keep_special_floats(module: Operation, env: Environment) -> None:
+    widths = (32, 64) if env.has("Float64") else (32,)
+    # Some devices have one setting for the subnormal numbers of f16 and f64.
+    modes = {"SignedZeroInfNanPreserve": widths, "DenormPreserve": (16, *widths)}
+    for point, mode in product(module.find("spirv.EntryPoint"), filter(env.has, modes)):
+        for width in modes[mode]:
+            Builder.after(point).op(
+                "spirv.ExecutionMode", fn=point["fn"], execution_mode=mode, values=(width,)
+            )
 
 
 class GlobalsToArguments(Pass):

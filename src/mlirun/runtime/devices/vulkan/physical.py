@@ -157,7 +157,8 @@ class Physical:
         found |= {f"GroupNonUniform{name}" for name, bit in groups.items() if operations & bit}
         widths = (32, 64) if "Float64" in found else (32,)
         for control in _FLOAT_CONTROLS.split():
-            if all(self.properties[f"shader{control}Float{width}"] for width in widths):
+            needed = (16, *widths) if control == "DenormPreserve" else widths
+            if all(self.properties[f"shader{control}Float{width}"] for width in needed):
                 found.add(control)
         return found
 
