@@ -31,6 +31,19 @@ def test_a_written_argument_is_shown_if_nothing_else_is():
     assert saxpy().stdout == "4xf32=7.5,5.0,2.5,0.0\n"
 
 
+@pytest.mark.parametrize(
+    ("more", "shown"),
+    [('cf.assert %is_few, "many"', "1xi64=3\n"), ('gpu.printf "%d\\n", %n : index', "3\n")],
+    ids=["assertion", "print"],
+)
+def test_only_real_output_hides_a_written_argument(device, more, shown):
+    body = f"""%is_few = arith.cmpi ne, %n, %c0 : index
+      {more}
+      memref.store %n, %m[%c0] : memref<1xindex>"""
+    text = function("%n: index, %m: memref<1xindex>", launch(body))
+    assert support.run(text, device, "--input", "3", "--input", "0") == shown
+
+
 def test_arrays_come_from_files_and_go_to_files(tmp_path):
     x = np.array([4, 3, 2, 1], ">f4")
     np.save(tmp_path / "x.npy", x)

@@ -107,4 +107,5 @@ def test_the_oldest_versions_that_are_declared(wheel, tmp_path):
     programs = environment(tmp_path, wheel, "pytest", "hypothesis", *wanted)
     check_commands(programs, tmp_path)
     tests = "python", "commands/test_data_flags.py", "passes/test_cuda_compile.py"
-    run(programs / "pytest", "-p", "no:cacheprovider", *tests, cwd=ROOT / "tests")
+    without_torch = "--ignore", "python/test_torch_tensors.py"
+    run(programs / "pytest", "-p", "no:cacheprovider", *without_torch, *tests, cwd=ROOT / "tests")

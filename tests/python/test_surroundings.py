@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import mlirun
-from mlirun.program.call import dlpack
 from mlirun.runtime import devices
 from mlirun.support.interpreter import tuned_for_ir
 
@@ -142,16 +141,16 @@ def test_the_next_device_takes_over_unless_one_was_named(monkeypatch, capsys):
 
 
 def test_a_capsule_of_another_major_version_is_refused():
+    header, name = (ctypes.c_uint32 * 32)(2), b"dltensor_versioned"
+    kinds = ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    make_capsule = ctypes.PYFUNCTYPE(*kinds)(("PyCapsule_New", ctypes.pythonapi))
+
     class Future:
         def __dlpack_device__(self):
             return 1, 0
 
         def __dlpack__(self, **options):
-            capsule = np.zeros(2).__dlpack__(**options)
-            ctypes.c_uint32.from_address(
-                dlpack._pointer_in(capsule, b"dltensor_versioned")
-            ).value = 2
-            return capsule
+            return make_capsule(ctypes.addressof(header), name, None)
 
     with pytest.raises(mlirun.Error, match="DLPack version is 2"):
         mlirun.compile(function("%m: memref<2xf64>"), "cpu").f(Future())

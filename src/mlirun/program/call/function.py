@@ -43,13 +43,14 @@ class Function:
         self._layout, self._queued_layout = (struct.Struct(f"{x + slot_count}q") for x in (1, 2))
         self._lends = any("touched" in each.effects for each in signature.parameters)
         # Such a call, given only device arrays, returns while its kernels still run.
-        is_plain = not (signature.results or self._lends or signature.may_print)
+        has_output = signature.may_print or signature.kernels_report
+        is_plain = not (signature.results or self._lends or has_output)
         self._may_queue = is_plain and bool(executable.device.scope)
         self._fast_path = TorchFastPath(signature.parameters, self._packers, self._address)
         self._lasting = executable.allocations.lasting
 
     def __repr__(self) -> str:
-        name, _, parameters, results, _ = self._signature
+        name, _, parameters, results, *_ = self._signature
         inputs = ", ".join(f"{each.name}: {each.type}" for each in parameters)
         return f"<mlirun function {name}({inputs}) -> ({', '.join(x.type for x in results)})>"
 

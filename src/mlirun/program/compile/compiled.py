@@ -32,6 +32,7 @@ class Signature(NamedTuple):
     parameters: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
     may_print: bool = True  # Or do anything else that shows outside the program.
+    kernels_report: bool = True  # They may leave prints or failed assertions for the host.
 
 
 class Compiled(NamedTuple):
@@ -46,8 +47,8 @@ class Compiled(NamedTuple):
 
     def to_bytes(self) -> bytes:
         functions = [
-            (name, at, list(map(tuple, inputs)), list(map(tuple, results)), may_print)
-            for name, at, inputs, results, may_print in self.functions
+            (name, at, list(map(tuple, inputs)), list(map(tuple, results)), *flags)
+            for name, at, inputs, results, *flags in self.functions
         ]
         return marshal.dumps((self.code, self.outside, functions, *self[3:]))
 
@@ -55,8 +56,8 @@ class Compiled(NamedTuple):
     def from_bytes(data: bytes) -> Compiled:
         code, outside, functions, *rest = marshal.loads(data)
         signatures = tuple(
-            Signature(name, at, _parameters(inputs), _parameters(results), may_print)
-            for name, at, inputs, results, may_print in functions
+            Signature(name, at, _parameters(inputs), _parameters(results), *flags)
+            for name, at, inputs, results, *flags in functions
         )
         return Compiled(code, outside, signatures, *rest)
 

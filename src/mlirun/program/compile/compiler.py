@@ -47,6 +47,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         returns_buffers = any(x.kind != "scalar" for each in described for x in each.results)
         holders = expose_holders(module) if returns_buffers else ()
         names = tuple(each.name for each in described)
+        printing = signatures.printers(module)
         with stages.timing("passes"):
             if dump:
                 dump.stage("input", module)
@@ -61,11 +62,8 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             lowering.lower(module, steps[-1:], target, dump)
         with stages.timing("host code"):
             built = host_code.build(module, names, request.device, dump=dump)
-    lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
-    printing = signatures.printers(module, built.outside)
-    functions = tuple(signatures.with_effects(x, lowered[x.name], printing) for x in described)
     return built._replace(
-        functions=functions,
+        functions=signatures.with_effects(described, module, built.outside, printing),
         kernels=kernels,
         holders=holders,
         launchers=tuple((kernel, each.name) for kernel, each in sharing.items()),

@@ -17,6 +17,7 @@ from mlirun.program.compile.compiled import Parameter, Signature
 from mlirun.program.compile.elements import ELEMENTS
 
 _SILENT = ("mgpu", "mlirun", "malloc", "free", "memrefCopy")
+_OUTPUT_BUFFER = "mlirunOutputBuffer"
 _NAME_OR_COMMENT = re.compile(r"//[^\n]*|(%[\w$.-]+)\s*:")
 
 
@@ -44,14 +45,41 @@ def _parameter(type: Type, name: str) -> Parameter:
     return Parameter(name, str(type), kind, element)
 
 
-def printers(module: Operation, outside: Iterable[str]) -> set[str]:
-    """The symbols of a lowered module that reach output, or code that cannot be seen."""
+def printers(source: Operation) -> set[str]:
+    """The symbols of a program as it was written that reach an op that prints."""
+    printing = "gpu.printf", "vector.print", "mlirun.output_buffer"
+    direct = [symbol_name(op) or "" for op in source.body.ops() if op.find(*printing)]
+    return _with_users(source, [*direct, _OUTPUT_BUFFER])
+
+
+def with_effects(
+    described: Iterable[Signature], module: Operation, outside: Iterable[str], printing: set[str]
+) -> tuple[Signature, ...]:
+    """What the lowered module shows about each function. `printing` is from `printers`."""
+    lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
+    printing = printing | _with_users(module, [x for x in outside if not x.startswith(_SILENT)])
+    reporting = _with_users(module, [_OUTPUT_BUFFER])
+
+    def is_among(name: str, symbols: set[str]) -> bool:
+        calls_blindly = (x["callee"] is None for x in lowered[name].find("llvm.call"))
+        return name in symbols or (not symbols.isdisjoint(lowered) and any(calls_blindly))
+
+    return tuple(
+        each._replace(
+            parameters=_with_usage(each.parameters, lowered[each.name]),
+            may_print=is_among(each.name, printing),
+            kernels_report=is_among(each.name, reporting),
+        )
+        for each in described
+    )
+
+
+def _with_users(module: Operation, symbols: list[str]) -> set[str]:
     users: dict[str, list[str]] = {}
     for op in module.body.ops():
-        for name in set(references(op)) if op.name.startswith("llvm.") else ():
+        for name in set(references(op)):
             users.setdefault(name, []).append(symbol_name(op) or "")
-    pending = [x for x in outside if x == "mlirunOutputBuffer" or not x.startswith(_SILENT)]
-    found = set(pending)
+    found, pending = set(symbols), list(symbols)
     while pending:
         fresh = set(users.get(pending.pop(), ())) - found
         found |= fresh
@@ -59,16 +87,13 @@ def printers(module: Operation, outside: Iterable[str]) -> set[str]:
     return found
 
 
-def with_effects(signature: Signature, lowered: Operation, printing: set[str]) -> Signature:
-    calls_blindly = printing and any(x["callee"] is None for x in lowered.find("llvm.call"))
-    signature = signature._replace(may_print=signature.name in printing or bool(calls_blindly))
+def _with_usage(parameters: tuple[Parameter, ...], lowered: Operation) -> tuple[Parameter, ...]:
     described = lowered.attrs.get(EFFECTS)
     # A function that was lowered before it was read has a parameter for each field of a memref.
-    if not isinstance(described, ArrayAttr) or len(described.items) != len(signature.parameters):
-        return signature
-    parameters = tuple(
+    if not isinstance(described, ArrayAttr) or len(described.items) != len(parameters):
+        return parameters
+    return tuple(
         parameter._replace(effects=tuple(words.value.split()))
-        for parameter, words in zip(signature.parameters, described.items, strict=True)
+        for parameter, words in zip(parameters, described.items, strict=True)
         if isinstance(words, StringAttr)
     )
-    return signature._replace(parameters=parameters)
