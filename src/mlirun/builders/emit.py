@@ -58,6 +58,13 @@ def multiply(b: Builder, lhs: Value | int, rhs: Value | int) -> Value | int:
     return rhs if lhs == 1 else lhs if rhs == 1 else arith(b, "muli", lhs, rhs)
 
 
+def widen(b: Builder, value: Value, scalar: Type) -> Value:
+    """As a contraction widens its factors: floats exactly, and integers with their sign."""
+    if isinstance(scalar, t.FloatType) and t.scalar_of(value.type) is not scalar:
+        return b("arith.extf", value, to=t.shaped_like(value.type, scalar))
+    return resize(b, value, scalar, signed=True)
+
+
 def resize(b: Builder, value: Value, scalar: Type, signed: bool = False) -> Value:
     """An integer or index, or a vector of them, with `scalar` as its element type."""
     old, result = t.scalar_of(value.type), t.shaped_like(value.type, scalar)

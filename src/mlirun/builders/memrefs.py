@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mlirun.builders import emit
 from mlirun.builders.emit import Size
@@ -11,6 +11,8 @@ from mlirun.dialects.memref.views import layout_of
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.symbols import SymbolTable
+from mlirun.support.location import Location
 
 
 class Metadata(NamedTuple):
@@ -40,11 +42,15 @@ def dense_strides(b: Builder, sizes: Sequence[Size], innermost: Size = 1) -> lis
     return strides[::-1][: len(sizes)]
 
 
-def sizes_of(b: Builder, memref: Value) -> list[Value]:
-    return [
+def size_of(b: Builder, memref: Value, dim: int) -> Value:
+    size = t.as_memref(memref.type).shape[dim]
+    return (
         b("memref.dim", memref, emit.constant(b, dim)) if size is None else emit.constant(b, size)
-        for dim, size in enumerate(t.as_memref(memref.type).shape)
-    ]
+    )
+
+
+def sizes_of(b: Builder, memref: Value) -> list[Value]:
+    return [size_of(b, memref, dim) for dim in range(len(t.as_memref(memref.type).shape))]
 
 
 def for_each_index(
@@ -60,3 +66,9 @@ def copy_elements(b: Builder, source: Value, target: Value, sizes: Sequence[Valu
     for_each_index(
         b, sizes, lambda at: b.op("memref.store", b("memref.load", source, at), target, at)
     )
+
+
+def define_global(table: SymbolTable, loc: Location, name: str, **properties: Any) -> None:
+    """A private one, at the start of the table's module."""
+    b = Builder.at_start(table.module.body, loc)
+    table.record(b.op("memref.global", sym_name=name, sym_visibility="private", **properties))

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from mlirun.builders import emit
 from mlirun.builders.combiners import combine
 from mlirun.builders.emit import arith, compare, constant, resize, select
+from mlirun.builders.memrefs import define_global
 from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
 from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.dialects.gpu.ids import AXES
@@ -262,14 +263,5 @@ def workgroup_global(
     type = type if is_workgroup(type) else t.MemRefType(type.shape, type.element, None, WORKGROUP)
     table = rw.symbols.around(op)
     if table.get(name) is None:
-        table.record(
-            Builder.at_start(table.module.body, op.loc).op(
-                "memref.global",
-                sym_name=name,
-                sym_visibility="private",
-                type=type,
-                initial_value=UNIT,
-                alignment=alignment,
-            )
-        )
+        define_global(table, op.loc, name, type=type, initial_value=UNIT, alignment=alignment)
     return rw("memref.get_global", to=type, name=name)

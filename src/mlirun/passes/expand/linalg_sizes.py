@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from mlirun.builders import emit
+from mlirun.builders.memrefs import size_of
 from mlirun.dialects.linalg.model import loop_sources, nest_of, shape_of
 from mlirun.ir.affine import Dim
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Value
+from mlirun.ir.core import Operation
 
 
 def assert_sizes_agree(op: Operation) -> None:
@@ -16,16 +17,7 @@ def assert_sizes_agree(op: Operation) -> None:
         return
     b, nest = Builder.before(op), nest_of(op)
     sources = loop_sources(op, nest)
-
-    def size_of(value: Value, dim: int) -> Value:
-        size = shape_of(value)[dim]
-        return (
-            b("memref.dim", value, emit.constant(b, dim))
-            if size is None
-            else emit.constant(b, size)
-        )
-
-    extents = [size_of(*source) for source in sources]
+    extents = [size_of(b, *source) for source in sources]
     for number, (value, map) in enumerate(zip(op.operands, nest.maps, strict=True)):
         for dim, expr in enumerate(map.results):
             which = f"dimension {dim} of operand {number}"
@@ -34,7 +26,7 @@ def assert_sizes_agree(op: Operation) -> None:
                     [emit.constant(b, 0)] * len(extents),
                     [emit.arith(b, "subi", x, 1) for x in extents],
                 )
-                size = size_of(value, dim)
+                size = size_of(b, value, dim)
                 first, last = (
                     emit.compare(b, "ult", emit.evaluate(b, expr, at, ()), size) for at in ends
                 )
@@ -48,7 +40,7 @@ def assert_sizes_agree(op: Operation) -> None:
                 is_known = None not in (shape_of(value)[dim], shape_of(source[0])[source[1]])
                 other = f"dimension {source[1]} of operand {op.operands.index(source[0])}"
                 if not is_known:
-                    holds = emit.compare(b, "eq", size_of(value, dim), extents[expr.position])
+                    holds = emit.compare(b, "eq", size_of(b, value, dim), extents[expr.position])
                     b.op(
                         "cf.assert",
                         holds,

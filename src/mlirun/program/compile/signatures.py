@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from mlirun.analysis.graphs import reachable
 from mlirun.dialects.llvm.types import ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
@@ -49,7 +50,7 @@ def printers(source: Operation) -> set[str]:
     """The symbols of a program as it was written that reach an op that prints."""
     printing = "gpu.printf", "vector.print", "mlirun.output_buffer"
     direct = [symbol_name(op) or "" for op in source.body.ops() if op.find(*printing)]
-    return _with_users(source, [*direct, _OUTPUT_BUFFER])
+    return set(reachable([*direct, _OUTPUT_BUFFER], _users(source)))
 
 
 def with_effects(
@@ -57,8 +58,9 @@ def with_effects(
 ) -> tuple[Signature, ...]:
     """What the lowered module shows about each function. `printing` is from `printers`."""
     lowered = {name_of(each): each for each in module.body.ops() if each.name == "llvm.func"}
-    printing = printing | _with_users(module, [x for x in outside if not x.startswith(_SILENT)])
-    reporting = _with_users(module, [_OUTPUT_BUFFER])
+    users = _users(module)
+    printing = printing.union(reachable((x for x in outside if not x.startswith(_SILENT)), users))
+    reporting = set(reachable([_OUTPUT_BUFFER], users))
 
     def is_among(name: str, symbols: set[str]) -> bool:
         calls_blindly = (x["callee"] is None for x in lowered[name].find("llvm.call"))
@@ -74,17 +76,13 @@ def with_effects(
     )
 
 
-def _with_users(module: Operation, symbols: list[str]) -> set[str]:
+def _users(module: Operation) -> dict[str, list[str]]:
+    """For each symbol, those that name it."""
     users: dict[str, list[str]] = {}
     for op in module.body.ops():
         for name in set(references(op)):
             users.setdefault(name, []).append(symbol_name(op) or "")
-    found, pending = set(symbols), list(symbols)
-    while pending:
-        fresh = set(users.get(pending.pop(), ())) - found
-        found |= fresh
-        pending += fresh
-    return found
+    return users
 
 
 def _with_usage(parameters: tuple[Parameter, ...], lowered: Operation) -> tuple[Parameter, ...]:

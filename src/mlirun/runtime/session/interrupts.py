@@ -102,9 +102,8 @@ class _Watchdog:
         self._semaphore = (ctypes.c_int64 * 4)()
         bridge.libc.sem_init(self._semaphore, 0, 0)
         bridge.watch.semaphore = ctypes.addressof(self._semaphore)
-        self._code: dict[
-            tuple[int, ...], Any
-        ] = {}  # A handler may still be reading an earlier table.
+        # A handler may still be reading an earlier table.
+        self._code: dict[tuple[int, ...], Any] = {}
         with suppress(RuntimeError):  # Python is exiting, or may have no more threads.
             threading.Thread(target=self._run, name="mlirun-watchdog", daemon=True).start()
 

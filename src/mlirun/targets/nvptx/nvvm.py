@@ -20,12 +20,11 @@ from mlirun.targets.llvm.instructions import WRITERS, call, convention, words
 from mlirun.targets.llvm.layout import size_of, spelt
 from mlirun.targets.llvm.lines import LineTables
 from mlirun.targets.llvm.module import ModuleWriter
-from mlirun.targets.llvm.storage import Room
+from mlirun.targets.llvm.storage import SHARED_SPACE, Room
 from mlirun.targets.nvptx.chips import ptx_name
 
 _WRITERS = Writers(WRITERS)
 _BOUNDS = ("nvvm.maxntid", "nvvm.reqntid", "nvvm.cluster_dim", "nvvm.minctasm", "nvvm.maxnreg")
-_SHARED_SPACE = 3
 _UNROLLING = {2**at: f"!{1 + at}" for at in range(6)}  # The metadata for each count.
 
 
@@ -114,7 +113,7 @@ def _barrier(w: FunctionWriter, op: Operation) -> str:
 @_WRITERS("llvm.atomicrmw")
 def _atomic(w: FunctionWriter, op: Operation) -> str | None:
     """LLVM 22 gives a relaxed instruction, whatever the ordering. That has the scope of the GPU."""
-    ordering, is_shared = op["ordering"], getattr(op.operands[0].type, "space", 0) == _SHARED_SPACE
+    ordering, is_shared = op["ordering"], getattr(op.operands[0].type, "space", 0) == SHARED_SPACE
     scope = op["syncscope"] or ("block" if is_shared else "device")
     fence = f"fence syncscope({quoted(scope)}) {'seq_cst' if ordering == 'seq_cst' else 'acq_rel'}"
     if ordering in ("release", "acq_rel", "seq_cst"):

@@ -14,8 +14,7 @@ from mlirun.targets.spirv.editing import Editor, enum, make
 def with_volatile_loads(code: bytes) -> bytes:
     """It may do any other load again behind a barrier. The built-in ids never change."""
     module, volatile = Editor(code), enum("MemoryAccess", "Volatile")
-    variables = (each.operands for each in module.globals if each.name == "Variable")
-    built_in = {x[1] for x in variables if x[2] == enum("StorageClass", "Input")}
+    built_in = _built_in_ids(module)
     for at, each in enumerate(module.functions):
         if each.name.endswith("AccessChain") and each.operands[2] in built_in:
             built_in.add(each.operands[1])
@@ -69,8 +68,7 @@ def with_axis_first(code: bytes, axis: int) -> bytes:
     """For launches in which `axis` has changed places with x."""
     module, order = Editor(code), [0, 1, 2]
     order[0], order[axis] = axis, 0
-    variables = (each.operands for each in module.globals if each.name == "Variable")
-    built_in = {x[1] for x in variables if x[2] == enum("StorageClass", "Input")}
+    built_in = _built_in_ids(module)
     triples = {
         x.operands[0] for x in module.globals if x.name == "TypeVector" and x.operands[2] == 3
     }
@@ -85,3 +83,8 @@ def with_axis_first(code: bytes, axis: int) -> bytes:
         else:
             module.functions.append(each)
     return module.finish()
+
+
+def _built_in_ids(module: Editor) -> set[int]:
+    variables = (each.operands for each in module.globals if each.name == "Variable")
+    return {x[1] for x in variables if x[2] == enum("StorageClass", "Input")}

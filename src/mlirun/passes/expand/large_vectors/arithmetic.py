@@ -9,7 +9,6 @@ from mlirun.builders.combiners import combine, idle
 from mlirun.dialects.vector.arithmetic import contraction_extents
 from mlirun.dialects.vector.shapes import shape_of, without
 from mlirun.ir import types as t
-from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.expand.large_vectors.buffers import Buffers
@@ -65,19 +64,15 @@ def _reduction(rw: Buffers, op: Operation) -> Value:
     return _accumulate(rw, op, shape, kept, lambda point: rw.element(source, point))
 
 
-def _widened(rw: Buffers, scalar: Value, type: Type) -> Value:
-    if isinstance(type, t.FloatType) and scalar.type is not type:
-        return rw("arith.extf", scalar, to=type)
-    return emit.resize(rw, scalar, type, signed=True)
-
-
 @PATTERNS("vector.contract")
 def _contract(rw: Buffers, op: Operation) -> Value:
     *inputs, kept = ([expr.position for expr in map.results] for map in op["indexing_maps"])
 
     def term(point: list[Value]) -> Value:
         lhs, rhs = (
-            _widened(rw, rw.element(factor, [point[x] for x in loops]), t.scalar_of(op.result.type))
+            emit.widen(
+                rw, rw.element(factor, [point[x] for x in loops]), t.scalar_of(op.result.type)
+            )
             for factor, loops in zip(op.operands, inputs, strict=False)
         )
         return combine(rw, "mul", lhs, rhs)

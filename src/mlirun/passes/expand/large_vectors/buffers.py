@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from mlirun.builders import emit
 from mlirun.builders.emit import Size
+from mlirun.builders.memrefs import define_global
 from mlirun.builders.nests import Range, for_nest
 from mlirun.dialects.vector.shapes import shape_of
 from mlirun.ir import types as t
@@ -51,16 +52,8 @@ class Buffers(Rewriter):
         """A constant buffer."""
         symbols, memref = self.symbols.around(self._here), buffer_type(type)
         name = symbols.fresh_name("__vector")
-        symbols.record(
-            Builder.at_start(symbols.module.body, self.loc).op(
-                "memref.global",
-                sym_name=name,
-                sym_visibility="private",
-                type=memref,
-                initial_value=DenseAttr.of(t.TensorType(memref.shape, memref.element), patterns),
-                constant=True,
-            )
-        )
+        values = DenseAttr.of(t.TensorType(memref.shape, memref.element), patterns)
+        define_global(symbols, self.loc, name, type=memref, initial_value=values, constant=True)
         return self("memref.get_global", to=memref, name=name)
 
     def value_in(self, buffer: Value, type: Type) -> Value:

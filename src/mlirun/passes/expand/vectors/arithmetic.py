@@ -9,7 +9,6 @@ from mlirun.builders.combiners import combine, idle
 from mlirun.dialects.vector.arithmetic import contraction_extents
 from mlirun.dialects.vector.shapes import shape_of, without
 from mlirun.ir import types as t
-from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.expand.vectors.lanes import Lanes, Position, count_of, lane_of, positions
@@ -73,16 +72,10 @@ def _multi_reduction(rw: Lanes, op: Operation) -> Value:
     return _accumulate(rw, op, shape, kept, lambda points: _at(rw, source, points))
 
 
-def _widened(rw: Lanes, vector: Value, element: Type) -> Value:
-    if isinstance(element, t.FloatType) and t.scalar_of(vector.type) is not element:
-        return rw("arith.extf", vector, to=t.shaped_like(vector.type, element))
-    return emit.resize(rw, vector, element, signed=True)
-
-
 @PATTERNS("vector.contract")
 def _contract(rw: Lanes, op: Operation) -> Value:
     *inputs, kept = ([expr.position for expr in map.results] for map in op["indexing_maps"])
-    factors = [_widened(rw, value, t.scalar_of(op.result.type)) for value in op.operands[:2]]
+    factors = [emit.widen(rw, value, t.scalar_of(op.result.type)) for value in op.operands[:2]]
 
     def terms(points: Sequence[Position]) -> Value:
         lhs, rhs = (

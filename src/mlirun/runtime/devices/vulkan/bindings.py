@@ -75,8 +75,7 @@ class BoundKernel(Kernel):
         if point.local_size and storage < limits.maxPerStageDescriptorStorageBuffers:
             last = max((each.binding for each in point.bindings), default=-1)
             self._control = Binding(0, last + 1, is_uniform=False)
-        self._may_be_cut = bool(module.physical.loop_limit and module.interface.has_loops)
-        if self._may_be_cut and not self._control:
+        if module.may_be_cut and not self._control:
             raise self.refusal(
                 "this driver cuts long loops short, and noticing that takes a spare storage buffer"
                 " and a constant workgroup size"
@@ -86,7 +85,7 @@ class BoundKernel(Kernel):
         self._set = self._describe(bindings) if bindings else None
         self._layout = module.layout(limits.maxPushConstantsSize, self._set_layouts)
         self._pipelines: dict[bool, int] = {}
-        self._pipeline(is_wrapped=self._may_be_cut)
+        self._pipeline(is_wrapped=module.may_be_cut)
         # The launch's block and shared memory are ignored, as upstream ignores them.
         grid = [MOST_BLOCKS] * 3 if self._control else limits.maxComputeWorkGroupCount
         sizes = (*grid, *[MOST_BLOCKS] * 3, 1, 1, 1, MOST_BLOCKS)
@@ -221,7 +220,7 @@ class BoundKernel(Kernel):
 
     def _run(self, grid: Sequence[int], clock: Clock | None) -> Times:
         most = self._limits.maxComputeWorkGroupCount
-        if not self._may_be_cut and all(map(le, grid, most)):
+        if not self.module.may_be_cut and all(map(le, grid, most)):
             return self._dispatch(self._pipeline(is_wrapped=False), grid, clock)
         assert self._control and self.point.local_size
         address = self._heap.allocate(wrapping.CONTROL.size, is_shared=True).address

@@ -35,6 +35,11 @@ class Module:
         self.kernels: dict[str, Kernel] = {}
         self.code, self._shader = code, self.shader(code)
 
+    @property
+    def may_be_cut(self) -> bool:
+        """Whether the driver may end one of its loops early."""
+        return bool(self.physical.loop_limit and self.interface.has_loops)
+
     def shader(self, code: bytes) -> int:
         found = self.interface
         is_at_risk = found.has_wide_conversions or found.capabilities >= {"Float64", "Int64"}
@@ -127,8 +132,7 @@ class GeneralKernel(Kernel):
             )
         if layout.size > MOST_ARGUMENT_BYTES:
             raise self.refusal(f"its arguments take more than {MOST_ARGUMENT_BYTES} bytes")
-        may_be_cut = physical.loop_limit and module.interface.has_loops
-        self._loop_flag = queue.loop_flag if may_be_cut and not layout.counts_loops else None
+        self._loop_flag = queue.loop_flag if module.may_be_cut and not layout.counts_loops else None
         self._push = self._arguments = ctypes.create_string_buffer(layout.push_constant_size)
         if layout.is_buffered:
             self._arguments = ctypes.create_string_buffer(layout.size)
