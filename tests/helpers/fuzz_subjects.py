@@ -12,12 +12,11 @@ from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.compiler import compile_request
 from mlirun.program.compile.request import Request, Stages
 from mlirun.runtime.link.libraries import Libraries
-from mlirun.support.location import Source
 from mlirun.support.text import from_bytes
 from mlirun.syntax.printer import print_module
 from mlirun.targets import known
 from mlirun.targets.spirv.interface import reflect
-from mlirun.testing.values import read_array, show
+from mlirun.testing.values import read_values, show
 
 _PARAMETERS = [
     Parameter("", "f32", "scalar", "f32"),
@@ -30,11 +29,11 @@ _PARAMETERS = [
 
 def read_ir(data):
     """What is accepted must also print, and read back, in both forms."""
-    module = source.parse(Source("fuzz.mlir", from_bytes(data)))
+    module = source.parse(source.from_memory("fuzz.mlir", from_bytes(data)))
     for generic in (False, True):
         printed = print_module(module, generic=generic)
         try:
-            source.parse(Source("printed.mlir", printed))
+            source.parse(source.from_memory("printed.mlir", printed))
         except mlirun.Error as error:
             raise AssertionError(f"unreadable: {error.message}\n{error}") from None
 
@@ -51,7 +50,7 @@ def read_input(data):
         text = file.name if file else from_bytes(data).replace("\0", "")  # As in a command line.
         for wanted in _PARAMETERS:
             with suppress(mlirun.Error):
-                show(read_array(text, wanted), wanted.element)
+                show(read_values([text], [wanted])[0], wanted.element)
 
 
 def read_spirv(data):
@@ -69,7 +68,9 @@ def compile_for(kind, text):
     """The whole compile of `mlirun run`, for a device that need not be present."""
     device = SimpleNamespace(kind=kind, name=kind, target=target_of(kind), checks=False)
     try:
-        compile_request(Request(Source("fuzz.mlir", text), device, Libraries()), Stages())
+        compile_request(
+            Request(source.from_memory("fuzz.mlir", text), device, Libraries()), Stages()
+        )
     except mlirun.Error as error:
         # LLVM may refuse an op that the program itself holds, but none that a pass has made.
         name, is_refused, _ = error.message.partition(" is refused by LLVM")

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from mlirun.program.compile.source import parse
-from mlirun.support.location import Source
+from mlirun.program.compile.source import from_memory, parse
 from mlirun.syntax.printer import print_module
 
 from helpers import support
@@ -20,7 +19,7 @@ LOWERING = (
 
 
 def read(text):
-    return parse(Source("case.mlir", text))
+    return parse(from_memory("case.mlir", text))
 
 
 def normal(text, *flags):

@@ -67,17 +67,16 @@ def command(options: Namespace, parser: Parser) -> int:
 
 
 def _read_expectations(entry: Entry, options: Namespace) -> list[Any]:
-    name, outputs = entry.signature.name, entry.describe_outputs()
-    for flag, given in (("--output", options.output), ("--expect", options.expect)):
+    name, outputs, expected = entry.signature.name, entry.describe_outputs(), []
+    if options.expect:
+        from mlirun.testing.values import read_values
+
+        expected = read_values(options.expect, outputs)
+    for flag, given in (("--output", options.output), ("--expect", expected)):
         if len(given) > len(outputs):
             has = count(len(outputs), "output")
             raise Error(f"'{name}' has {has}, but {flag} is given {count(len(given), 'time')}")
-    if not options.expect:
-        return []
-    from mlirun.testing.values import read_array
-
-    wanted = zip(options.expect, outputs, strict=False)
-    return [read_array(text, each) for text, each in wanted]
+    return expected
 
 
 def _profile(entry: Entry, options: Namespace) -> list[Output]:

@@ -7,8 +7,8 @@ import mlirun.dialects.retired  # noqa: F401  Registers the older spellings.
 from mlirun.ir.definition import REGISTRY
 
 _DIALECTS = (
-    "affine amdgpu arith builtin cf complex func gpu index linalg llvm"
-    " math memref mlirun nvgpu nvvm rocdl scf ub vector"
+    "affine amdgpu arith bufferization builtin cf complex func gpu index linalg llvm"
+    " math memref ml_program mlirun nvgpu nvvm rocdl scf tensor tm_tensor ub vector"
 )
 
 for _name in _DIALECTS.split():

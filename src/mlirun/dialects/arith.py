@@ -50,7 +50,7 @@ def cast_check(rule: str, holds: Callable[[Type, Type], bool]) -> Callable[[Oper
         source, result = op.operands[0].type, op.result.type
         if t.shaped_like(source, t.i1) is not t.shaped_like(result, t.i1):
             raise op.error(f"cannot change the shape from {source} to {result}")
-        if not holds(t.scalar_of(source), t.scalar_of(result)):
+        if not holds(*(t.scalar_of(t.element_of(each)) for each in (source, result))):
             raise op.error(f"cannot go from {source} to {result}: {rule}")
 
     return verify
@@ -96,7 +96,7 @@ def _integer(mnemonic: str, kind: str, modifier: str = "", **props: Any) -> None
         _INTEGER_BINARY,
         f"$lhs , $rhs {modifier} attrs : type($result)",
         props=props,
-        traits="pure",
+        traits="pure elementwise",
         fold=folds.binary(kind, is_signed),
         indexing=integer_patterns.indexing(kind, is_signed),
         patterns=integer_patterns.patterns(kind),
@@ -109,7 +109,7 @@ def _float(mnemonics: str, fold: Fold | None = None) -> None:
         "lhs: Float, rhs: Float -> result: Float",
         f"$lhs , $rhs {FAST} attrs : type($result)",
         props=FASTMATH,
-        traits="pure",
+        traits="pure elementwise",
         fold=fold,
     )
 
@@ -124,7 +124,7 @@ def _resizing(is_signed: bool) -> dict[str, Any]:
 
 def _cast(mnemonics: str, signature: str, modifier: str = "", **options: Any) -> None:
     format = f"$in {modifier} attrs : type($in) to type($out)"
-    define(family("arith", mnemonics), signature, format, traits="pure", **options)
+    define(family("arith", mnemonics), signature, format, traits="pure elementwise", **options)
 
 
 define(
@@ -152,13 +152,13 @@ define(
     family("arith", "addui_extended subui_extended"),
     "lhs: Int, rhs: Int -> result: Int, overflow: mask(Int)",
     "$lhs , $rhs attrs : type($result) , type($overflow)",
-    traits="pure",
+    traits="pure elementwise",
 )
 define(
     family("arith", "mulsi_extended mului_extended"),
     "lhs: Int, rhs: Int -> low: Int, high: Int",
     "$lhs , $rhs attrs : type($lhs)",
-    traits="pure",
+    traits="pure elementwise",
 )
 for _kind in ("addf", "subf", "mulf", "divf"):
     _float(_kind, float_folds.binary(_kind))
@@ -168,7 +168,7 @@ define(
     "operand: Float -> result: Float",
     f"$operand {FAST} attrs : type($result)",
     props=FASTMATH,
-    traits="pure",
+    traits="pure elementwise",
     fold=float_folds.negation,
 )
 define(
@@ -176,7 +176,7 @@ define(
     "lhs: Int, rhs: Int -> result: mask(Int)",
     "$predicate , $lhs , $rhs attrs : type($lhs)",
     props={"predicate": Enum(folds.PREDICATES, t.i64)},
-    traits="pure",
+    traits="pure elementwise",
     fold=folds.comparison("predicate"),
     patterns=[integer_patterns.decide_comparison("predicate")],
 )
@@ -185,14 +185,14 @@ define(
     "lhs: Float, rhs: Float -> result: mask(Float)",
     f"$predicate , $lhs , $rhs {FAST} attrs : type($lhs)",
     props={"predicate": Enum(FLOAT_PREDICATES, t.i64), **FASTMATH},
-    traits="pure",
+    traits="pure elementwise",
     fold=float_folds.comparison,
 )
 define(
     "arith.select",
     "condition: bool, true_value: Any, false_value: Any -> result: Any",
     "operands attrs : select_types()",
-    traits="pure",
+    traits="pure elementwise",
     verify=verify_select,
     fold=folds.select,
     effects=Effects(views="true_value false_value"),

@@ -14,7 +14,14 @@ TYPE_CLASSES["complex"] = TypeClass(
     "a complex number of floats",
     lambda type: isinstance(type, t.ComplexType) and isinstance(type.part, t.FloatType),
 )
-TYPE_FUNCTIONS["part"] = lambda type: type.part if isinstance(type, t.ComplexType) else None
+
+
+def _part(type: Type) -> Type | None:
+    element = t.element_of(type)
+    return t.shaped_like(type, element.part) if isinstance(element, t.ComplexType) else None
+
+
+TYPE_FUNCTIONS["part"] = _part
 
 
 def _verify_constant(op: Operation) -> None:
@@ -43,7 +50,9 @@ def _verify_bitcast(op: Operation) -> None:
 
 def _arithmetic(mnemonics: str, signature: str, types: str = "type($z)") -> None:
     format = f"operands {FAST} attrs : {types}"
-    define(family("complex", mnemonics), signature, format, props=FASTMATH, traits="pure")
+    define(
+        family("complex", mnemonics), signature, format, props=FASTMATH, traits="pure elementwise"
+    )
 
 
 _arithmetic("abs angle im re", "z: Complex -> result: part(Complex)")
@@ -56,19 +65,19 @@ define(
     "z: Complex, power: counter -> result: Complex",
     f"operands {FAST} attrs : type(operands)",
     props={"fastmath": FASTMATH["fastmath"].optional()},
-    traits="pure",
+    traits="pure elementwise",
 )
 define(
     family("complex", "eq neq"),
-    "z: Complex, w: Complex -> result: i1",
+    "z: Complex, w: Complex -> result: mask(Complex)",
     "operands attrs : type($z)",
-    traits="pure",
+    traits="pure elementwise",
 )
 define(
     "complex.create",
     "real: part(Complex), imaginary: part(Complex) -> result: Complex",
     "operands attrs : type($result)",
-    traits="pure",
+    traits="pure elementwise",
 )
 define(
     "complex.constant",

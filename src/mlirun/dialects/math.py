@@ -10,7 +10,7 @@ from mlirun.syntax.declare import define, family
 
 def _float(mnemonics: str, signature: str, operands: str = "operands") -> None:
     format = f"{operands} {FAST} attrs : type($a)"
-    define(family("math", mnemonics), signature, format, props=FASTMATH, traits="pure")
+    define(family("math", mnemonics), signature, format, props=FASTMATH, traits="pure elementwise")
 
 
 def _verify_fpowi(op: Operation) -> None:
@@ -32,20 +32,25 @@ define(
     "a: Float -> result: mask(Float)",
     "$a attrs : type($a)",
     props=FASTMATH,
-    traits="pure",
+    traits="pure elementwise",
 )
 define(
     "math.fpowi",
     "base: Float, power: int -> result: Float",
     f"operands {FAST} attrs : type(operands)",
     props=FASTMATH,
-    traits="pure",
+    traits="pure elementwise",
     verify=_verify_fpowi,
 )
 define(
     family("math", "absi ctlz cttz ctpop"),
     "a: Int -> result: Int",
     "$a attrs : type($a)",
-    traits="pure",
+    traits="pure elementwise",
 )
-define("math.ipowi", "a: Int, b: Int -> result: Int", "operands attrs : type($a)", traits="pure")
+define(
+    "math.ipowi",
+    "a: Int, b: Int -> result: Int",
+    "operands attrs : type($a)",
+    traits="pure elementwise",
+)

@@ -14,6 +14,9 @@ from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
 
 STREAM_ALIGNMENT = 16
+ONE_ELEMENT = (
+    "mlirun.one_element"  # On a load for which the host should not fetch the whole buffer.
+)
 REACHES = ("view", "any", "allocation")
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})
@@ -42,6 +45,11 @@ def _verify_output_buffer(op: Operation, symbols: Symbols) -> None:
     symbols.resolve(op, op["sites"], "llvm.mlir.global")
 
 
+def _verify_device_constant(op: Operation, symbols: Symbols) -> None:
+    original = symbols.resolve(op, op["name"], "memref.global")
+    expect_types(op, "type", [op.result.type], [original["type"]])
+
+
 # On the host.
 
 # The queue that is ordered against every other.
@@ -65,13 +73,23 @@ define(
     verify=_verify_to_device,
     effects=Effects(views="buffers", is_queued=True),
 )
+# The copy of a constant global that the device got when the program was loaded.
+define(
+    "mlirun.device_constant",
+    "-> result: memref",
+    "$name attrs : type($result)",
+    props={"name": SYMBOL_REF},
+    verify_symbols=_verify_device_constant,
+    effects=Effects(allocates="device"),
+)
 # The host is about to touch this memref or, without an operand, any.
 # If the access is `queued`, it is a copy that may go on until the next wait.
+# If it is to one `element`, the rest of that buffer need not come along.
 define(
     "mlirun.host_access",
     "buffer?: buffer",
-    "?writes ?queued [[ $buffer : type($buffer) ]] attrs",
-    props={"writes": UNIT, "queued": UNIT},
+    "?writes ?queued ?element [[ $buffer : type($buffer) ]] attrs",
+    props={"writes": UNIT, "queued": UNIT, "element": UNIT},
     effects=Effects(inspects="buffer", waits=True),
 )
 # This memref is a whole allocation. With `of_caller`, that holds only if it is a caller's array.
@@ -103,6 +121,13 @@ define(
     "buffer: buffer",
     "$buffer attrs : type($buffer)",
     effects=Effects(inspects="buffer"),
+)
+define(
+    "mlirun.same_allocation",
+    "first: buffer, second: buffer -> result: i1",
+    "operands attrs : type(operands)",
+    traits="pure",
+    effects=Effects(inspects="first second"),
 )
 # Where the next launch records its output, and that launch's serial number.
 define(

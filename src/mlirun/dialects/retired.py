@@ -232,29 +232,32 @@ for _name in ("vector.transfer_read", "vector.transfer_write"):
     _variant(_name, _name, _assume_out_of_bounds, in_bounds=p.ListOf(p.BOOL).optional())
 _variant("vector.warp_execute_on_lane_0", "gpu.warp_execute_on_lane_0", _end_with_gpu_yield)
 
-# arith and memref
+# arith, memref and tensor
 
 for _end in ("min", "max"):
     _variant(f"arith.{_end}f", f"arith.{_end}imumf", _unchanged)
+for _name in ("pack", "unpack"):
+    _variant(f"tensor.{_name}", f"linalg.{_name}", _unchanged)
+_variant("bufferization.to_memref", "bufferization.to_buffer", _unchanged)
 
 
 @_retired(
-    "memref.expand_shape",
-    "source: memref -> result: memref",
+    "memref.expand_shape tensor.expand_shape",
+    "source: array -> result: array",
     "$source $reassociation attrs : type($source) into type($result)",
     reassociation=p.ListOf(p.ListOf(p.I64)),
 )
 def _expand_without_sizes(b: Builder, op: Operation) -> Sequence[Value]:
-    source, shape, sizes = op.operands[0], t.as_memref(op.result.type).shape, []
+    source, shape, sizes = op.operands[0], t.as_array(op.result.type).shape, []
     for dim, group in enumerate(op["reassociation"]):
         known = [shape[at] for at in group if 0 <= at < len(shape)]
         if known.count(None) > 1:
             raise op.error("needs an output_shape to split a dimension into several dynamic ones")
         if None in known:
-            whole = b("memref.dim", source, _constant(b, dim))
+            whole = b(op.name.replace("expand_shape", "dim"), source, _constant(b, dim))
             sizes.append(b("arith.divui", whole, _constant(b, prod(x or 1 for x in known))))
     props = op.props | {"static_output_shape": shape}
-    return [b("memref.expand_shape", source, sizes, to=op.result.type, **props)]
+    return [b(op.name, source, sizes, to=op.result.type, **props)]
 
 
 def _give_result(op: Operation) -> None:
@@ -309,17 +312,18 @@ for _name, _loops, _operands in (
 
 @directive
 def _ins_and_outs() -> Piece:
-    from mlirun.dialects.linalg.model import read_operands
+    from mlirun.dialects.linalg.model import read_operands, read_results
 
     def read(parser: Parser, draft: Draft) -> None:
         read_operands(parser, draft)
+        read_results(parser, draft)
 
     return Piece(read, lambda printer, op: None)
 
 
 @_retired(
     "linalg.elemwise_unary linalg.elemwise_binary",
-    "ins*: any, outs*: memref",
+    "ins*: any, outs*: array -> results*: tensor",
     "attrs ins_and_outs()",
     fun=p.ANY.optional(),
     cast=p.Enum("cast_signed cast_unsigned", "linalg.type_fn").optional(),
@@ -342,7 +346,8 @@ def _elemwise(b: Builder, op: Operation) -> Sequence[Value]:
         "linalg.generic",
         ins,
         outs,
-        regions=[bodies.build(op.loc, [model.element_of(x.type) for x in op.operands], compute)],
+        to=types_of(op.results),
+        regions=[bodies.build(op.loc, [t.element_of(x.type) for x in op.operands], compute)],
         indexing_maps=_maps(rank, *(range(len(model.shape_of(x))) for x in op.operands)),
         iterator_types=("parallel",) * rank,
     ).results
@@ -350,9 +355,9 @@ def _elemwise(b: Builder, op: Operation) -> Sequence[Value]:
 
 def _show_output_to_body(op: Operation) -> None:
     output = op.operands[-1].type
-    has_body = op.regions and op.regions[0].blocks and isinstance(output, t.MemRefType)
+    has_body = op.regions and op.regions[0].blocks and isinstance(output, t.ArrayLikeType)
     if has_body and len(op.body.args) == len(op.operands) - 1:
-        op.body.add_argument(t.as_memref(output).element)
+        op.body.add_argument(t.element_of(output))
 
 
 TOUCH_UPS["linalg.map"] = _show_output_to_body

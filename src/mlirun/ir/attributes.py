@@ -8,7 +8,16 @@ from math import prod
 
 from mlirun.ir.base import Attribute, Type, bare_or_quoted, quoted
 from mlirun.ir.numbers import bits_to_float, float_literal, float_to_bits, signed, unsigned
-from mlirun.ir.types import FloatType, IntegerType, TensorType, VectorType, bit_width, i1, i64
+from mlirun.ir.types import (
+    ComplexType,
+    FloatType,
+    IntegerType,
+    TensorType,
+    VectorType,
+    bit_width,
+    i1,
+    i64,
+)
 from mlirun.support.errors import CompileError
 from mlirun.support.limits import MOST_SPELT_ELEMENTS
 from mlirun.support.location import Location, Origin
@@ -113,7 +122,8 @@ class DenseAttr(Attribute):
 
     @staticmethod
     def of(type: VectorType | TensorType, patterns: Iterable[int]) -> DenseAttr:
-        width, size = bit_width(type.element), storage_size(type.element)
+        """A complex element takes two patterns."""
+        width, size = bit_width(part_of(type.element)), storage_size(part_of(type.element))
         data = b"".join(unsigned(bits, width).to_bytes(size, "little") for bits in patterns)
         return DenseAttr.of_bytes(type, data)
 
@@ -132,8 +142,11 @@ class DenseAttr(Attribute):
         return len(self.data) == storage_size(self.type.element)
 
     def stored(self) -> list[int]:
-        """The stored elements: integers as `wrapped` gives them, floats as bits."""
-        element, data = self.type.element, self.data
+        """The stored elements: integers as `wrapped` gives them, floats as bits.
+
+        A complex element gives its two parts.
+        """
+        element, data = part_of(self.type.element), self.data
         size = storage_size(element)
         raw = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
         return raw if isinstance(element, FloatType) else [wrapped(bits, element) for bits in raw]
@@ -155,12 +168,28 @@ class DenseAttr(Attribute):
         element = self.type.element
         if self.count > _MOST_ELEMENTS_IN_DECIMAL and not self.is_splat and element is not i1:
             return f'dense<"0x{self.data.hex().upper()}"> : {self.type}'
-        parts = [_literal(value, element) for value in self.stored()]
+        parts = [_literal(value, part_of(element)) for value in self.stored()]
+        if isinstance(element, ComplexType):
+            parts = [f"({x},{y})" for x, y in zip(parts[::2], parts[1::2], strict=True)]
         if parts and not self.is_splat:
             for size in reversed(self.type.shape):
                 assert size
                 parts = [f"[{joined(parts[at : at + size])}]" for at in range(0, len(parts), size)]
         return f"dense<{''.join(parts)}> : {self.type}"
+
+
+@dataclass(frozen=True, repr=False)
+class ResourceAttr(DenseAttr):
+    """`dense_resource<name>`, whose data stands at the end of the file."""
+
+    name: str
+    alignment: int
+
+    def __hash__(self) -> int:
+        return hash((self.type, self.name))  # The data may be gigabytes.
+
+    def __str__(self) -> str:
+        return f"dense_resource<{bare_or_quoted(self.name)}> : {self.type}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -182,8 +211,12 @@ class LocationAttr(Attribute):
         return f"loc({self.origin.text})"
 
 
+def part_of(element: Type) -> Type:
+    return element.part if isinstance(element, ComplexType) else element
+
+
 def storage_size(element: Type) -> int:
-    return (bit_width(element) + 7) // 8
+    return (bit_width(part_of(element)) + 7) // 8 * (1 + isinstance(element, ComplexType))
 
 
 def wrapped(value: int, type: Type) -> int:

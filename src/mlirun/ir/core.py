@@ -7,6 +7,7 @@ from typing import Any
 
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.definition import OpDefinition
+from mlirun.ir.types import is_tensor
 from mlirun.support.errors import CompileError
 from mlirun.support.location import Location
 
@@ -110,6 +111,10 @@ class Operation:
             return slice(position, position + 1)
         start = sum(self.segments[:position])
         return slice(start, start + self.segments[position])
+
+    def places(self, name: str) -> range:
+        """Those of a group among the operands."""
+        return range(len(self.operands))[self._span(name)]
 
     def group(self, name: str) -> list[Value]:
         if self.segments is None:
@@ -327,3 +332,7 @@ class Region:
 
 def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
     return tuple([value.type for value in values])
+
+
+def tensors(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if is_tensor(value.type)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from mlirun.ir.base import Attribute, Type
-from mlirun.ir.interfaces import Call, Effects, Flow
+from mlirun.ir.interfaces import Call, Effects, Flow, Updates
 from mlirun.ir.signature import Slot
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Trait: TypeAlias = Literal[
     "pure",  # It only computes its results, from its operands and from where it runs.
+    "elementwise",  # Given tensors of one shape, it works on each of their elements.
     "per_thread",  # Its result differs from thread to thread.
     "constant",  # Its result is its `value` property.
     "terminator",
@@ -60,6 +61,7 @@ class OpDefinition:
     indexing: Indexing | None = None
     patterns: Sequence[CanonicalPattern] = ()
     references: tuple[str, ...] = ()  # The properties that name symbols.
+    updates: Updates | None = None
     positions: dict[str, int] = field(init=False)
     variadics: int = field(init=False)
     binders: list[tuple[str, str]] = field(init=False)  # Slots that fix a type variable.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlirun.ir.attributes import DenseAttr, IntegerAttr
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Value
-from mlirun.ir.types import FloatType
+from mlirun.ir.types import IndexType, IntegerType
 
 _DEEPEST_EVALUATION = 8
 
@@ -23,7 +23,8 @@ def integer_of(attribute: Attribute | None) -> int | None:
     if isinstance(attribute, IntegerAttr):
         return attribute.value
     if isinstance(attribute, DenseAttr) and attribute.is_splat:
-        return None if isinstance(attribute.type.element, FloatType) else attribute.stored()[0]
+        is_integer = isinstance(attribute.type.element, IntegerType | IndexType)
+        return attribute.stored()[0] if is_integer else None
     return None
 
 

@@ -110,3 +110,23 @@ class Call(NamedTuple):
 
     arguments: Selector
     callee: str = "callee"  # The property with the symbol. Without it, the call is indirect.
+
+
+class Updates(NamedTuple):
+    """An op whose results are changed copies of tensors, its destinations, so it can work in place.
+
+    Without a pattern of its own, it is bufferised by giving it memrefs and dropping its results.
+    """
+
+    destinations: Callable[[Operation], Sequence[int]]  # Their places among the operands.
+    # Whether it sets all elements of the destination at a place, and reads none.
+    overwrites: Callable[[Operation, int], bool] = lambda op, at: False
+    # Whether it reads each element of the first operand just before it writes that of the second.
+    is_in_step: Callable[[Operation, int, int], bool] = lambda op, read, written: False
+
+
+def updating(group: str) -> Updates:
+    return Updates(lambda op: op.places(group))
+
+
+ONLY_READS = Updates(lambda op: ())

@@ -7,8 +7,9 @@ from typing import Any, Final, Literal, TypeAlias, TypeVar
 
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Block, Operation, Value
+from mlirun.ir.core import Block, Operation, Value, tensors
 from mlirun.ir.symbols import Symbols
+from mlirun.ir.types import is_tensor
 
 CAST = "builtin.unrealized_conversion_cast"
 KEEP: Final = "keep"
@@ -30,6 +31,13 @@ class Patterns(dict[str, Pattern]):
         return add
 
 
+def computes_on_tensors(op: Operation) -> bool:
+    """Whether it is an op that may take other types too, in its form for tensors."""
+    if op.definition.updates:
+        return bool(tensors(op.operands))
+    return bool(op.results) and is_tensor(op.result.type) and op.has("pure")
+
+
 class Rewriter(Builder):
     """Visits ops in order; a pattern builds in front of its op and returns the replacement.
 
@@ -38,6 +46,8 @@ class Rewriter(Builder):
     A subclass converts types by overriding `convert`. An op's operands keep their old types until
     its pattern asks for `converted` ones. Where converted and unconverted ops meet, a cast is left.
     """
+
+    takes_tensors = False  # Otherwise an op that computes on tensors is left as it is.
 
     def __init__(self, root: Operation) -> None:
         super().__init__(root.loc, Block())
@@ -110,7 +120,7 @@ class Rewriter(Builder):
             pending.reverse()
         while pending:
             op, pattern = pending.pop()
-            if op.block is None:
+            if op.block is None or (computes_on_tensors(op) and not self.takes_tensors):
                 continue
             self.loc, self.block, self.anchor = op.loc, op.block, op
             replacement = pattern(self, op)

@@ -31,7 +31,9 @@ def _is_int(type: Type) -> bool:
 
 
 def _element(type: Type) -> Type | None:
-    return type.element if isinstance(type, t.AnyMemRefType | t.VectorType) else None
+    if isinstance(type, t.AnyMemRefType | t.AnyTensorType | t.VectorType):
+        return type.element
+    return None
 
 
 CONCRETE_TYPES: dict[str, Type] = {str(type): type for type in (t.index, t.i1, t.i32, t.i64, t.f32)}
@@ -50,6 +52,9 @@ TYPE_CLASSES = {
     "memref": TypeClass("a ranked memref", lambda x: isinstance(x, t.MemRefType)),
     "unranked": TypeClass("an unranked memref", lambda x: isinstance(x, t.UnrankedMemRefType)),
     "buffer": TypeClass("a memref", lambda x: isinstance(x, t.AnyMemRefType)),
+    "tensor": TypeClass("a ranked tensor", lambda x: isinstance(x, t.TensorType)),
+    "anytensor": TypeClass("a tensor", t.is_tensor),
+    "array": TypeClass("a ranked memref or tensor", lambda x: isinstance(x, t.ArrayLikeType)),
     "function": TypeClass("a function", lambda x: isinstance(x, t.FunctionType)),
 }
 

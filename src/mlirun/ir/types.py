@@ -92,8 +92,24 @@ class TensorType(Type):
     shape: tuple[Extent, ...]
     element: Type
 
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> Extent:
+        return product(self.shape)
+
     def __str__(self) -> str:
         return f"tensor<{_dimensions(self.shape)}{self.element}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UnrankedTensorType(Type):
+    element: Type
+
+    def __str__(self) -> str:
+        return f"tensor<*x{self.element}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -161,6 +177,8 @@ class UnrankedMemRefType(Type):
 
 
 AnyMemRefType: TypeAlias = MemRefType | UnrankedMemRefType
+AnyTensorType: TypeAlias = TensorType | UnrankedTensorType
+ArrayLikeType: TypeAlias = MemRefType | TensorType  # With a rank, and perhaps dynamic sizes.
 
 i1, i8, i16, i32, i64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
 index = IndexType()
@@ -203,9 +221,18 @@ def scalar_of(type: Type) -> Type:
     return type.element if isinstance(type, VectorType) else type
 
 
+def element_of(type: Type) -> Type:
+    """That of a memref or tensor. Any other type stands for itself."""
+    return type.element if isinstance(type, AnyMemRefType | AnyTensorType) else type
+
+
 def shaped_like(model: Type, scalar: Type) -> Type:
-    """`scalar`, or a vector of it if `model` is a vector."""
-    return VectorType(model.shape, scalar) if isinstance(model, VectorType) else scalar
+    """`scalar`, or a vector or tensor of it if `model` is one."""
+    if isinstance(model, VectorType):
+        return VectorType(model.shape, scalar)
+    if isinstance(model, TensorType):
+        return TensorType(model.shape, scalar)
+    return UnrankedTensorType(scalar) if isinstance(model, UnrankedTensorType) else scalar
 
 
 @cache
@@ -230,6 +257,14 @@ def is_number(type: Type) -> bool:
     return isinstance(type, IntegerType | IndexType | FloatType)
 
 
+def is_signless_number(type: Type) -> bool:
+    return is_number(type) and not (isinstance(type, IntegerType) and type.signedness)
+
+
+def is_tensor(type: Type) -> bool:
+    return isinstance(type, AnyTensorType)
+
+
 def is_float_like(type: Type) -> bool:
     return isinstance(scalar_of(type), FloatType)
 
@@ -246,4 +281,14 @@ def as_any_memref(type: Type) -> AnyMemRefType:
 
 def as_vector(type: Type) -> VectorType:
     assert isinstance(type, VectorType), type
+    return type
+
+
+def as_tensor(type: Type) -> TensorType:
+    assert isinstance(type, TensorType), type
+    return type
+
+
+def as_array(type: Type) -> ArrayLikeType:
+    assert isinstance(type, ArrayLikeType), type
     return type

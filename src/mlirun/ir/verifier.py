@@ -10,8 +10,7 @@ from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.definition import Infer
 from mlirun.ir.signature import Slot, group_sizes
 from mlirun.ir.symbols import Symbols
-from mlirun.ir.tensors import tensor_refusal
-from mlirun.ir.types import TensorType
+from mlirun.ir.types import element_of, i1, is_tensor, shaped_like
 from mlirun.support.errors import Error, count, suggestion
 from mlirun.support.text import joined
 
@@ -66,20 +65,22 @@ def check_signature(op: Operation) -> None:
         *_per_value(definition.operands, op.segments),
         *_per_value(definition.results, result_sizes),
     ]
-    pairs = list(zip(slots, op.operands + op.results, strict=True))
+    pairs = list(zip(slots, types_of(op.operands + op.results), strict=True))
+    takes_elements = op.has("elementwise") and is_tensor(op.result.type)
     bindings: dict[str, Type] = {}
-    for slot, value in pairs:
-        if isinstance(value.type, TensorType) and not op.has("unknown"):
-            raise tensor_refusal(op.loc)
+    for slot, type in pairs:
         if slot.type_class:
-            if not slot.type_class.contains(value.type):
+            if not slot.type_class.contains(element_of(type) if takes_elements else type):
                 wanted = slot.type_class.description
-                raise op.error(f"needs {wanted} for '{slot.name}', but got {value.type}")
-            slot.bind(value.type, bindings)
-    for slot, value in pairs:
+                raise op.error(f"needs {wanted} for '{slot.name}', but got {type}")
+            slot.bind(type, bindings)
+    for slot, type in pairs:
         expected = slot.expected(bindings)
-        if expected is not None and expected is not value.type:
-            raise op.error(f"needs {expected} for '{slot.name}', but got {value.type}")
+        if expected is not None and expected is not type:
+            raise op.error(f"needs {expected} for '{slot.name}', but got {type}")
+        is_alike = not takes_elements or shaped_like(type, i1) is shaped_like(op.result.type, i1)
+        if not is_alike and (slot.name, type) != ("condition", i1):
+            raise op.error(f"needs the shape of {op.result.type} for '{slot.name}', not {type}")
 
 
 def _check_inferred(op: Operation, infer: Infer) -> None:

@@ -13,6 +13,7 @@ from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import behind_views, is_dead
 from mlirun.ir.folding import constant_of
 from mlirun.ir.index_reader import IndexReader
+from mlirun.ir.types import is_tensor
 
 # It builds in front of its op, changes the IR only through the driver, and says whether it did.
 # Each change must make the program simpler in a way that no other pattern undoes.
@@ -53,6 +54,8 @@ class Simplifier(Builder):
             self.erase(op)
         elif "constant" in definition.traits:
             self._share(op)
+        elif "elementwise" in definition.traits and is_tensor(op.result.type):
+            return  # Its folds and patterns are for numbers and vectors.
         elif definition.fold or definition.patterns:
             if (parent := block.parent) and parent.has("fixed_body"):
                 return

@@ -40,7 +40,7 @@ def compile(
     elif isinstance(source, io.IOBase):
         raise CompileError("an open file is not MLIR text; pass what it reads, or its Path")
     else:
-        text = files.from_memory("<string>", source if isinstance(source, bytes) else str(source))
+        text = files.from_memory("<string>", source)
         if "\n" not in text.text and text.text.endswith(".mlir"):
             raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs

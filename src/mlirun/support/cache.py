@@ -17,12 +17,12 @@ def folder() -> str:
     return os.environ.get("MLIRUN_CACHE_DIR") or os.path.join(base, "mlirun")
 
 
-def _digest(data: bytes) -> bytes:
+def digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=_DIGEST_SIZE).digest()
 
 
 def key(*parts: str) -> str:
-    return _digest("\0".join(parts).encode("utf-8", "surrogateescape")).hex()
+    return digest("\0".join(parts).encode("utf-8", "surrogateescape")).hex()
 
 
 def most_bytes() -> int:
@@ -43,8 +43,8 @@ def read(name: str) -> bytes | None:
                 os.utime(descriptor)  # Those used least recently go first.
     except OSError:
         return None
-    digest, data = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
-    return data if digest == _digest(data) else None
+    stored, data = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
+    return data if stored == digest(data) else None
 
 
 def write(name: str, data: bytes) -> None:
@@ -53,7 +53,7 @@ def write(name: str, data: bytes) -> None:
     try:
         os.makedirs(folder(), mode=0o700, exist_ok=True)
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_digest(data) + data)
+            file.write(digest(data) + data)
         os.replace(partial, path)
     except OSError:  # A cache that cannot be written only costs time.
         with suppress(OSError):

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+from mlirun.support.blobs import Blob
 
 STDIN = "<stdin>"
 
@@ -27,9 +30,10 @@ class Position(NamedTuple):
 class Source:
     """A named text. Lines are only counted once somebody asks for a position."""
 
-    def __init__(self, name: str, text: str) -> None:
+    def __init__(self, name: str, text: str, blobs: Sequence[Blob] = ()) -> None:
         self.name = name
         self.text = text
+        self.blobs = blobs  # Cut out of the text, as `support.blobs` explains.
 
     @cached_property
     def _line_starts(self) -> list[int]:

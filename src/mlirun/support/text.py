@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+ESCAPE = "surrogateescape"
+
 
 def joined(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
@@ -11,8 +13,8 @@ def joined(items: Iterable[object]) -> str:
 
 def to_bytes(text: str) -> bytes:
     """MLIR strings hold any bytes; those that are not UTF-8 travel as surrogates."""
-    return text.encode("utf-8", "surrogateescape")
+    return text.encode("utf-8", ESCAPE)
 
 
 def from_bytes(data: bytes | bytearray) -> str:
-    return data.decode("utf-8", "surrogateescape")
+    return data.decode("utf-8", ESCAPE)

@@ -12,13 +12,13 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.definition import REGISTRY
-from mlirun.ir.tensors import tensor_refusal
 from mlirun.support.errors import suggestion
 from mlirun.support.limits import ADDRESS_SPACES, HIGHEST_RANK, MOST_VECTOR_ELEMENTS, WIDEST_INTEGER
 from mlirun.support.location import UNKNOWN_ORIGIN, Origin, Position, Source
 from mlirun.syntax.affine_parser import parse_affine_map, parse_integer_set
 from mlirun.syntax.lexer import Lexer
-from mlirun.syntax.literals import parse_dense, parse_literal, pattern_of
+from mlirun.syntax.literals import ELEMENTS_KEYWORDS, parse_elements, parse_literal, pattern_of
+from mlirun.syntax.resources import Resources
 
 # Dialects add to these, by full name. A parser starts just behind the name.
 TYPE_PARSERS: dict[str, Callable[[AttributeParser], Type]] = {}
@@ -68,6 +68,7 @@ class AttributeParser(Lexer):
         super().__init__(source)
         self._aliases: dict[str, _Alias] = {}
         self._copied = 0
+        self.resources = Resources(source)
         self._types_by_text: dict[str, Type] = {}
 
     # Types
@@ -144,13 +145,13 @@ class AttributeParser(Lexer):
         return shape
 
     def _shaped_type(self, kind: str, start: int) -> Type:
-        if self.token == "*" and kind == "tensor":
-            raise tensor_refusal(self.here())
-        if self.token == "*" and kind == "memref":
+        if self.token == "*" and kind != "vector":
             if not self.text.startswith("x", self.end):
                 raise self.error("expected 'x' after '*'")
             self.seek(self.end + 1)
             element = self.type()
+            if kind == "tensor":
+                return t.UnrankedTensorType(self._tensor_element(element, start))
             return t.UnrankedMemRefType(element, self._space() if self.accept(",") else None)
         shape = self.dimensions()
         if (t.product([size or 1 for size in shape]) or 0) >= 2**63:
@@ -159,7 +160,7 @@ class AttributeParser(Lexer):
             raise self.error("scalable vectors are not supported")
         element = self.type()
         if kind == "tensor":
-            return t.TensorType(tuple(shape), element)
+            return t.TensorType(tuple(shape), self._tensor_element(element, start))
         if kind == "memref":
             return self._memref(tuple(shape), element, start)
         sizes = tuple(size for size in shape if size)
@@ -172,8 +173,15 @@ class AttributeParser(Lexer):
             raise self.error(f"this vector has more than {limit}; use a memref", start)
         return t.VectorType(sizes, element)
 
+    def _tensor_element(self, element: Type, start: int) -> Type:
+        if isinstance(element, t.FunctionType | t.AnyTensorType | t.AnyMemRefType | t.NoneType):
+            raise self.error(f"a tensor cannot hold {element}", start)
+        if self.token == ",":
+            raise self.error("a tensor with an encoding, such as a sparse one, is not supported")
+        return element
+
     def _memref(self, shape: tuple[t.Extent, ...], element: Type, start: int) -> Type:
-        if isinstance(element, t.FunctionType | t.TensorType | t.NoneType):
+        if isinstance(element, t.FunctionType | t.AnyTensorType | t.NoneType):
             raise self.error(f"a memref cannot hold {element}", start)
         space = self._space() if self.accept(",") else None
         if not isinstance(space, t.StridedLayout | AffineMap):
@@ -237,8 +245,8 @@ class AttributeParser(Lexer):
             return a.LocationAttr(self.origin())
         if self.accept("unit"):
             return a.UNIT
-        if self.accept("dense"):
-            return parse_dense(self, self.type)
+        if token in ELEMENTS_KEYWORDS:
+            return parse_elements(self, self.type, self.resources)
         if token in ("array", "affine_map", "strided"):
             self.expect(token, "<")
             read = {"array": self._dense_array, "strided": self._strided}.get(token)
@@ -250,7 +258,7 @@ class AttributeParser(Lexer):
             attribute = parse_integer_set(self)
             self.expect(">")
             return attribute
-        if token in ("dense_resource", "sparse", "distinct"):
+        if token == "distinct":
             raise self.error(f"'{token}' attributes are not supported")
         if not self.at_type:
             raise self.unexpected("an attribute")

@@ -10,7 +10,7 @@ import mlirun.syntax.directives  # noqa: F401  Registers the shared directives.
 from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY, Fold, Infer, OpDefinition, Trait
 from mlirun.ir.index_reader import Indexing
-from mlirun.ir.interfaces import NO_EFFECTS, Call, Effects, Flow
+from mlirun.ir.interfaces import NO_EFFECTS, Call, Effects, Flow, Updates
 from mlirun.ir.signature import Slot, parse_signature
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.worklist import CanonicalPattern
@@ -38,6 +38,7 @@ def define(
     effects: Effects | Callable[[Operation], Effects] | None = None,
     flow: Flow | None = None,
     call: Call | None = None,
+    updates: Updates | None = None,
     indexing: Indexing | None = None,
     patterns: Sequence[CanonicalPattern] = (),
 ) -> None:
@@ -46,7 +47,8 @@ def define(
     `signature` is explained in `ir.signature`, and `format` in `syntax.format`. The lists
     `traits`, `regions` and `parents` are separated by spaces; a region that ends in `?` may be
     empty. `infer` gives result types that the signature cannot, or raises ValueError.
-    `ir.interfaces` explains `effects`, `flow` and `call`. A pure op has no effects but those given.
+    `ir.interfaces` explains `effects`, `flow`, `call` and `updates`. A pure op has no effects but
+    those given.
     """
     operands, results = parse_signature(signature)
     listed = _checked_traits(traits)
@@ -62,7 +64,7 @@ def define(
         definition = REGISTRY.ops[name] = OpDefinition(
             name, operands, results, listed, frozenset(kinds), defaults, tuple(regions.split()),
             successors, tuple(parents.split()), ends_with, verify, verify_symbols, infer, fold,
-            effects, flow, call, indexing, patterns, references,
+            effects, flow, call, indexing, patterns, references, updates,
         )  # fmt: skip
         SYNTAX[name] = OpSyntax(
             definition, kinds, required, implicit_terminator, _on_first_use(name, format)

@@ -1,4 +1,4 @@
-"""Parsing numbers and dense constants."""
+"""Parsing numbers, and the constants of vectors and tensors."""
 
 from __future__ import annotations
 
@@ -6,11 +6,24 @@ from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
-from mlirun.ir.attributes import DenseAttr, storage_size, wrapped
+from mlirun.ir.attributes import DenseAttr, ResourceAttr, part_of, storage_size, wrapped
 from mlirun.ir.base import Type
 from mlirun.ir.numbers import float_to_bits
-from mlirun.ir.types import FloatType, IntegerType, TensorType, VectorType, bit_width, i1, is_number
+from mlirun.ir.types import (
+    FloatType,
+    IntegerType,
+    TensorType,
+    VectorType,
+    bit_width,
+    i1,
+    i64,
+    is_number,
+)
+from mlirun.support.limits import MOST_GLOBAL_BYTES, in_mebibytes
 from mlirun.syntax.lexer import Lexer
+from mlirun.syntax.resources import Resources, read_name
+
+ELEMENTS_KEYWORDS = ("dense", "dense_resource", "sparse")
 
 
 class Literal(NamedTuple):
@@ -56,35 +69,101 @@ def pattern_of(lexer: Lexer, literal: Literal, type: Type) -> int:
     return wrapped(value, type)
 
 
-def parse_dense(lexer: Lexer, type: Type | Callable[[], Type]) -> DenseAttr:
-    """What follows the keyword `dense`. `type` is known, or else parses the one that follows."""
+class _Elements(NamedTuple):
+    """What stands between the brackets of `dense<…>`."""
+
+    offset: int
+    shape: tuple[int, ...] | None  # Of the nested lists. A complex element has two literals.
+    literals: list[Literal]
+    hexadecimal: str | None = None
+
+
+def parse_elements(
+    lexer: Lexer, type: Type | Callable[[], Type], resources: Resources
+) -> DenseAttr:
+    """One of `ELEMENTS_KEYWORDS`. `type` is known, or else parses the one that follows."""
+    keyword = lexer.advance()
     lexer.expect("<")
     start = lexer.start
-    literals: list[Literal] = []
-    hexadecimal = lexer.string() if lexer.at_string else None
-    shape = None if hexadecimal is not None or lexer.token == ">" else _nest(lexer, literals)
+    name = read_name(lexer) if keyword == "dense_resource" else ""
+    parts = [] if name else [_read_elements(lexer)]
+    if keyword == "sparse" and lexer.token != ">":
+        lexer.expect(",")
+        parts.append(_read_elements(lexer))
     lexer.expect(">")
-    type_start = start
     if not isinstance(type, Type):
         lexer.expect(":")
-        type_start = lexer.start
-        type = type()
-    if not isinstance(type, VectorType | TensorType) or not is_number(type.element):
-        raise lexer.error("a dense constant needs a vector or tensor of numbers", type_start)
-    sizes = [size for size in type.shape if size is not None]
-    if len(sizes) != len(type.shape):
-        raise lexer.error("a dense constant needs a static shape", type_start)
-    total: int = prod(sizes)
+        shaped = _checked_type(lexer, lexer.start, type())
+    else:
+        shaped = _checked_type(lexer, start, type)
+    if keyword == "dense_resource":
+        size = (shaped.count or 0) * storage_size(shaped.element)
+        alignment, data = resources.find(lexer, name, size, start)
+        return ResourceAttr(shaped, data, name, alignment)
+    return _sparse(lexer, parts, shaped) if keyword == "sparse" else _dense(lexer, parts[0], shaped)
+
+
+def _checked_type(lexer: Lexer, offset: int, type: Type) -> VectorType | TensorType:
+    if not isinstance(type, VectorType | TensorType) or not is_number(part_of(type.element)):
+        raise lexer.error("a dense constant needs a vector or tensor of numbers", offset)
+    if type.count is None:
+        raise lexer.error("a dense constant needs a static shape", offset)
+    return type
+
+
+def _read_elements(lexer: Lexer) -> _Elements:
+    start, literals = lexer.start, list[Literal]()
+    if lexer.at_string:
+        return _Elements(start, None, literals, lexer.string())
+    return _Elements(start, None if lexer.token == ">" else _nest(lexer, literals), literals)
+
+
+def _dense(lexer: Lexer, elements: _Elements, type: VectorType | TensorType) -> DenseAttr:
+    start, shape, literals, hexadecimal = elements
+    total, part = type.count or 0, part_of(type.element)
     if hexadecimal is not None:
         return DenseAttr.of_bytes(type, _from_hex(lexer, hexadecimal, type, total, start))
     if shape != () and shape != type.shape and (literals or total):
         written = list(shape) if shape else [0]
         raise lexer.error(f"these elements have shape {written}, which is not {type}", start)
-    return DenseAttr.of(type, (pattern_of(lexer, literal, type.element) for literal in literals))
+    if literals and len(literals) != prod(shape or ()) * (1 + (part is not type.element)):
+        form = "a single number" if part is type.element else "a pair such as (1.0, 2.0)"
+        raise lexer.error(f"each element of {type} must be {form}", start)
+    return DenseAttr.of(type, (pattern_of(lexer, literal, part) for literal in literals))
+
+
+def _sparse(lexer: Lexer, parts: list[_Elements], type: VectorType | TensorType) -> DenseAttr:
+    """The places of some elements, and their values. The others are zero."""
+    size, rank, start = storage_size(type.element), len(type.shape), parts[0].offset
+    if len(parts) == 1:
+        return DenseAttr(type, bytes(size))
+    if (type.count or 0) * size > MOST_GLOBAL_BYTES:
+        limit = in_mebibytes(MOST_GLOBAL_BYTES)
+        raise lexer.error(f"written out, this constant passes the limit of {limit}", start)
+    places, values = parts
+    count = places.shape[0] if places.shape else 1
+    listed = (count,) if rank == 1 and len(places.shape or ()) == 1 else (count, rank)
+    indices = _dense(lexer, places, TensorType(listed, i64)).patterns(lexer.here())
+    given = _dense(lexer, values, TensorType((count,), type.element)).spelt_out(lexer.here())
+    data = bytearray((type.count or 0) * size)
+    for number in reversed(range(count)):  # Of two at one place, upstream takes the first.
+        place, at = indices[number * rank : (number + 1) * rank], 0
+        for index, extent in zip(place, type.shape, strict=True):
+            if not 0 <= index < (extent or 0):
+                raise lexer.error(f"the place {place} is outside {type}", start)
+            at = at * (extent or 0) + index
+        data[at * size : (at + 1) * size] = given[number * size : (number + 1) * size]
+    return DenseAttr.of_bytes(type, bytes(data))
 
 
 def _nest(lexer: Lexer, literals: list[Literal]) -> tuple[int, ...]:
     """Collect the literals of nested lists, and give their shape."""
+    if lexer.accept("("):
+        literals.append(parse_literal(lexer))
+        lexer.expect(",")
+        literals.append(parse_literal(lexer))
+        lexer.expect(")")
+        return ()
     if lexer.token != "[":
         literals.append(parse_literal(lexer))
         return ()

@@ -12,7 +12,6 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.signature import fits, group_sizes
-from mlirun.ir.tensors import TENSOR_DIALECTS, tensor_refusal
 from mlirun.ir.types import NoneType
 from mlirun.support.errors import CompileError, Error, count, suggestion
 from mlirun.support.location import Location, Source
@@ -73,8 +72,8 @@ class Parser(AttributeParser):
         while self.token != END:
             if self.at("#") or self.at("!"):
                 self.define_alias()
-            elif self.text.startswith("{-#", self.start):
-                raise self.error("resource sections are not supported")
+            elif self.start in self.resources.ends:
+                self.seek(self.resources.ends[self.start])
             else:
                 self.operation(block)
         self._close_scope(isolated=True)
@@ -333,8 +332,6 @@ class Parser(AttributeParser):
 
     def _unknown_op(self, name: str, offset: int) -> Error:
         dialect, dot, rest = name.partition(".")
-        if dialect in TENSOR_DIALECTS and dot:
-            return tensor_refusal(Location(self.source, offset))
         if dialect in REGISTRY.loaders and dot:
             known = [each for each in SYNTAX if each.startswith(dialect + ".")]
             near = suggestion(rest, (each[len(dialect) + 1 :] for each in known), dialect + ".")

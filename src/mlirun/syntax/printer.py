@@ -12,15 +12,20 @@ from mlirun.ir.types import FunctionType
 from mlirun.support.text import joined
 from mlirun.syntax.op_syntax import OPAQUE_PROPERTIES, SEGMENTS, SYNTAX
 from mlirun.syntax.properties import I32S
+from mlirun.syntax.resources import write_section
 
 _SHORT_NAMES = {"func.return": "return", "func.call": "call", "builtin.module": "module"}
 _spelt = cache(str)  # For types, which last for ever anyway.
 
 
-def print_module(module: Operation, *, generic: bool = False, locations: bool = False) -> str:
+def print_module(
+    module: Operation, *, generic: bool = False, locations: bool = False, resources: bool = True
+) -> str:
     printer = Printer(generic, locations)
     printer.operation(module)
-    return "".join(printer.parts) + "\n"
+    if resources and module.loc.source.blobs:
+        write_section(module, printer.parts.append)
+    return "".join([*printer.parts, "\n"])
 
 
 class Printer:

@@ -29,17 +29,18 @@ class Entry:
 
     def _read_inputs(self, texts: Sequence[str]) -> list[Any]:
         name, at, parameters, *_ = self.signature
-        if len(texts) != len(parameters):
+        arrays = []
+        if texts:
+            from mlirun.testing.values import read_values
+
+            arrays = read_values(texts, parameters)
+        if len(arrays) != len(parameters):
             wanted = count(len(parameters), "argument")
             with errors_in(self.loaded.source):
-                message = f"'{name}' takes {wanted}, but --input gave {len(texts)}"
+                message = f"'{name}' takes {wanted}, but --input gave {len(arrays)}"
                 raise Error(message, Position.parse(at))
-        if not texts:
-            return []
-        from mlirun.testing.values import read_value
-
-        pairs = enumerate(zip(texts, parameters, strict=True))
-        return [read_value(text, parameter, seed) for seed, (text, parameter) in pairs]
+        pairs = zip(arrays, parameters, strict=True)
+        return [x.item() if each.kind == "scalar" and not x.shape else x for x, each in pairs]
 
     def describe_outputs(self) -> list[Parameter]:
         """What `call` will give."""

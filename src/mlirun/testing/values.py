@@ -5,8 +5,10 @@ from __future__ import annotations
 import io
 import math
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from tokenize import TokenError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -23,33 +25,64 @@ _RANDOM_INTEGERS = 100
 _MOST_SHOWN = 1000
 
 
-def read_value(text: str, wanted: Parameter, seed: int = 0) -> Any:
-    """An array, or a Python number for a scalar. A value without a type takes that of `wanted`."""
-    value = read_array(text, wanted, seed)
-    return value.item() if wanted.kind == "scalar" and not value.shape else value
+def read_values(texts: Sequence[str], wanted: Sequence[Parameter]) -> list[Any]:
+    """An array for each text, or for each in a `.npz`. Those beyond `wanted` are left as None."""
+    arrays: list[Any] = []
+    for text in texts:
+        rest = wanted[len(arrays) :]
+        with _reading(text):
+            if text.endswith(".npz"):
+                arrays += _load_archive(text, rest)
+            else:
+                arrays.append(_read_one(text, rest[0], len(arrays)) if rest else None)
+    return arrays
 
 
-def read_array(text: str, wanted: Parameter, seed: int = 0) -> np.ndarray[Any, Any]:
+@contextmanager
+def _reading(text: str) -> Iterator[None]:
     try:
-        if wanted.kind == "other":
-            raise ValueError(f"the command line has no way to write {wanted.type}")
-        return _load(text, wanted) if text.endswith(".npy") else _parse(text, wanted, seed)
+        yield
     except (ValueError, OverflowError, MemoryError) as error:
         raise Error(f"cannot read the value '{text[:60]}': {error}") from None
     except OSError as error:
-        raise Error(f"cannot read '{text}': {error.strerror}") from None
+        raise Error(f"cannot read '{text}': {error.strerror or error}") from None
 
 
-def _load(path: str, wanted: Parameter) -> np.ndarray[Any, Any]:
-    with open(path, "rb") as file:
-        if file.read(6) != b"\x93NUMPY":
-            raise ValueError("it is not in NumPy's .npy format")
-        file.seek(0)
-        try:
-            array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
-        except (SyntaxError, TokenError, TypeError):  # NumPy evaluates the header as Python.
-            raise ValueError("its header is damaged") from None
-    if array.dtype.kind == "V" and array.itemsize == 2 and wanted.element == "bf16":
+def _read_one(text: str, wanted: Parameter, seed: int) -> np.ndarray[Any, Any]:
+    """A value without a type takes that of `wanted`."""
+    if wanted.kind == "other":
+        raise ValueError(f"the command line has no way to write {wanted.type}")
+    if not text.endswith(".npy"):
+        return _parse(text, wanted, seed)
+    with open(text, "rb") as file:
+        return _load(file, wanted.element)
+
+
+def _load_archive(path: str, wanted: Sequence[Parameter]) -> list[np.ndarray[Any, Any]]:
+    """In the order of the parameters if the arrays have their names, or else as they were saved."""
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            expected = [f"{each.name.lstrip('%')}.npy" for each in wanted[: len(names)]]
+            names = expected if sorted(expected) == sorted(names) else names
+            elements = [each.element for each in wanted] + [""] * len(names)
+            return [_load(archive.open(x), each) for x, each in zip(names, elements, strict=False)]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"it is not in NumPy's .npz format ({error})") from None
+
+
+def _load(file: IO[bytes], element: str) -> np.ndarray[Any, Any]:
+    if file.read(6) != b"\x93NUMPY":
+        raise ValueError("it is not in NumPy's .npy format")
+    file.seek(0)
+    try:
+        array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
+    except (SyntaxError, TokenError, TypeError):  # NumPy evaluates the header as Python.
+        raise ValueError("its header is damaged") from None
+    if array.dtype.kind == "V" and array.itemsize == 2 and element == "bf16":
         array = array.view(numpy_dtype("bf16"))  # The format has no name for this type.
     return array.astype(
         array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, "C"

@@ -1,5 +1,5 @@
-"""The linalg dialect's structured ops, on memrefs."""
+"""The linalg dialect, on tensors and on memrefs."""
 
-from mlirun.dialects.linalg import named, structured
+from mlirun.dialects.linalg import compound, named, structured
 
-__all__ = ["named", "structured"]
+__all__ = ["compound", "named", "structured"]

@@ -9,8 +9,8 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, value_of
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.interfaces import NO_FLOW, Effects
-from mlirun.ir.tensors import tensor_refusal
+from mlirun.ir.interfaces import NO_FLOW, Effects, Updates
+from mlirun.ir.types import element_of
 from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
 from mlirun.support.text import joined
@@ -50,11 +50,7 @@ def ins_and_outs(op: Operation) -> tuple[list[Value], list[Value]]:
 
 
 def shape_of(value: Value) -> tuple[t.Extent, ...]:
-    return value.type.shape if isinstance(value.type, t.MemRefType) else ()
-
-
-def element_of(type: Type) -> Type:
-    return type.element if isinstance(type, t.MemRefType | t.TensorType) else type
+    return value.type.shape if isinstance(value.type, t.ArrayLikeType) else ()
 
 
 def loop_sources(op: Operation, nest: Nest) -> list[tuple[Value, int]]:
@@ -87,10 +83,17 @@ def _verify_shapes(op: Operation, nest: Nest) -> None:
                     raise op.error(f"reaches outside {which}")
 
 
+def verify_results(op: Operation, outs: Sequence[Value]) -> None:
+    kinds = {type(value.type) for value in outs}
+    is_ranked = not any(isinstance(x.type, t.UnrankedTensorType) for x in op.operands)
+    if not is_ranked or not (kinds <= {t.MemRefType} or kinds == {t.TensorType}):
+        raise op.error("needs ranked memrefs or ranked tensors as its outputs")
+    expect_types(op, "results", types_of(op.results), types_of(outs) * (t.TensorType in kinds))
+
+
 def _verify(op: Operation) -> None:
     outs = ins_and_outs(op)[1]
-    if op.results or not all(isinstance(value.type, t.MemRefType) for value in outs):
-        raise op.error("needs ranked memrefs as its outputs, and has no results")
+    verify_results(op, outs)
     nest = nest_of(op)
     if len(nest.maps) != len(op.operands):
         raise op.error(f"needs {count(len(nest.maps), 'operand')}, one for each indexing map")
@@ -116,9 +119,7 @@ def read_operands(parser: Parser, draft: Draft) -> list[Type]:
             names, types = parser.names(), []
             if names:
                 parser.expect(":")
-                here, types = parser.here(), parser.types()
-                if any(isinstance(type, t.TensorType) for type in types):
-                    raise tensor_refusal(here)
+                types = parser.types()
             parser.expect(")")
             draft.operands.setdefault(group, []).extend(names)
             draft.types.setdefault(group, []).extend(types)
@@ -135,9 +136,37 @@ def write_operands(printer: Printer, op: Operation) -> None:
             printer.write(f"{keyword}({printer.names(values)} : {joined(types_of(values))})")
 
 
-_EFFECTS = Effects(
-    reads=lambda op: op.operands, writes=lambda op: ins_and_outs(op)[1], regions=True
+def read_results(parser: Parser, draft: Draft) -> None:
+    if parser.accept("->"):
+        draft.results = parser.result_types() if parser.token == "(" else parser.types()
+
+
+def write_results(printer: Printer, op: Operation) -> None:
+    printer.write(f"-> {t.result_list(types_of(op.results))}" if op.results else "")
+
+
+def _destinations(op: Operation) -> range:
+    return range(len(op.operands))[len(op.operands) - len(op.results) :]
+
+
+def _visits_each_once(op: Operation, at: int) -> bool:
+    results = (nest := nest_of(op)).maps[at].results
+    loops = {Dim(loop) for loop in range(len(nest.is_parallel))}
+    return len(results) == len(loops) and set(results) == loops
+
+
+def _is_in_step(op: Operation, read: int, written: int) -> bool:
+    maps = nest_of(op).maps
+    return maps[read] == maps[written] and _visits_each_once(op, written)
+
+
+_UPDATES = Updates(
+    _destinations,
+    lambda op, at: not op.body.args[at].users and _visits_each_once(op, at),
+    _is_in_step,
 )
+_ON_TENSORS = Effects(reads=lambda op: op.operands, regions=True)
+_ON_MEMREFS = _ON_TENSORS._replace(writes=lambda op: ins_and_outs(op)[1])
 
 
 def define_structured(
@@ -157,6 +186,7 @@ def define_structured(
         regions="body",
         ends_with="linalg.yield",
         verify=_verify,
-        effects=_EFFECTS,
+        effects=lambda op: _ON_TENSORS if op.results else _ON_MEMREFS,
+        updates=_UPDATES,
         flow=NO_FLOW,
     )

@@ -14,12 +14,16 @@ from mlirun.dialects.linalg.model import (
     define_structured,
     inferred_nest,
     read_operands,
+    read_results,
     selection,
     shape_of,
     write_operands,
+    write_results,
 )
+from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, combine
-from mlirun.ir.attributes import DenseAttr
+from mlirun.ir.attributes import DenseAttr, number
+from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.support.errors import count
 from mlirun.syntax.op_syntax import Draft
@@ -83,6 +87,7 @@ def _read(compute: _Compute | None, inputs: int, parser: Parser, draft: Draft) -
     parser.attributes(draft)
     types = read_operands(parser, draft)
     parser.attributes(draft)
+    read_results(parser, draft)
     if compute is None:
         if "kind" not in draft.props:
             raise parser.error("expected 'kind=#linalg.elementwise_kind<...>'", start)
@@ -121,6 +126,7 @@ def _write(printer: Printer, op: Operation) -> None:
             printer.write(f"indexing_maps = {_MAPS.text(maps)}")
     printer.attributes(op, ("kind", "indexing_maps"))
     write_operands(printer, op)
+    write_results(printer, op)
 
 
 def _define(
@@ -158,6 +164,23 @@ def _pooled(kind: str, b: Body, value: Value, _: Value, total: Value) -> Value:
     b.is_signed = not kind.endswith("unsigned")
     function = "add" if kind == "sum" else kind + "_signed" * b.is_signed
     return b.apply(function, total, b.cast(value, total.type))
+
+
+def _random(b: Body, low: Value, high: Value, seed: Value, output: Value) -> Value:
+    """Upstream's generator, op for op: one linear congruential step for each index."""
+
+    def constant(value: float, type: Type, written: Type = t.i64) -> Value:
+        return b.cast(b("arith.constant", value=number(value, written)), type)
+
+    half = constant(2**31 - 1, t.f64)
+    column, row = (b.cast(b("linalg.index", dim=dim), t.i32) for dim in (1, 0))
+    for index in (row, column):
+        seed = b.apply("add", index, seed)
+        seed = b.apply("mul", seed, constant(1103515245, t.i32))
+        seed = b.apply("add", seed, constant(12345, t.i32))
+    drawn = b.apply("add", half, b.cast(seed, t.f64))
+    scale = b.apply("mul", b.apply("sub", high, low), constant(2.3283064e-10, t.f64, t.f64))
+    return b.cast(b.apply("add", b.apply("mul", drawn, scale), low), output.type)
 
 
 def _same_shapes(op: Operation) -> Nest:
@@ -219,6 +242,7 @@ def _define_convolutions(prefix: str, layouts: str) -> None:
 
 
 _define("fill", _same_shapes, _converted, 1)
+_define("fill_rng_2d", partial(_fixed_maps, ",,,mn"), _random, 3)
 _define("copy", _same_shapes, _converted, 1, _CAST)
 for _function in (*bodies.UNARY, *bodies.BINARY, "select"):
     if _function not in ("max_unsigned", "min_unsigned"):

@@ -14,14 +14,17 @@ from mlirun.dialects.linalg.model import (
     ins_and_outs,
     nest_of,
     read_operands,
+    read_results,
     selection,
     shape_of,
     write_operands,
+    write_results,
 )
 from mlirun.ir.attributes import DictAttr
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.interfaces import NO_EFFECTS
+from mlirun.ir.types import is_tensor
 from mlirun.syntax.declare import define
 from mlirun.syntax.op_syntax import SYNTAX, Draft
 from mlirun.syntax.parser import Parser
@@ -38,6 +41,7 @@ def _read_generic(parser: Parser, draft: Draft) -> None:
         parser.expect("=")
         parser.attributes(draft)
     parser.region(draft)
+    read_results(parser, draft)
 
 
 def _write_generic(printer: Printer, op: Operation) -> None:
@@ -45,6 +49,7 @@ def _write_generic(printer: Printer, op: Operation) -> None:
     write_operands(printer, op)
     printer.write(f"attrs = {DictAttr.of(op.attrs)}" if op.attrs else "")
     printer.region(op.regions[0])
+    write_results(printer, op)
 
 
 def _read_payload(parser: Parser) -> Callable[..., Value]:
@@ -71,6 +76,8 @@ def _read_with_list(key: str | None, has_body: bool, parser: Parser, draft: Draf
     loc = parser.here()
     payload = _read_payload(parser) if has_body and parser.token == "{" else None
     types = read_operands(parser, draft)
+    listed = draft.types.get("ins", [])  # `linalg.reduce` keeps its outputs there too.
+    draft.results = list(filter(is_tensor, draft.types.get("outs", listed[len(listed) // 2 :])))
     if key:
         parser.expect(key, "=")
         draft.props[key] = I64S.parse(parser)
@@ -157,10 +164,10 @@ define_structured(
     },
 )
 for _name, _nest, _key, _has_body, _operands in (
-    ("map", _map_nest, None, True, "ins*: memref, outs: memref"),
-    ("reduce", _reduce_nest, "dimensions", True, "ins*: memref"),
-    ("transpose", _transpose_nest, "permutation", False, "ins: memref, outs: memref"),
-    ("broadcast", _broadcast_nest, "dimensions", False, "ins: memref, outs: memref"),
+    ("map", _map_nest, None, True, "ins*: array, outs: array"),
+    ("reduce", _reduce_nest, "dimensions", True, "ins*: array"),
+    ("transpose", _transpose_nest, "permutation", False, "ins: array, outs: array"),
+    ("broadcast", _broadcast_nest, "dimensions", False, "ins: array, outs: array"),
 ):
     define_structured(
         f"linalg.{_name}",

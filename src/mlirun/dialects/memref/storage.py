@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from mlirun.dialects.memref import patterns
 from mlirun.dialects.scf import verify_no_arguments
+from mlirun.dialects.slices import agree
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT as UNINITIALIZED
 from mlirun.ir.attributes import DenseAttr
@@ -17,7 +16,7 @@ from mlirun.ir.verifier import expect_types
 from mlirun.support.errors import count
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
-from mlirun.syntax.literals import parse_dense
+from mlirun.syntax.literals import ELEMENTS_KEYWORDS, parse_elements
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
@@ -48,16 +47,9 @@ def verify_allocation(op: Operation) -> None:
 
 
 def verify_indices(op: Operation) -> None:
-    type = t.as_memref(op.operand("memref").type)
+    type = t.as_array(op.operand("memref").type)
     if len(op.group("indices")) != type.rank:
         raise op.error(f"needs one index for each of the {count(type.rank, 'dimension')} of {type}")
-
-
-def agree(first: Sequence[t.Extent], second: Sequence[t.Extent]) -> bool:
-    """Whether two lists of extents can be equal at run time."""
-    return len(first) == len(second) and all(
-        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
-    )
 
 
 def verify_same_elements(op: Operation, first: Type, second: Type) -> None:
@@ -105,8 +97,10 @@ def _initial_value(type: str, value: str) -> Piece:
         if parser.accept("uninitialized"):
             draft.props[value] = UNINITIALIZED
             return
-        parser.expect("dense")
-        draft.props[value] = parse_dense(parser, t.TensorType(memref.shape, memref.element))
+        if parser.token not in ELEMENTS_KEYWORDS:
+            raise parser.unexpected("'dense', 'dense_resource', 'sparse' or 'uninitialized'")
+        tensor = t.TensorType(memref.shape, memref.element)
+        draft.props[value] = parse_elements(parser, tensor, parser.resources)
 
     def write(printer: Printer, op: Operation) -> None:
         if op[value] is not None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from mlirun.dialects import slices
 from mlirun.dialects.memref import patterns
-from mlirun.dialects.memref.storage import agree, verify_same_elements
+from mlirun.dialects.memref.storage import verify_same_elements
+from mlirun.dialects.slices import Slice, agree
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.attributes import IntegerAttr
@@ -21,19 +23,16 @@ from mlirun.support.errors import count
 from mlirun.syntax.affine_parser import parse_affine_map
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define, family
-from mlirun.syntax.directives import check_mixed, mixed, unmixed
-from mlirun.syntax.properties import ALIGNMENT_I32, EXTENTS, I64, ListOf, Property
+from mlirun.syntax.directives import check_mixed, mixed
+from mlirun.syntax.properties import ALIGNMENT_I32, EXTENTS, Property
 
 _VIEW = Effects(views="source")
 _BEYOND = Effects(views="source", reaches_beyond=True)
-_SLICE = "offsets*: index, sizes*: index, strides*: index -> result: memref"
-_SLICE_GROUPS = ("offsets", "sizes", "strides")
-_SLICE_PROPERTIES = {f"static_{group}": EXTENTS for group in _SLICE_GROUPS}
-_OFFSETS, _SIZES, _STRIDES = (f"index_list(${group},$static_{group})" for group in _SLICE_GROUPS)
+_SLICE = f"{slices.OPERANDS} -> result: memref"
+_OFFSETS, _SIZES, _STRIDES = slices.LISTS
 _FROM_TO = "attrs : type($source) to type($result)"
 _FROM_INTO = "attrs : type($source) into type($result)"
 _KEEP_SIZES = family("memref", "assume_alignment cast memory_space_cast transpose")
-_GROUPING = {"reassociation": ListOf(ListOf(I64))}
 
 
 class _BareMap(Property):
@@ -121,16 +120,7 @@ def _subview_strides(op: Operation, source: t.MemRefType) -> list[t.Extent]:
 
 def _verify_subview(op: Operation) -> None:
     source, result = _ends(op)
-    for group in _SLICE_GROUPS:
-        check_mixed(op, group, f"static_{group}")
-        if len(op[f"static_{group}"]) != source.rank:
-            raise op.error(f"needs {source.rank} {group} for {source}")
-    slices = zip(source.shape, *(op[f"static_{group}"] for group in _SLICE_GROUPS), strict=True)
-    for dim, (extent, start, size, step) in enumerate(slices):
-        if None not in (extent, start, size, step) and size:
-            ends = (start, start + (size - 1) * step)
-            if size < 0 or min(ends) < 0 or max(ends) >= extent:
-                raise op.error(f"reaches outside dimension {dim} of {source}")
+    slices.verify_slice(op, source)
     kept = kept_dimensions(op)
     if kept is None:
         raise op.error(f"has sizes that do not give the shape of {result}")
@@ -152,7 +142,7 @@ def _verify_subview(op: Operation) -> None:
 def _verify_reinterpret(op: Operation) -> None:
     _verify_same_storage(op)
     result = t.as_memref(op.result.type)
-    for group, wanted in zip(_SLICE_GROUPS, (1, result.rank, result.rank), strict=True):
+    for group, wanted in zip(slices.GROUPS, (1, result.rank, result.rank), strict=True):
         check_mixed(op, group, f"static_{group}")
         if len(op[f"static_{group}"]) != wanted:
             raise op.error(f"needs {wanted} {group} for {result}")
@@ -162,21 +152,14 @@ def _verify_reinterpret(op: Operation) -> None:
 
 
 def _verify_grouping(op: Operation, fine: t.MemRefType, coarse: t.MemRefType) -> None:
-    groups = op["reassociation"]
-    in_order = [dim for group in groups for dim in group] == list(range(fine.rank))
-    is_all_ones = not groups and fine.count == 1
-    if len(groups) != coarse.rank or not all(groups) or not (in_order or is_all_ones):
-        raise op.error(f"needs {count(coarse.rank, 'group')} that list the dimensions of {fine}")
-    if tuple(t.product([fine.shape[dim] for dim in group]) for group in groups) != coarse.shape:
+    if slices.grouped(op, fine, coarse.rank) != coarse.shape:
         raise op.error(f"cannot group the dimensions of {fine} into those of {coarse}")
 
 
 def _verify_expand(op: Operation) -> None:
     source, result = _ends(op)
     _verify_grouping(op, result, source)
-    check_mixed(op, "output_shape", "static_output_shape")
-    if not agree(op["static_output_shape"], result.shape):
-        raise op.error(f"has an output_shape that is not the shape of {result}")
+    slices.verify_output_shape(op)
     layout = layout_of(op, source)
     strides = [
         t.product([stride, *(result.shape[inner] for inner in group[at + 1 :])])
@@ -224,11 +207,9 @@ def _verify_view(op: Operation) -> None:
 
 def _verify_reshape(op: Operation) -> None:
     _verify_same_storage(op)
-    shape, result = t.as_memref(op.operands[1].type), t.as_memref(op.result.type)
-    if getattr(op.operands[0].type, "layout", None) or result.layout:
+    if any(getattr(value.type, "layout", None) for value in (op.operands[0], op.result)):
         raise op.error("needs memrefs without a layout")
-    if shape.shape != (result.rank,) or not isinstance(shape.element, t.IntegerType | t.IndexType):
-        raise op.error(f"needs a shape of {count(result.rank, 'integer')}")
+    slices.verify_shape_operand(op)
 
 
 def _verify_metadata(op: Operation) -> None:
@@ -315,14 +296,13 @@ def _join_subviews(s: Simplifier, op: Operation) -> bool:
             *(x if isinstance(x, Value) else s.constant(x, t.index) for x in (lhs, rhs)),
         )
 
-    starts, sizes, steps = (mixed(inner, group, f"static_{group}") for group in _SLICE_GROUPS)
-    own = zip(kept, *(mixed(op, group, f"static_{group}") for group in _SLICE_GROUPS), strict=True)
+    starts, sizes, steps = map(list, Slice.of(inner))
+    own = zip(kept, *Slice.of(op), strict=True)
     for dim, start, size, step in own:
         skipped = 0 if start == 0 else apply("muli", start, steps[dim])
         starts[dim] = apply("addi", starts[dim], skipped)
         sizes[dim], steps[dim] = size, apply("muli", steps[dim], step)
-    groups, numbers = zip(*map(unmixed, (starts, sizes, steps)), strict=True)
-    props = dict(zip(_SLICE_PROPERTIES, numbers, strict=True))
+    groups, props = Slice(starts, sizes, steps).spelt()
     return patterns.replace_view(s, op, op.name, inner.operands[0], *groups, **props)
 
 
@@ -388,7 +368,7 @@ define(
     "memref.subview",
     f"source: memref, {_SLICE}",
     f"$source ~ {_OFFSETS} {_SIZES} {_STRIDES} {_FROM_TO}",
-    props=_SLICE_PROPERTIES,
+    props=slices.PROPERTIES,
     traits="pure",
     verify=_verify_subview,
     effects=_VIEW,
@@ -398,7 +378,7 @@ define(
     "memref.reinterpret_cast",
     f"source: buffer, {_SLICE}",
     f"$source to offset ~ : {_OFFSETS} , sizes ~ : {_SIZES} , strides ~ : {_STRIDES} {_FROM_TO}",
-    props=_SLICE_PROPERTIES,
+    props=slices.PROPERTIES,
     traits="pure",
     verify=_verify_reinterpret,
     effects=_reinterpreting,
@@ -407,9 +387,8 @@ define(
 define(
     "memref.expand_shape",
     "source: memref, output_shape*: index -> result: memref",
-    "$source $reassociation output_shape index_list($output_shape,$static_output_shape)"
-    f" {_FROM_INTO}",
-    props={**_GROUPING, "static_output_shape": EXTENTS},
+    f"{slices.EXPANSION} {_FROM_INTO}",
+    props={**slices.GROUPING, "static_output_shape": EXTENTS},
     traits="pure",
     verify=_verify_expand,
     effects=_VIEW,
@@ -419,7 +398,7 @@ define(
     "memref.collapse_shape",
     "source: memref -> result: memref",
     f"$source $reassociation {_FROM_INTO}",
-    props=_GROUPING,
+    props=slices.GROUPING,
     traits="pure",
     verify=_verify_collapse,
     effects=_VIEW,
@@ -445,7 +424,7 @@ define(
 )
 define(
     "memref.reshape",
-    "source: buffer, shape: memref -> result: memref",
+    "source: buffer, shape: memref -> result: buffer",
     "$source ~ ( $shape ) attrs : signature",
     verify=_verify_reshape,
     effects=Effects(views="source", reads="shape"),

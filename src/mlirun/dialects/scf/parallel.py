@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mlirun.dialects.scf.patterns import drop_empty_nest
-from mlirun.dialects.scf.sequential import ARROW_RESULTS
+from mlirun.dialects.scf.sequential import ARROW_RESULTS, read_carried, write_carried
 from mlirun.dialects.scf.trips import counter_range
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, types_of
 from mlirun.ir.folding import known_integer
-from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, OF_REGIONS, Flow, Link
-from mlirun.ir.tensors import tensor_refusal
+from mlirun.ir.interfaces import NO_EFFECTS, NO_FLOW, OF_REGIONS, Flow, Link, updating
 from mlirun.ir.types import index
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define
@@ -52,9 +51,10 @@ def _write_parallel(printer: Printer, op: Operation) -> None:
 
 
 def _verify_range(op: Operation, lengths: set[int], steps: list[int | None], exit: str) -> None:
-    if lengths != {len(op.body.args)}:
+    shared = types_of(op.results) if exit == _END_OF_FORALL else ()
+    if lengths != {len(op.body.args) - len(shared)}:
         raise op.error("needs a lower bound, an upper bound and a step for each counter")
-    expect_types(op, "body arguments", types_of(op.body.args), [index] * len(op.body.args))
+    expect_types(op, "body arguments", types_of(op.body.args), [*[index] * len(steps), *shared])
     if any(step is not None and step <= 0 for step in steps):
         raise op.error("needs positive steps")
     if op.body.terminator.name != exit:
@@ -104,9 +104,8 @@ def _read_forall(parser: Parser, draft: Draft) -> None:
     for group, keyword in ({"upper": "in"} if parser.token == "in" else _KEYWORDS).items():
         parser.expect(keyword)
         DIRECTIVES["index_tuple"](group, RANGE[group]).read(parser, draft)
-    if parser.token == "shared_outs":
-        raise tensor_refusal(parser.here())
-    exit = parser.region(draft, [(counter, index) for counter in counters]).blocks[-1].terminator
+    arguments = [*((x, index) for x in counters), *read_carried(parser, draft, "shared_outs")]
+    exit = parser.region(draft, arguments).blocks[-1].terminator
     if exit.name == _END_OF_FORALL and not exit.regions:  # It was left out of the text.
         end_forall(Builder.before(exit))
         exit.erase()
@@ -114,24 +113,25 @@ def _read_forall(parser: Parser, draft: Draft) -> None:
 
 
 def _write_forall(printer: Printer, op: Operation) -> None:
-    printer.write(f"({printer.names(op.body.args)})")
+    printer.write(f"({printer.names(op.body.args[: len(op['staticStep'])])})")
     is_normal = set(op["staticLowerBound"]) <= {0} and set(op["staticStep"]) <= {1}
     for group, keyword in ({"upper": "in"} if is_normal else _KEYWORDS).items():
         printer.write(keyword)
         DIRECTIVES["index_tuple"](group, RANGE[group]).write(printer, op)
+    write_carried(printer, op, "shared_outs")
     printer.region(op.regions[0], entry_arguments=False)
     printer.attributes(op, RANGE.values())
 
 
 def _verify_forall(op: Operation) -> None:
-    if op.group("outputs"):
-        raise tensor_refusal(op.loc)
+    expect_types(op, "shared_outs", types_of(op.group("inits")), types_of(op.results))
     for group, static in RANGE.items():
         check_mixed(op, group, static)
     steps = [x if isinstance(x, int) else known_integer(x) for x in mixed(op, "step", "staticStep")]
     _verify_range(op, {len(op[static]) for static in RANGE.values()}, steps, _END_OF_FORALL)
-    if op.body.terminator.body.first:
-        raise op.body.terminator.error("must be empty in a loop without results")
+    for inner in op.body.terminator.body.ops():
+        if inner.name != "tensor.parallel_insert_slice":
+            raise inner.error(f"cannot stand in '{_END_OF_FORALL}'")
 
 
 def _reduction_links(loop: Operation) -> Iterator[Link]:
@@ -180,7 +180,7 @@ define(
 )
 define(
     "scf.forall",
-    "lower*: index, upper*: index, step*: index, outputs*: any",
+    "lower*: index, upper*: index, step*: index, inits*: tensor -> results*: tensor",
     (_read_forall, _write_forall),
     props={**dict.fromkeys(RANGE.values(), EXTENTS), "mapping": ListOf(ANY).optional()},
     traits="single_block loop",
@@ -188,6 +188,7 @@ define(
     ends_with=_END_OF_FORALL,
     implicit_terminator=True,
     verify=_verify_forall,
+    updates=updating("inits"),
     effects=OF_REGIONS,
     flow=NO_FLOW,
 )

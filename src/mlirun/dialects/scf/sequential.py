@@ -47,18 +47,18 @@ def _typed(parser: Parser, names: list[Name], types: Sequence[Type], offset: int
     return list(zip(names, types, strict=True))
 
 
-def read_carried(parser: Parser, draft: Draft) -> list[Argument]:
+def read_carried(parser: Parser, draft: Draft, keyword: str = "iter_args") -> list[Argument]:
     """`iter_args(%inner = %outer) -> f32`, or nothing."""
     start = parser.start
-    carried = _read_assignments(parser, draft) if parser.accept("iter_args") else []
+    carried = _read_assignments(parser, draft) if parser.accept(keyword) else []
     ARROW_RESULTS.read(parser, draft)
     draft.types["inits"] = draft.results or []
     return _typed(parser, carried, draft.types["inits"], start)
 
 
-def write_carried(printer: Printer, op: Operation) -> None:
-    if carried := op.body.args[1:]:
-        printer.write("iter_args" + _assignments(printer, carried, op.group("inits")))
+def write_carried(printer: Printer, op: Operation, keyword: str = "iter_args") -> None:
+    if carried := op.body.args[len(op.body.args) - len(op.results) :]:
+        printer.write(keyword + _assignments(printer, carried, op.group("inits")))
     ARROW_RESULTS.write(printer, op)
 
 

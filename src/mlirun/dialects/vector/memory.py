@@ -11,8 +11,7 @@ from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.interfaces import Effects
-from mlirun.ir.tensors import tensor_refusal
+from mlirun.ir.interfaces import NO_EFFECTS, ONLY_READS, Effects, Updates
 from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
@@ -22,16 +21,21 @@ from mlirun.syntax.printer import Printer
 from mlirun.syntax.properties import AFFINE_MAP, ALIGNMENT, BOOL, STRING, Enum, ListOf
 
 _PLACE = "$memref ~ [ $indices ]"
+_WRITES = Effects(writes="memref")
 _TRANSFER = {"permutation_map": AFFINE_MAP, "in_bounds": ListOf(BOOL)}
 
 
+def _is_read(op: Operation) -> bool:
+    return "value" not in op.definition.positions
+
+
 def moved_type(op: Operation) -> t.VectorType:
-    return t.as_vector((op.result if op.results else op.operand("value")).type)
+    return t.as_vector((op.result if _is_read(op) else op.operand("value")).type)
 
 
 def _verify_access(op: Operation) -> None:
     verify_indices(op)
-    memref, vector = t.as_memref(op.operand("memref").type), moved_type(op)
+    memref, vector = t.as_array(op.operand("memref").type), moved_type(op)
     is_plain = op.name in ("vector.load", "vector.store")
     if memref.element is not vector.element and not (is_plain and memref.element is vector):
         raise op.error(f"cannot move {vector} to or from {memref}")
@@ -41,7 +45,7 @@ def _verify_access(op: Operation) -> None:
                 f"needs a memref with dimensions, and an offset for each lane of {vector}"
             )
     elif memref.element is not vector and vector.count > 1:
-        layout = memref.strided
+        layout = t.as_memref(memref).strided
         if not memref.rank or layout is None or layout.strides[-1] != 1:
             raise op.error(f"needs a last dimension of stride 1, which {memref} does not have")
         if memref.rank < len(vector.shape) and op.name[7:] not in ("expandload", "compressstore"):
@@ -63,7 +67,7 @@ def transfer_mask_type(op: Operation) -> t.VectorType:
 
 def _verify_transfer(op: Operation) -> None:
     verify_indices(op)
-    memref, vector = t.as_memref(op.operand("memref").type), moved_type(op)
+    memref, vector = t.as_array(op.operand("memref").type), moved_type(op)
     map, cell = op["permutation_map"], shape_of(memref.element)
     rank = len(vector.shape) - len(cell)
     if t.scalar_of(memref.element) is not vector.element or vector.shape[max(rank, 0) :] != cell:
@@ -71,7 +75,7 @@ def _verify_transfer(op: Operation) -> None:
     if map.dims != memref.rank or not len(map.results) == len(op["in_bounds"]) == rank:
         raise op.error(f"has a permutation_map or in_bounds that does not suit {vector}")
     moved = [expr for expr in map.results if isinstance(expr, Dim)]
-    spare = map.results.count(0) if op.results or vector.count == 1 else 0
+    spare = map.results.count(0) if _is_read(op) or vector.count == 1 else 0
     if len(set(moved)) + spare != rank:
         raise op.error("needs distinct dimensions in its permutation_map; a read may also have 0")
     if mask := op.optional("mask"):
@@ -84,7 +88,7 @@ def _transfer_tail(first: str, second: str) -> Piece:
 
     def defaults(types: Sequence[Type]) -> dict[str, Any]:
         memref, vector = types if first == "memref" else reversed(types)
-        if not isinstance(memref, t.MemRefType) or not isinstance(vector, t.VectorType):
+        if not isinstance(memref, t.ArrayLikeType) or not isinstance(vector, t.VectorType):
             return {}
         rank = max(len(vector.shape) - len(shape_of(memref.element)), 0)
         map = AffineMap.minor_identity(memref.rank, min(rank, memref.rank))
@@ -95,16 +99,14 @@ def _transfer_tail(first: str, second: str) -> Piece:
     def read(parser: Parser, draft: Draft) -> None:
         parser.attributes(draft)
         parser.expect(":")
-        start, here, types = parser.start, parser.here(), parser.types()
-        if any(isinstance(type, t.TensorType) for type in types):
-            raise tensor_refusal(here)
+        start, types = parser.start, parser.types()
         if len(types) != 2 or not defaults(types):
-            raise parser.error("expected the types of a ranked memref and of a vector", start)
+            raise parser.error("expected the types of a memref or tensor, and of a vector", start)
         draft.types = {first: types[:1], second: types[1:]}
         draft.props = defaults(types) | draft.props
 
     def write(printer: Printer, op: Operation) -> None:
-        types = [op.operands[0].type, (op.result if op.results else op.operands[1]).type]
+        types = [op.operands[0].type, (op.result if _is_read(op) else op.operands[1]).type]
         printer.attributes(op, [key for key, value in defaults(types).items() if op[key] == value])
         printer.write(f": {types[0]}, {types[1]}")
 
@@ -157,19 +159,20 @@ for _load, _store, _slot, _operand, _type in (
     ("vector.expandload", "vector.compressstore", "", "", ""),
     ("vector.gather", "vector.scatter", "offsets: int,", "[ $offsets ]", "type($offsets) ,"),
 ):
-    _slots = f"memref: memref, indices*: index, {_slot} mask: mask(Vector)"
+    _slots = f"indices*: index, {_slot} mask: mask(Vector)"
     _types = f"attrs : type($memref) , {_type} type($mask) ,"
     define(
         _load,
-        f"{_slots}, pass_thru: Vector -> result: Vector",
+        f"memref: {'array' if _slot else 'memref'}, {_slots}, pass_thru: Vector -> result: Vector",
         f"{_PLACE} {_operand} , $mask , $pass_thru {_types} type($pass_thru) into type($result)",
         props={"alignment": ALIGNMENT},
         verify=_verify_access,
         effects=Effects(reads="memref"),
+        updates=ONLY_READS,
     )
     define(
         _store,
-        f"{_slots}, value: Vector",
+        f"memref: memref, {_slots}, value: Vector",
         f"{_PLACE} {_operand} , $mask , $value {_types} type($value)",
         props={"alignment": ALIGNMENT},
         verify=_verify_access,
@@ -177,19 +180,22 @@ for _load, _store, _slot, _operand, _type in (
     )
 define(
     "vector.transfer_read",
-    "memref: MemRef, indices*: index, padding: element(MemRef), mask?: bool -> result: vector",
+    "memref: Array, indices*: index, padding: element(Array), mask?: bool -> result: vector",
     f"{_PLACE} , $padding [[ , $mask ]] transfer_tail($memref,$result)",
     props=_TRANSFER,
     verify=_verify_transfer,
     effects=Effects(reads="memref"),
+    updates=ONLY_READS,
 )
 define(
     "vector.transfer_write",
-    "value: vector, memref: memref, indices*: index, mask?: bool",
+    "value: vector, memref: array, indices*: index, mask?: bool -> result?: tensor",
     f"$value , {_PLACE} [[ , $mask ]] transfer_tail($value,$memref)",
     props=_TRANSFER,
     verify=_verify_transfer,
-    effects=Effects(writes="memref"),
+    infer=lambda operands, _: list(filter(t.is_tensor, [operands[1].type])),
+    effects=lambda op: NO_EFFECTS if op.results else _WRITES,
+    updates=Updates(lambda op: [1] * len(op.results)),
 )
 define(
     "vector.type_cast",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlirun.builders import nests
 from mlirun.dialects.linalg.model import NESTS, ins_and_outs, nest_of
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Region
+from mlirun.ir.core import Operation, Region, types_of
 from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.expand import linalg
 from mlirun.passes.expand.loops import SEQUENTIAL
@@ -47,14 +47,15 @@ class GeneralizeNamedOps(Pass):
     def run(self, op: Operation, context: Context) -> None:
         for named in op.find(*NESTS.keys() - {"linalg.generic"}):
             nest = nest_of(named)
-            Builder.before(named).op(
+            generic = Builder.before(named).op(
                 "linalg.generic",
                 *ins_and_outs(named),
+                to=types_of(named.results),
                 regions=[Region(named.regions[0].take_blocks())],
                 indexing_maps=tuple(nest.maps),
                 iterator_types=tuple("parallel" if x else "reduction" for x in nest.is_parallel),
             )
-            named.erase()
+            named.replace_with(generic.results)
 
 
 class ForallToFor(Pass):
@@ -73,5 +74,7 @@ class ForallToParallel(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         for forall in op.find("scf.forall"):
+            if forall.results:
+                raise forall.error("has 'shared_outs'; run 'one-shot-bufferize' first")
             nests.as_parallel(Builder.before(forall), forall)
             forall.erase()

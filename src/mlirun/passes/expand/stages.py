@@ -41,7 +41,13 @@ def _rounds_unusually(op: Operation) -> bool:
     return t.scalar_of(op.result.type) is t.bf16 and not fits_f32
 
 
+def _gives_no_rank(op: Operation) -> bool:
+    return isinstance(op.result.type, t.UnrankedMemRefType)
+
+
 _STAGES = (
+    _Stage(("bufferization.clone", "bufferization.dealloc"), "buffers"),
+    _Stage(("memref.reshape",), "buffers", "RESHAPES", _gives_no_rank),
     _Stage(("linalg.",), "linalg", "SEQUENTIAL"),
     _Stage(("affine.",), "affine"),
     _Stage(("scf.parallel", "scf.forall"), "loops", "SEQUENTIAL"),

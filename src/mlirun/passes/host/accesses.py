@@ -9,6 +9,9 @@ from mlirun.analysis.aliases import CALLER, UNKNOWN
 from mlirun.analysis.calls import CallGraph, is_plain_call, may_leave_program, named_callee
 from mlirun.analysis.effects import Use, is_unknown, own_use
 from mlirun.dialects.gpu.host import queued_effects, token_of
+from mlirun.dialects.mlirun import ONE_ELEMENT
+from mlirun.dialects.slices import Slice
+from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, memrefs, viewed
@@ -117,12 +120,24 @@ class _Tracker:
                 break
             if outer.has("loop"):
                 place, named = outer, memref
+        if place is op and named and ONE_ELEMENT in op.attrs and op.group("indices"):
+            b = Builder.before(op)
+            b.op("mlirun.host_access", _element_view(b, op), element=True)
+            return
         is_queued = _is_queued_transfer(op)
         access = Builder.before(place).op(
             "mlirun.host_access", named, writes=writes, queued=is_queued
         )
         if is_queued:  # Bringing another operand to the host may wait, which ends this access.
             Builder.after(place).copy(access, {})
+
+
+def _element_view(b: Builder, load: Operation) -> Value:
+    memref, indices = load.operand("memref"), load.group("indices")
+    type, ones = t.as_memref(memref.type), [1] * len(indices)
+    groups, props = Slice(indices, ones, ones).spelt()
+    one = t.MemRefType((), type.element, t.StridedLayout((), None), type.space)
+    return b("memref.subview", memref, *groups, to=one, **props)
 
 
 def _starts_filled(value: Value) -> bool:

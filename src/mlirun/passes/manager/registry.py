@@ -19,6 +19,11 @@ _MODULES = {
     " expand-strided-metadata lower-affine",
     "control.scf_to_cf": "convert-scf-to-cf",
     "control.structurize": "lift-cf-to-scf",
+    "tensors.out_parameters": "buffer-results-to-out-params",
+    "tensors.steps": "eliminate-empty-tensors",
+    "tensors.upstream": "buffer-deallocation-pipeline convert-bufferization-to-memref"
+    " convert-elementwise-to-linalg convert-tensor-to-linalg empty-tensor-to-alloc-tensor"
+    " one-shot-bufferize",
     "schedule.mapping": "convert-parallel-loops-to-gpu gpu-map-parallel-loops"
     " scf-parallel-loop-tiling",
     "kernels.binary": "gpu-module-to-binary",
@@ -51,6 +56,7 @@ _OWN = {
     "expand.sizes": "check-sizes",
     "expand.stages": "expand-rare-ops",
     "host.accesses": "track-host-accesses",
+    "host.constants": "constants-to-device",
     "host.entries": "describe-arguments keep-entries",
     "host.ownership": "own-allocations",
     "host.queueing": "queue-ops",
@@ -66,6 +72,8 @@ _OWN = {
     "pipelines.run": "pipeline",
     "schedule.passes": "offload-loops",
     "simd.passes": "widen-kernels",
+    "tensors.passes": "lower-tensors",
+    "tensors.steps": "bufferize expand-tensor-ops free-temporaries",
     "to_cpu.conversion": "convert-gpu-to-cpu",
     "to_llvm.guards": "guard-divisions",
     "to_llvm.runtime_calls": "host-to-llvm",

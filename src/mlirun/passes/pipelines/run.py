@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mlirun.passes.expand.sizes import CheckSizes
 from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
+from mlirun.passes.host.constants import ConstantsToDevice
 from mlirun.passes.host.entries import DescribeArguments
 from mlirun.passes.host.ownership import OwnAllocations
 from mlirun.passes.host.queueing import QueueOps
@@ -29,6 +30,7 @@ from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.schedule.passes import OffloadLoops
 from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import ReconcileCasts
+from mlirun.passes.tensors.passes import LowerTensors
 from mlirun.passes.to_llvm.guards import GuardDivisions
 from mlirun.passes.to_llvm.runtime_calls import HostToLLVM
 from mlirun.passes.to_llvm.tasks.run import FunctionsAsTasks, LowerTasks
@@ -57,10 +59,13 @@ class RunPipeline(Pipeline):
         kind = import_module(f"mlirun.passes.pipelines.{target.kind}")
         device: DeviceSteps = kind.device_steps(target, optimizes)
         check = _checker_steps(target) if self.check else _CheckerSteps()
-        mirroring = TrackHostAccesses() if self.optimize else CopyAroundLaunches()
+        mirroring: list[Step] = (
+            [ConstantsToDevice(), TrackHostAccesses()] if self.optimize else [CopyAroundLaunches()]
+        )
         return [
             NestSpirvModules(),
             *check.first,
+            LowerTensors(self.optimize),
             CheckSizes(),
             FunctionsAsTasks(),
             OffloadLoops(),
@@ -83,7 +88,7 @@ class RunPipeline(Pipeline):
             *([] if self.check else [OwnAllocations()]),
             *device.preparation,
             *check.on_accesses,
-            *([] if target.shares_memory else [mirroring]),
+            *([] if target.shares_memory else mirroring),
             RecordKernelOutput(),
             QueueOps(waits_for_each=not self.optimize),
             *device.final_arguments,

@@ -9,11 +9,11 @@ from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
 from mlirun.ir.effects import effects_of
+from mlirun.support.limits import MOST_THREAD_ELEMENTS
 
 _DIALECTS = frozenset(
     {"affine", "arith", "cf", "complex", "index", "linalg", "math", "memref", "scf", "ub", "vector"}
 )
-_MOST_STACK_ELEMENTS = 1024
 
 
 def is_block_op(op: Operation) -> bool:
@@ -62,7 +62,7 @@ class Eligibility:
             is_known = self._table.get(op["callee"]) in self._callable
         elif op.name == "memref.alloca":
             size = t.as_memref(op.result.type).count
-            is_known = size is not None and size <= _MOST_STACK_ELEMENTS and not is_block_op(op)
+            is_known = size is not None and size <= MOST_THREAD_ELEMENTS and not is_block_op(op)
         else:
             is_plain = op.name.partition(".")[0] in _DIALECTS and not _needs_host(op)
             is_known = is_plain or op.name in ("func.func", "func.return")

@@ -217,6 +217,6 @@ def _is_another_thing(symbol: Operation, module: Operation, arguments: Sequence[
 def _why(type: Type) -> str:
     if isinstance(type, t.VectorType):
         return ": vectors may have one dimension"
-    if isinstance(type, t.TensorType):
-        return ": bufferise the program first"
+    if t.is_tensor(type):
+        return ": run 'one-shot-bufferize' first"
     return ": its layout has no strides" if isinstance(type, t.MemRefType) else ""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.builders.atomics import update_atomically
 from mlirun.builders.combiners import combine
-from mlirun.dialects.llvm.types import ArrayType, is_llvm, ptr
+from mlirun.dialects.llvm.types import ArrayType, StructType, is_llvm, ptr
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DenseAttr, StringAttr, from_pattern
-from mlirun.ir.base import Type
+from mlirun.ir.attributes import ArrayAttr, DenseAttr, StringAttr, from_pattern
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
@@ -136,12 +136,18 @@ def _global(rw: Converter, op: Operation) -> None:
         result.props["value"] = (
             converted_constant(value, t.TensorType(memref.shape, element))
             if memref.shape
-            else from_pattern(value.stored()[0], element)
+            else _only_element(value, element)
         )
     elif not is_external and is_llvm(type):
         result.regions[0].insert([Block()])
         with rw.at(result.body):
             rw.op("llvm.return", rw("llvm.mlir.undef", to=type))
+
+
+def _only_element(value: DenseAttr, type: Type) -> Attribute:
+    if isinstance(type, StructType):
+        return ArrayAttr(tuple(map(from_pattern, value.stored(), type.fields)))
+    return from_pattern(value.stored()[0], type)
 
 
 @PATTERNS("memref.get_global")
@@ -180,6 +186,12 @@ def _rank(rw: Converter, op: Operation) -> Value:
 @PATTERNS("memref.extract_aligned_pointer_as_index")
 def _pointer_as_index(rw: Converter, op: Operation) -> Value:
     return rw("llvm.ptrtoint", pointer_of(rw, op.operands[0], descriptor.ALIGNED), to=rw.index)
+
+
+@PATTERNS("mlirun.same_allocation")
+def _same_allocation(rw: Converter, op: Operation) -> Value:
+    starts = (rw.to_space(pointer_of(rw, each, descriptor.ALLOCATED)) for each in op.operands)
+    return rw("llvm.icmp", *starts, predicate="eq")
 
 
 @PATTERNS("memref.extract_strided_metadata")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from mlirun.builders import emit
@@ -61,8 +62,10 @@ def converted_constant(value: Attribute, type: Type) -> Attribute:
     if isinstance(value, IntegerAttr):
         return IntegerAttr(wrapped(value.value, type), type)
     if isinstance(value, DenseAttr) and isinstance(type, t.VectorType | t.TensorType):
+        if isinstance(value.type.element, t.ComplexType):
+            return value
         is_same_size = t.bit_width(value.type.element) == t.bit_width(type.element)
-        return DenseAttr(type, value.data) if is_same_size else DenseAttr.of(type, value.stored())
+        return replace(value, type=type) if is_same_size else DenseAttr.of(type, value.stored())
     return value
 
 

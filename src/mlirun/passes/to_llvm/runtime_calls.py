@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
-from mlirun.ir.attributes import UNIT
+from mlirun.ir.attributes import UNIT, ArrayAttr, DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
@@ -13,11 +13,13 @@ from mlirun.ir.symbols import name_of
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.targets.llvm import RELAY, ViewFlag
+from mlirun.targets.llvm import DEVICE_ARRAY, RELAY, ViewFlag
 
 _SMALL_ON_STACK = 1 << 16  # As in `runtime/native/regions.ll`.
 
 _REACHES = {"view": 0, "any": ViewFlag.WHOLE, "allocation": ViewFlag.WHOLE | ViewFlag.MUST_BE_WHOLE}
+
+_ACCESS_FLAGS = {"writes": ViewFlag.WRITTEN, "queued": ViewFlag.QUEUED, "element": ViewFlag.ELEMENT}
 
 _PATTERNS = Patterns(host.PATTERNS)
 _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
@@ -100,13 +102,47 @@ def _to_device(rw: Converter, op: Operation) -> list[Value]:
     return [rw("llvm.load", address, to=rw.convert(result.type)) for address, result in pairs]
 
 
+@_PATTERNS("mlirun.device_constant")
+def _device_constant(rw: Converter, op: Operation) -> Value:
+    """A constructor copies the constant, and leaves the copy's address in a global."""
+    type, key = t.as_memref(op.result.type), ("mlirunUploadConstant", rw.table.module, op["name"])
+    if key not in rw.helpers:
+        cell = rw.helpers[key] = rw.new_global(f"{op['name']}_on_device", ptr, linkage="private")
+        body = _constructor(rw).body
+        with rw.at(body, body.last):
+            size = rw.constant(rw.multiply(type.count or 0, rw.size_of(rw.convert(type.element))))
+            original = rw("llvm.mlir.addressof", to=ptr, global_name=op["name"])
+            copy = rw.call("mlirunUploadConstant", original, size, to=ptr)
+            rw.op("llvm.store", copy, rw("llvm.mlir.addressof", to=ptr, global_name=cell))
+    start = rw("llvm.load", rw("llvm.mlir.addressof", to=ptr, global_name=rw.helpers[key]), to=ptr)
+    mark = rw("llvm.inttoptr", rw.constant(DEVICE_ARRAY, t.i64), to=ptr)
+    return descriptor.dense(rw, type, mark, start, [size or 0 for size in type.shape])
+
+
+def _constructor(rw: Converter) -> Operation:
+    table, key = rw.table, ("mlirunUploadConstant", rw.table.module)
+    if key not in rw.helpers:
+        b, body = Builder.at_start(table.module.body, rw.loc), Block()
+        name = rw.helpers[key] = table.fresh_name("mlirunUploadConstants")
+        Builder(rw.loc, body).op("llvm.return")
+        type, regions = FuncType(void, ()), [Region([body])]
+        table.record(
+            b.op(
+                "llvm.func", regions=regions, sym_name=name, function_type=type, linkage="internal"
+            )
+        )
+        no_data = ArrayAttr((DialectAttr("llvm.zero"),))
+        b.op("llvm.mlir.global_ctors", ctors=(name,), priorities=(0,), data=no_data)
+    function = table.get(rw.helpers[key])
+    assert function is not None
+    return function
+
+
 @_PATTERNS("mlirun.host_access")
 def _host_access(rw: Converter, op: Operation) -> None:
     if op.operands:
         memref = op.operands[0]
-        relay = _relay(
-            rw, memref.type, ViewFlag.WRITTEN * op["writes"] + ViewFlag.QUEUED * op["queued"]
-        )
+        relay = _relay(rw, memref.type, sum(flag for x, flag in _ACCESS_FLAGS.items() if op[x]))
         rw.op("llvm.call", [rw.converted(memref)], to=(), callee=relay)
     else:
         rw.call("mlirunToHost", rw.null())

@@ -7,9 +7,11 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
-from mlirun.program.call import dlpack
+from mlirun.program.call import dlpack, tensors
 from mlirun.program.call.arrays import HOST, READERS, Frame, Layout, reader_for
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS, integer_range
@@ -33,6 +35,8 @@ class Unsuitable(Exception):
 
 
 def packer(parameter: Parameter, device: Device) -> Packer:
+    if parameter.is_tensor:
+        return partial(_pack_tensor, _array_packer(parameter, device))
     if parameter.kind != "scalar":
         return _array_packer(parameter, device)
     return (_float_packer if "f" in parameter.element else _integer_packer)(parameter.element)
@@ -122,6 +126,14 @@ def _array_packer(parameter: Parameter, device: Device) -> Packer:
         return len(found[1]) // 2, ctypes.addressof(descriptor)
 
     return pack
+
+
+def _pack_tensor(pack: Packer, array: Any, frame: Frame) -> Sequence[int]:
+    with suppress(BufferError, RuntimeError, TypeError):  # `pack` says what is wrong with it.
+        if (copy := tensors.dense(array)) is not array:
+            array, frame.lasts = copy, False
+            frame.kept += (copy,)
+    return pack(array, frame)
 
 
 def _shown(extents: Sequence[float | None]) -> str:

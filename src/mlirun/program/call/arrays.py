@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ class Frame:
 
     find_stream: Callable[[], int] | None = None  # The caller's current stream.
     must_wait = False  # An array's owner does not follow that stream.
+    arguments: Sequence[Any] = ()
     kept: tuple[Any, ...] = ()
     tensors: tuple[Any, ...] = ()  # Those of torch, whose memory may move.
     written: tuple[Any, ...] = ()  # Some of those.

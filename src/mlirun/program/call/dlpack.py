@@ -7,6 +7,7 @@ from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uin
 from typing import Any
 
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+ON_HOST = (CPU, CUDA_HOST, ROCM_HOST)
 WITH_STREAMS = (CUDA, CUDA_MANAGED)
 
 _SAME_AS = {CUDA_HOST: CPU, ROCM_HOST: CPU, CUDA_MANAGED: CUDA}

@@ -62,7 +62,7 @@ class Function:
         if frame.written:
             version_raiser()(frame.written)
         if not self._may_queue or frame.must_wait or not frame.find_stream:
-            frame.kept += arguments
+            frame.arguments = arguments
             return self._run(slots, frame)
         if frame.lasts:
             self._fast_path.learn(arguments, slots, frame.find_stream)
@@ -73,7 +73,7 @@ class Function:
         frame = Frame()
         slots = self._pack(arguments, frame)
         anew, find_stream = partial(self, *arguments), frame.find_stream
-        frame.kept += arguments
+        frame.arguments = arguments
         if not frame.lasts:
             return anew
         if not self._may_queue or frame.must_wait or not find_stream:
@@ -161,7 +161,7 @@ class Function:
             return self._run_whole(slots, frame)
 
     def _run_whole(self, values: list[int], frame: Frame) -> Any:
-        results = Results(self._signature.results)
+        results = Results(self._signature.results, frame)
         slots = self._layout.pack(results.address, *values)
         stand_ins = None
         if self._lends and frame.find_stream:

@@ -41,7 +41,7 @@ def load(
             hint = suggestion(name, bridge.provided()) or "; name its library with --shared-libs"
             raise CompileError(f"no library defines '{name}'{hint}", Position.parse(at))
         imports[name] = address
-    return Executable(compiled.code, entries, imports, device, libraries, stdout)
+    return Executable(compiled.code, compiled.data, entries, imports, device, libraries, stdout)
 
 
 def _compile_somewhere(request: Request, stages: Stages) -> tuple[Request, Compiled]:

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mlirun.program.call import tensors
+from mlirun.program.call.arrays import Frame
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS, numpy_dtype
 from mlirun.runtime.native import bridge
@@ -24,8 +26,8 @@ def _size(result: Parameter) -> int:
 class Results:
     """Room for the struct of one call's results."""
 
-    def __init__(self, results: Sequence[Parameter]) -> None:
-        self._results = results
+    def __init__(self, results: Sequence[Parameter], frame: Frame) -> None:
+        self._results, self._frame = results, frame
         self._memory = (ctypes.c_int64 * sum(_size(each) // 8 + 1 for each in results))()
         self.address = ctypes.addressof(self._memory)
         self.values: list[Any] = []
@@ -46,12 +48,22 @@ class Results:
                 allocated = ctypes.c_void_p.from_address(descriptor).value or 0
                 is_remote = allocated == DEVICE_ARRAY or session.memory.owns(allocated)
                 memref = MemRef.at(descriptor, rank)
-                self.values.append(_array(session, memref, result.element, is_remote))
+                if result.is_tensor:
+                    self.values.append(self._tensor(session, memref, result.element))
+                else:
+                    self.values.append(_array(session, memref, result.element, is_remote))
                 if allocated in private or not may_hold(allocated, memref.aligned):
                     owned.add(allocated)
             at += _size(result)
         for allocated in owned - {DEVICE_ARRAY, HOST_ARRAY, GLOBAL_MEMORY}:
             session.memory.free_buffer(allocated)
+
+    def _tensor(self, session: Session, memref: MemRef, element: str) -> Any:
+        """Its buffer is the program's own, and has no gaps."""
+        model = tensors.model_among(self._frame.arguments)
+        blank = tensors.blank_like(model, memref.sizes, element, self._frame)
+        session.memory.mirrors.copy_out(blank.address, *memref.bounds(ELEMENTS[element].size))
+        return blank.finish()
 
 
 def _scalar(element: str, address: int) -> Any:

@@ -21,13 +21,13 @@ def obtain(request: Request, stages: Stages) -> Compiled:
     name = _key(request) if request.uses_cache else None
     if name and not request.dump_dir and (data := cache.read(name)):
         with stages.timing("read from the cache"):
-            return Compiled.from_bytes(data)
+            return Compiled.from_bytes(data, request.source.blobs)
     backend.start()
     from mlirun.program.compile.compiler import compile_request
 
     compiled = compile_request(request, stages)
     if name:
-        cache.write(name, compiled.to_bytes())
+        cache.write(name, compiled.to_bytes(request.source.blobs))
     return compiled
 
 
@@ -35,8 +35,9 @@ def _key(request: Request) -> str:
     source, device, libraries, entry, kernel, *_ = request
     variables = [os.environ.get(name) for name in _TOOL_VARIABLES]
     options = repr((source.name, entry, kernel, device.checks, request.optimizes, variables))
+    blobs = (f"{blob.alignment} {cache.digest(blob.data).hex()}" for blob in source.blobs)
     return "program-" + cache.key(
-        _toolchain(), repr(device.target), libraries.identity, options, source.text
+        _toolchain(), repr(device.target), libraries.identity, options, source.text, *blobs
     )
 
 

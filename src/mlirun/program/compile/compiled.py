@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import marshal
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+from mlirun.support.blobs import Blob
+from mlirun.targets.llvm import LinkedData
 
 Extents: TypeAlias = tuple[int | None, ...]
 
@@ -19,6 +23,7 @@ class Parameter(NamedTuple):
     strides: Extents | None = None  # None for row-major order without gaps.
     offset: int | None = 0
     effects: tuple[str, ...] = ()  # Of "written", "freed", and "touched" by the host.
+    is_tensor: bool = False  # It passes as a memref without a layout.
 
     @property
     def slot_count(self) -> int:
@@ -44,22 +49,30 @@ class Compiled(NamedTuple):
     holders: tuple[str, ...] | None = ()
     # For the kernels that share globals, the function among `functions` that launches each.
     launchers: tuple[tuple[str, str], ...] = ()
+    data: tuple[LinkedData, ...] = ()
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, blobs: Sequence[Blob]) -> bytes:
+        """Data that is one of the source's blobs is stored as the number of that."""
+        numbers = {id(blob.data): number for number, blob in enumerate(blobs)}
+        data = [(name, numbers.get(id(x), x), *rest) for name, x, *rest in self.data]
         functions = [
             (name, at, list(map(tuple, inputs)), list(map(tuple, results)), *flags)
             for name, at, inputs, results, *flags in self.functions
         ]
-        return marshal.dumps((self.code, self.outside, functions, *self[3:]))
+        return marshal.dumps((self.code, self.outside, functions, *self[3:-1], data))
 
     @staticmethod
-    def from_bytes(data: bytes) -> Compiled:
-        code, outside, functions, *rest = marshal.loads(data)
+    def from_bytes(stored: bytes, blobs: Sequence[Blob]) -> Compiled:
+        code, outside, functions, *rest, listed = marshal.loads(stored)
+        data = tuple(
+            LinkedData(name, blobs[x].data if isinstance(x, int) else x, *others)
+            for name, x, *others in listed
+        )
         signatures = tuple(
             Signature(name, at, _parameters(inputs), _parameters(results), *flags)
             for name, at, inputs, results, *flags in functions
         )
-        return Compiled(code, outside, signatures, *rest)
+        return Compiled._make((code, outside, signatures, *rest, data))
 
 
 def _parameters(rows: list[tuple[Any, ...]]) -> tuple[Parameter, ...]:

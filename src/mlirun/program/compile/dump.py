@@ -11,6 +11,7 @@ from mlirun.support.text import to_bytes
 from mlirun.syntax.printer import print_module
 
 _LONGEST_NAME = 120
+_MOST_BLOB_BYTES = 16 << 20  # A model's weights, once for each pass, would fill the disk.
 
 
 class Dump:
@@ -19,7 +20,8 @@ class Dump:
         self._count = 0
 
     def stage(self, name: str, module: Operation) -> None:
-        self.file(f"{name}.mlir", to_bytes(print_module(module)))
+        is_light = sum(len(blob.data) for blob in module.loc.source.blobs) <= _MOST_BLOB_BYTES
+        self.file(f"{name}.mlir", to_bytes(print_module(module, resources=is_light)))
 
     def file(self, name: str, data: bytes) -> None:
         """Files are numbered in the order in which they were made."""

@@ -59,6 +59,5 @@ def build(
         dump.file("host.ll", text.encode())
     with finding_culprit(writer, machine):
         code = backend.compile_ir(text, machine, level=level, loc=module.loc)["object"]
-    return Compiled(
-        code, {name: str(x.loc.shown_at) for name, x in outside_symbols(module).items()}
-    )
+    outside = {name: str(x.loc.shown_at) for name, x in outside_symbols(module).items()}
+    return Compiled(code, outside, data=tuple(writer.data))

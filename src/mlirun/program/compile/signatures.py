@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from mlirun.analysis.graphs import reachable
+from mlirun.builders.buffers import plain_type
 from mlirun.dialects.llvm.types import ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
@@ -33,8 +34,10 @@ def describe(function: Operation) -> Signature:
 
 
 def _parameter(type: Type, name: str) -> Parameter:
+    if t.is_tensor(type):
+        return _parameter(plain_type(type), name)._replace(type=str(type), is_tensor=True)
     element = "ui64" if type is ptr else str(getattr(type, "element", type))
-    if element not in ELEMENTS or isinstance(type, t.VectorType | t.TensorType | t.ComplexType):
+    if element not in ELEMENTS or isinstance(type, t.VectorType | t.ComplexType):
         return Parameter(name, str(type), "other")
     if isinstance(type, t.MemRefType):
         layout = type.strided

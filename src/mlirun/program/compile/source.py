@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import codecs
-import os
+import io
 import sys
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO
 
+from mlirun.support.blobs import BlobCutter
 from mlirun.support.errors import CompileError, Error
-from mlirun.support.limits import MOST_FILE_BYTES, in_mebibytes
+from mlirun.support.limits import MOST_BLOB_BYTES, MOST_FILE_BYTES, in_mebibytes
 from mlirun.support.location import STDIN, Source
-from mlirun.support.text import from_bytes
+from mlirun.support.text import ESCAPE
 
 if TYPE_CHECKING:
     from mlirun.ir.core import Operation
@@ -41,38 +44,55 @@ def read(path: str) -> Source:
 
 def _read(name: str, file: BinaryIO) -> Source:
     """In pieces, so that an endless stream is refused too."""
-    data = bytearray(file.read(_CHUNK))
-    _refuse_binary(name, data)
-    if len(data) == _CHUNK:
-        _check_size(name, os.fstat(file.fileno()).st_size)
-        while chunk := file.read(_CHUNK):
-            data += chunk
-            _check_size(name, len(data))
-    return from_memory(name, data)
+    head = file.read(_CHUNK)
+    _refuse_binary(name, head)
+    encoding = _marked_encoding(head)
+    pieces = chain([head], iter(partial(file.read, _CHUNK), b""))
+    reader = _Reader(name)
+    for piece in codecs.iterdecode(pieces, encoding or "utf-8", "replace" if encoding else ESCAPE):
+        reader.write(piece)
+    return reader.source()
 
 
-def from_memory(name: str, content: str | bytes | bytearray) -> Source:
-    """The same text whatever its encoding and line ends."""
-    _check_size(name, len(content))
-    if not isinstance(content, str):
-        _refuse_binary(name, content)
-        encoding = _marked_encoding(content)
-        content = content.decode(encoding, "replace") if encoding else from_bytes(content)
-    text = content.removeprefix("\ufeff")
-    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
+class _Reader(BlobCutter):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def write(self, piece: str) -> None:
+        for start in range(0, len(piece), _CHUNK):
+            super().write(piece[start : start + _CHUNK])
+            if self.text_size > MOST_FILE_BYTES:
+                limit = f"{in_mebibytes(MOST_FILE_BYTES)}, which only resources may pass"
+                raise CompileError(f"'{self._name}' is larger than the limit of {limit}")
+            if self.blob_size > MOST_BLOB_BYTES:
+                limit = in_mebibytes(MOST_BLOB_BYTES)
+                raise CompileError(f"'{self._name}' has resources beyond the limit of {limit}")
+
+    def source(self) -> Source:
+        """The same text whatever its encoding and line ends."""
+        text = self.finish().removeprefix("\ufeff")
+        return Source(self._name, text.replace("\r\n", "\n").replace("\r", "\n"), self.blobs)
 
 
-def _marked_encoding(data: bytes | bytearray) -> str | None:
+def from_memory(name: str, content: object) -> Source:
+    """Bytes, or anything whose `str()` is the text."""
+    if isinstance(content, bytes):
+        return _read(name, io.BytesIO(content))
+    reader = _Reader(name)
+    if print_module := getattr(getattr(content, "operation", None), "print", None):
+        print_module(file=reader)  # MLIR's own bindings: a model's text is never whole in memory.
+    else:
+        reader.write(str(content))
+    return reader.source()
+
+
+def _marked_encoding(data: bytes) -> str | None:
     return next((name for name, marks in _MARKED_ENCODINGS if data.startswith(marks)), None)
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > MOST_FILE_BYTES:
-        raise CompileError(f"'{name}' is larger than the limit of {in_mebibytes(MOST_FILE_BYTES)}")
-
-
-def _refuse_binary(name: str, data: bytes | bytearray) -> None:
-    head = bytes(data[:512])
+def _refuse_binary(name: str, data: bytes) -> None:
+    head = data[:512]
     if b"\0" in head and not _marked_encoding(head):
         from mlirun.program.compile.other_formats import binary_refusal
 
@@ -111,7 +131,7 @@ def split(whole: Source) -> Iterator[Source]:
     lines: list[str] = []
     for line in whole.text.split("\n"):
         if line.strip() == SEPARATOR:
-            yield Source(whole.name, "\n".join(lines))
+            yield Source(whole.name, "\n".join(lines), whole.blobs)
             lines = [""] * len(lines)
         lines.append(line)
-    yield Source(whole.name, "\n".join(lines))
+    yield Source(whole.name, "\n".join(lines), whole.blobs)

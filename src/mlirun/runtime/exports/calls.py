@@ -88,6 +88,16 @@ def _mirror(session: Session, address: int) -> None:
     session.memory.cover(view.start, view.end, base, bool(view.flags & ViewFlag.BLANK))
 
 
+@export("mlirunUploadConstant", "Pq", "P")
+def _upload_constant(session: Session, address: int, size: int) -> int:
+    return session.memory.upload_constant(address, size)
+
+
+@export("mlirunFetchElement", "qq")
+def _fetch_element(session: Session, start: int, end: int) -> None:
+    session.memory.mirrors.fetch(start, end)
+
+
 @export("mlirunNoteWritten", "Pq", "i")
 def _note_written(session: Session, address: int, slot: int) -> int:
     view = abi.View.from_address(address)

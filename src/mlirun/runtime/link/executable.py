@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from mlirun.runtime.devices.base import Device
+from mlirun.runtime.link.data import Data
 from mlirun.runtime.link.libraries import Libraries
 from mlirun.runtime.native import bridge, jit
 from mlirun.runtime.session.allocations import Allocations
@@ -13,7 +14,7 @@ from mlirun.runtime.session.interrupts import Guard
 from mlirun.runtime.session.modules import Modules
 from mlirun.runtime.session.session import Session
 from mlirun.support.errors import Error
-from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT
+from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, LinkedData
 
 
 class Executable:
@@ -22,6 +23,7 @@ class Executable:
     def __init__(
         self,
         code: bytes,
+        data: Sequence[LinkedData],
         entries: Iterable[str],
         imports: Mapping[str, int],
         device: Device,
@@ -32,7 +34,8 @@ class Executable:
         bridge.library()
         device.check_idle()
         exports = [CONSTRUCT, DESTRUCT, *(CALL_PREFIX + name for name in entries)]
-        self._library = jit.Library(code, exports, imports)
+        self._data = Data(data)
+        self._library = jit.Library(code, exports, {**imports, **self._data.symbols})
         self._modules, self._libraries, self._stdout = Modules(), libraries, stdout
         self.allocations = Allocations(changes_device="mgpuSetDefaultDevice" in imports)
         self.device = device
@@ -53,7 +56,7 @@ class Executable:
         return self._library[CALL_PREFIX + entry]
 
     def variables(self, names: Container[str]) -> list[tuple[int, int]]:
-        return self._library.variables(names)
+        return self._library.variables(names) + self._data.variables(names)
 
     def _run(self, function: int, argument: int = 0) -> None:
         session = self.idle[0]

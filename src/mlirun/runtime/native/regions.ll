@@ -452,6 +452,35 @@ define void @mlirunClaimRange(ptr %bounds) {
   ret void
 }
 
+; Whether the view is one element of a large mirror, all of which is newer than the host's memory.
+define internal i1 @may_stay(ptr %view) {
+entry:
+  %is.element = call i1 @has_flag(ptr %view, i64 128)
+  br i1 %is.element, label %look, label %no
+look:
+  %state = call ptr @state()
+  %start = call i64 @View.start(ptr %view)
+  %region = call ptr @region_from(ptr %state, i64 %start)
+  %first = call i64 @Region.start(ptr %region)
+  %past = call i64 @Region.end(ptr %region)
+  %bytes = sub i64 %past, %first
+  %mirror = call ptr @Region.mirror(ptr %region)
+  %old = call i64 @Region.state(ptr %region)
+  %gaps = call i64 @Region.gaps(ptr %region)
+  %is.inside = icmp sle i64 %first, %start
+  %is.large = icmp ugt i64 %bytes, 32768
+  %is.mirror = icmp ne ptr %mirror, null
+  %is.stale = icmp uge i64 %old, 2
+  %is.whole = icmp ne i64 %gaps, 1
+  %is.in.large = and i1 %is.inside, %is.large
+  %is.newer = and i1 %is.stale, %is.whole
+  %is.in.mirror = and i1 %is.in.large, %is.mirror
+  %stays = and i1 %is.in.mirror, %is.newer
+  ret i1 %stays
+no:
+  ret i1 false
+}
+
 ; The host is about to touch a view or, given null, to write anything.
 define void @mlirunToHost(ptr %view) {
 entry:
@@ -465,6 +494,12 @@ one:
   call i1 @measure(ptr %view)
   %start = call i64 @View.start(ptr %view)
   %end = call i64 @View.end(ptr %view)
+  %stays = call i1 @may_stay(ptr %view)
+  br i1 %stays, label %element, label %whole
+element:
+  call void @mlirunFetchElement(i64 %start, i64 %end)
+  ret void
+whole:
   %is.written = call i1 @has_flag(ptr %view, i64 1)
   %writes = zext i1 %is.written to i32
   call void @claim(i64 %start, i64 %end, i32 %writes)

@@ -31,6 +31,12 @@ class Memory:
         )
         return start
 
+    def upload_constant(self, address: int, size: int) -> int:
+        """A copy that lasts as long as the program. Gives the address by which kernels know it."""
+        start, shift = self._allocations.allocate(self._caller, size)
+        self._caller.copy(start, address, size)
+        return start + shift
+
     def _add(self, region: abi.Region) -> None:
         self._remove(region.start, region.end)  # Another thread may have freed what was here.
         self._allocations.regions[region.start] = region

@@ -13,6 +13,7 @@ from mlirun.runtime.session.written import Rows, Written
 from mlirun.support.errors import RunError
 
 _ALIGNMENT = 256
+_FETCH_BYTES = 1 << 15  # About as quick to copy as one element. Also in `native/regions.ll`.
 
 
 class _Room(NamedTuple):
@@ -31,6 +32,7 @@ class Mirrors:
         self.written = Written(caller)
         self.has_evicted = False  # Then the host may hold what only kernels have written.
         self._rooms: dict[int, _Room] = {}  # By the start of their regions.
+        self._fetched: dict[int, int] = {}  # Likewise: the bytes that `fetch` could have copied.
 
     def add(self, start: int, end: int, base: int, is_blank: bool) -> None:
         """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
@@ -118,6 +120,29 @@ class Mirrors:
         self._caller.wait()
         self.drop(start, end)
 
+    def fetch(self, start: int, end: int) -> None:
+        """Let the host read an element of a large mirror, until all of it would be cheaper."""
+        [region] = self._regions.overlapping(start, end)
+        fetched = self._fetched[region.start] = self._fetched.get(region.start, 0) + _FETCH_BYTES
+        if fetched < region.end - region.start:
+            self._caller.copy(start, region.mirror + start - region.start, end - start)
+        else:
+            del self._fetched[region.start]
+            self._caller.claim(start, end, writes=False)
+
+    def copy_out(self, target: int, start: int, end: int) -> None:
+        """Copy a range of the host's to memory of either side, each part from where it is."""
+        at, shift = start, target - start
+        for region in self._regions.overlapping(start, end):
+            if region.mirror and region.state & abi.HOST_IS_STALE:
+                first, last = max(region.start, start), min(region.end, end)
+                self._caller.queue_copy(at + shift, at, first - at)
+                self._caller.queue_copy(
+                    first + shift, region.mirror + first - region.start, last - first
+                )
+                at = last
+        self._caller.copy(at + shift, at, end - at)
+
     def copy_views(self, start: int) -> None:
         [region] = self._regions.overlapping(start, start + 1)
         (self.written.upload if region.gaps == abi.GAPS_UP else self.written.download)(region)
@@ -136,5 +161,6 @@ class Mirrors:
                 self._caller.wait()
                 self._regions.remove(region)
                 self.written.drop(region.start)
+                self._fetched.pop(region.start, None)
                 if room := self._rooms.pop(region.start, None):
                     self._allocations.free(self._caller, room.address)

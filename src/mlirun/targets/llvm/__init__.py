@@ -1,7 +1,10 @@
 """The llvm dialect as LLVM IR text, and that text as machine code."""
 
+from typing import NamedTuple
+
 # What a host object exports: functions of one pointer, which the runtime calls.
 CONSTRUCT, DESTRUCT, CALL_PREFIX = "mlirun.construct", "mlirun.destruct", "mlirun.call."
+DATA_PREFIX = "mlirun.data."
 # Marks a function that only passes a call on to the runtime. Errors name the place of its caller.
 RELAY = "mlirun.relay"
 
@@ -20,3 +23,13 @@ class ViewFlag:
     QUEUED = 16  # A copy will use it, perhaps until the next wait.
     OF_CALLER = 32
     EXACT = 64  # Others may use the memory between its elements, which a kernel leaves alone.
+    ELEMENT = 128  # It is one element, which the host reads. The rest may stay on the device.
+
+
+class LinkedData(NamedTuple):
+    """A large global, such as a model's weights. An object only names it, as `DATA_PREFIX` + N."""
+
+    name: str  # In the program.
+    content: bytes
+    alignment: int
+    is_constant: bool

@@ -77,7 +77,22 @@ def _leaves(type: Type) -> tuple[list[Type], int, Type]:
 
 
 def _suits(written: Type, type: Type) -> bool:
+    if isinstance(written, t.ComplexType):
+        return type is StructType((written.part,) * 2)
     return written is type or (isinstance(type, t.IntegerType) and not t.is_float_like(written))
+
+
+def _dense_value(op: Operation) -> a.DenseAttr | None:
+    """A global's value, if that lists just its numbers."""
+    value, (_, count, leaf) = op["value"], _leaves(op["global_type"])
+    fits = isinstance(value, a.DenseAttr) and value.count == count
+    return value if fits and _suits(value.type.element, leaf) else None
+
+
+def stored_bytes(op: Operation) -> bytes | None:
+    """The bytes of a global, if its value holds them as they will lie in memory."""
+    value = _dense_value(op)
+    return value.data if value and len(value.data) == size_of(op["global_type"]) else None
 
 
 def of_attribute(op: Operation, value: Attribute, type: Type) -> str:
@@ -94,6 +109,8 @@ def of_attribute(op: Operation, value: Attribute, type: Type) -> str:
             return "zeroinitializer"
         if value.is_splat and isinstance(type, t.VectorType):
             return f"splat ({spelt(leaf)} {_scalar(value.stored()[0], leaf)})"
+        if isinstance(leaf, StructType):  # A complex number.
+            levels, leaf = [leaf, *levels], leaf.fields[0]
         texts = [_scalar(bits, leaf) for bits in value.patterns(op.loc)]
         for level in levels:
             size = _member_count(level)
@@ -104,10 +121,8 @@ def of_attribute(op: Operation, value: Attribute, type: Type) -> str:
 
 def repeated_bytes(op: Operation) -> bytes | None:
     """The bytes that a global repeats from end to end, if it is a splat or has no set value."""
-    type, value = op["global_type"], op["value"]
-    _, count, leaf = _leaves(type)
-    if isinstance(value, a.DenseAttr) and value.count == count and _suits(value.type.element, leaf):
-        fills = not any(value.data) or len(value.data) * count == size_of(type)
+    if value := _dense_value(op):
+        fills = not any(value.data) or len(value.data) * value.count == size_of(op["global_type"])
         return value.data if value.is_splat and fills else None
     makers = [each.name for block in op.regions[0].blocks for each in block.ops()]
     return b"\0" if len(makers) == 2 and makers[0] in _BLANKS else None
@@ -116,9 +131,8 @@ def repeated_bytes(op: Operation) -> bytes | None:
 def initializer(op: Operation) -> str:
     """A global's type and value. Numbers are given as bytes, which LLVM reads much faster."""
     type, value = op["global_type"], op["value"]
-    _, count, leaf = _leaves(type)
-    if isinstance(value, a.DenseAttr) and value.count == count and _suits(value.type.element, leaf):
-        data = value.spelt_out(op.loc) if any(value.data) else value.data
+    if dense := _dense_value(op):
+        data = dense.spelt_out(op.loc) if any(dense.data) else dense.data
         if len(data) == size_of(type):
             return f"[{len(data)} x i8] c{quoted(data)}"
     if value is not None:

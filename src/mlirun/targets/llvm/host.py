@@ -13,7 +13,15 @@ from mlirun.ir.base import quoted
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
 from mlirun.support.text import joined, to_bytes
-from mlirun.targets.llvm import CALL_PREFIX, CONSTRUCT, DESTRUCT, RELAY, constants
+from mlirun.targets.llvm import (
+    CALL_PREFIX,
+    CONSTRUCT,
+    DATA_PREFIX,
+    DESTRUCT,
+    RELAY,
+    LinkedData,
+    constants,
+)
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, not_lowered
 from mlirun.targets.llvm.instructions import (
@@ -23,10 +31,10 @@ from mlirun.targets.llvm.instructions import (
     words,
     write_call,
 )
-from mlirun.targets.llvm.layout import size_of, spelt
+from mlirun.targets.llvm.layout import alignment_of, size_of, spelt
 from mlirun.targets.llvm.module import ModuleWriter, global_text
 
-_LARGEST_WRITTEN_SPLAT = 1 << 16
+_LARGEST_WRITTEN_SPLAT, _LARGEST_WRITTEN_DATA = 1 << 16, 1 << 10
 _UNCOUNTED_LAUNCH = "mgpuLaunchClusterKernel"  # Upstream does not pass the number of parameters.
 _RUNTIME_PREFIXES = ("mgpu", "mlirun", "mlirAsyncRuntimeAwait")
 
@@ -38,10 +46,12 @@ class HostWriter(ModuleWriter):
     """
 
     _CLUSTER_LAUNCH = "mlirunLaunchClusters"
+    _LINKS_DATA = True
 
     def __init__(self, module: Operation, entries: Sequence[Operation] = ()) -> None:
         super().__init__(module)
         self.writers = {**WRITERS, "gpu.launch_func": self._launch, "llvm.call": self._call}
+        self.data: list[LinkedData] = []
         self._entries = entries
         self._strings: dict[str, str] = {}
         self._kernels: dict[tuple[str, str], tuple[str, Operation]] = {}
@@ -57,8 +67,23 @@ class HostWriter(ModuleWriter):
             kind = op.name.removeprefix("llvm.mlir.global_")
             functions = (self.symbols.resolve(op, name, "llvm.func") for name in op[kind])
             self._structors[kind] += zip(op["priorities"], functions, strict=True)
-        else:
+        elif not (op.name == "llvm.mlir.global" and self._LINKS_DATA and self._link(op)):
             super().member(op)
+
+    def _link(self, op: Operation) -> bool:
+        """Keep a global's data out of the text, if it is large."""
+        content, name = constants.stored_bytes(op), name_of(op)
+        if len(content or b"") <= _LARGEST_WRITTEN_DATA or op["addr_space"] or op["thread_local_"]:
+            return False
+        assert content is not None
+        alignment = op["alignment"] or alignment_of(op["global_type"])
+        kind = "constant" if op["constant"] else "global"
+        self.parts.append(
+            f"{symbol(name)} = external {kind} [{len(content)} x i8], align {alignment}"
+        )
+        self._renamed[name] = f"{DATA_PREFIX}{len(self.data)}"
+        self.data.append(LinkedData(name, content, alignment, bool(op["constant"])))
+        return True
 
     def variable(self, op: Operation) -> None:
         """A large splat is filled in when the program starts."""
@@ -193,6 +218,7 @@ class StandaloneWriter(HostWriter):
     """For an ordinary linker and upstream's runtimes: no call is mlirun's own."""
 
     _CLUSTER_LAUNCH = _UNCOUNTED_LAUNCH
+    _LINKS_DATA = False
 
     def linked_name(self, name: str) -> str:
         return name

@@ -1,0 +1,5 @@
+"""The tensor dialect."""
+
+from mlirun.dialects.tensor import elements, shapes
+
+__all__ = ["elements", "shapes"]

@@ -1,0 +1,1 @@
+"""From tensors to memrefs: expanding, bufferising and freeing."""
