@@ -150,25 +150,25 @@ def run(folder, names, device):
 
     import mlirun
 
-    def judge(path):
-        try:
-            check(*pickle.loads(path.read_bytes()), device)
-        except (mlirun.Error, AssertionError) as error:
-            print(f"{path.name}: {' '.join(str(error).split())[:230]}")
-            return 2 if isinstance(error, mlirun.Error) else 3
-        return 0
+    def judge(name):
+        """Gives the place of the worst case's verdict."""
+        worst = 0
+        for path in sorted(folder.glob(f"{name}@*")):
+            try:
+                check(*pickle.loads(path.read_bytes()), device)
+            except (mlirun.Error, AssertionError) as error:
+                print(f"{path.name}: {' '.join(str(error).split())[:230]}", flush=True)
+                worst = max(worst, 2 if isinstance(error, mlirun.Error) else 3)
+        return worst
 
     torch.set_num_threads(1)
-    worst = {}
-    for path in sorted(folder.iterdir()):
-        name = path.name.partition("@")[0]
-        if not names or name in names:
-            status = _in_child(lambda path=path: judge(path))
-            verdict = {0: "right", 2: "refused", 3: "wrong"}.get(status, "crashed")
-            if verdict == "crashed":
-                print(f"{path.name}: ended with status {status}")
-            worst[name] = verdict if worst.get(name, "right") == "right" else worst[name]
-    print(dict(Counter(worst.values())))
+    verdicts = Counter()
+    for name in names or sorted({path.name.partition("@")[0] for path in folder.iterdir()}):
+        status = _in_child(lambda name=name: judge(name))
+        verdicts[{0: "right", 2: "refused", 3: "wrong"}.get(status, "crashed")] += 1
+        if status not in (0, 2, 3):
+            print(f"{name}: ended with status {status}")
+    print(dict(verdicts))
 
 
 if __name__ == "__main__":

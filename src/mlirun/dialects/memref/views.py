@@ -229,8 +229,9 @@ def _size_given(op: Operation, dim: int) -> Value | int | None:
     if op.name == "memref.expand_shape":
         return mixed(op, "output_shape", "static_output_shape")[dim]
     group = {"memref.view": "sizes", "memref.realloc": "size"}.get(op.name, "dynamicSizes")
-    place = t.as_memref(op.result.type).shape[:dim].count(None)
-    return op.group(group)[place] if group in op.definition.positions else None
+    if group not in op.definition.positions:
+        return None
+    return op.group(group)[t.as_memref(op.result.type).shape[:dim].count(None)]
 
 
 def _fold_dim(op: Operation, constants: Sequence[Attribute | None]) -> Value | Attribute | None:
