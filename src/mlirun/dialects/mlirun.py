@@ -122,6 +122,14 @@ define(
     "$buffer attrs : type($buffer)",
     effects=Effects(inspects="buffer"),
 )
+# Whether this memref is anything but a caller's array.
+define(
+    "mlirun.may_free",
+    "buffer: buffer -> result: i1",
+    "$buffer attrs : type($buffer)",
+    traits="pure",
+    effects=Effects(inspects="buffer"),
+)
 define(
     "mlirun.same_allocation",
     "first: buffer, second: buffer -> result: i1",

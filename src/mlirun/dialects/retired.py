@@ -1,4 +1,4 @@
-"""Spellings that upstream has dropped. They parse into today's ops, and are never printed.
+"""Spellings that upstream has dropped, and IREE's. They parse into today's ops and are not printed.
 
 The parser tries a retired declaration only where today's does not exist or does not fit. Its
 upgrade then builds today's ops in its place.
@@ -63,7 +63,11 @@ def _retired(
 
 
 def _variant(
-    old: str, new: str, change: Callable[[Operation], object], **props: p.Property
+    old: str,
+    new: str,
+    change: Callable[[Operation], object],
+    format: str = "",
+    **props: p.Property,
 ) -> None:
     """An op that was today's `new`, but for its name, some properties, and what `change` mends."""
 
@@ -82,6 +86,8 @@ def _variant(
             properties=SYNTAX[new].properties | props,
             required=tuple(key for key in SYNTAX[new].required if key not in optional),
         )
+        if format:
+            syntax.compile = cache(lambda: compile_format(format, syntax))
         return Retired(syntax, upgrade)
 
     RETIRED_SPELLINGS[old] = cache(declare)
@@ -227,7 +233,7 @@ for _name, _key in (
     ("vector.constant_mask", "mask_dim_sizes"),
     ("vector.multi_reduction", "reduction_dims"),
 ):
-    _variant(_name, _name, _unchanged, **{_key: p.ListOf(p.I64)})
+    _variant(_name, _name, _unchanged, "", **{_key: p.ListOf(p.I64)})
 for _name in ("vector.transfer_read", "vector.transfer_write"):
     _variant(_name, _name, _assume_out_of_bounds, in_bounds=p.ListOf(p.BOOL).optional())
 _variant("vector.warp_execute_on_lane_0", "gpu.warp_execute_on_lane_0", _end_with_gpu_yield)
@@ -361,3 +367,35 @@ def _show_output_to_body(op: Operation) -> None:
 
 
 TOUCH_UPS["linalg.map"] = _show_output_to_body
+
+# IREE's descendants of tm_tensor, which `iree-opt` makes of StableHLO and TOSA.
+
+_IREE_OPERANDS = (
+    "[[ ins ( $ins : type($ins) ) ]] outs ( $outs : type($outs) ) $body [[ -> type(results) ]]"
+)
+
+
+def _sort_inputs(op: Operation) -> None:
+    op.props.pop("is_stable", None)  # Every sort is.
+    if inputs := op.group("ins"):
+        if not op.results:
+            raise op.error("is supported only on tensors")
+        op.set_group("outs", inputs)
+        op.set_group("ins", ())
+
+
+_variant("iree_linalg_ext.yield", "tm_tensor.yield", _unchanged)
+_variant("iree_linalg_ext.scan", "tm_tensor.scan", _unchanged)
+_variant(
+    "iree_linalg_ext.sort",
+    "tm_tensor.sort",
+    _sort_inputs,
+    f"attrs dimension ( $dimension ) [[ is_stable ( $is_stable ) ]] {_IREE_OPERANDS}",
+    is_stable=p.BOOL.optional(),
+)
+_variant(
+    "iree_linalg_ext.scatter",
+    "tm_tensor.scatter",
+    _unchanged,
+    f"attrs dimension_map = $dimension_map unique_indices ( $unique_indices ) {_IREE_OPERANDS}",
+)

@@ -114,13 +114,15 @@ class Rewriter(Builder):
         """
         followers = patterns if for_created is None else for_created
         pending = [(x, patterns[x.name]) for x in self.root.walk(skip)[1:] if x.name in patterns]
+        if not self.takes_tensors:
+            pending = [entry for entry in pending if not computes_on_tensors(entry[0])]
         if only:
             pending = [entry for entry in pending if only(entry[0])]
         if not backwards:
             pending.reverse()
         while pending:
             op, pattern = pending.pop()
-            if op.block is None or (computes_on_tensors(op) and not self.takes_tensors):
+            if op.block is None:
                 continue
             self.loc, self.block, self.anchor = op.loc, op.block, op
             replacement = pattern(self, op)

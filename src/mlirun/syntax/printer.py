@@ -28,6 +28,10 @@ def print_module(
     return "".join([*printer.parts, "\n"])
 
 
+def _is_bare(op: Operation) -> bool:
+    return not (op.operands or op.attrs or (op.regions and op.body.first))
+
+
 class Printer:
     def __init__(self, generic: bool, locations: bool) -> None:
         self.parts: list[str] = []
@@ -144,7 +148,7 @@ class Printer:
                 self.write(f"{self.name(block)}{arguments}:")
             self._indent += 1
             for op in block.ops():
-                if not (implicit and op.has("terminator") and not op.operands and not op.attrs):
+                if not (implicit and op.has("terminator") and _is_bare(op)):
                     self.newline()
                     self.operation(op)
             self._indent -= 1

@@ -124,8 +124,8 @@ class Statements(Writer):
             )
         elif count in (4, 8) and "?" not in source.type:
             shape = self.rng.choice([(2, count // 2), (count // 2, 2)])
-            text = f"{source} [[0, 1]] output_shape {list(shape)} : {source.type} into {type_of(shape)}"
-            self.define(f"tensor.expand_shape {text}", shape, type_of(shape))
+            text = f"{source} [[0, 1]] output_shape {list(shape)} : {source.type} into"
+            self.define(f"tensor.expand_shape {text} {type_of(shape)}", shape, type_of(shape))
 
     def select(self):
         first = self.pick()
@@ -253,7 +253,8 @@ class Statements(Writer):
         saved = self.lines, self.tensors, self.indices
         visibility = self.rng.choice(["private", "private", ""])
         self.lines = [
-            f"func.func {visibility} {name}({number}: index, {self.typed(parameters)}) -> {signature} {{"
+            f"func.func {visibility} {name}({number}: index, {self.typed(parameters)})"
+            f" -> {signature} {{"
         ]
         self.tensors, self.indices = list(parameters), [number]
         self.depth += 1
@@ -267,7 +268,8 @@ class Statements(Writer):
         self.functions.append("\n".join(self.lines))
         self.lines, self.tensors, self.indices = saved
         self.lines.append(
-            f"{names}func.call {name}({index}, {listed(arguments)}) : (index, {types(arguments)}) -> {signature}"
+            f"{names}func.call {name}({index}, {listed(arguments)})"
+            f" : (index, {types(arguments)}) -> {signature}"
         )
         self.tensors += results
 

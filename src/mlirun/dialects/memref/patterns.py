@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from mlirun.dialects.slices import agree
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
+from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import effects_of, memory_holders
@@ -72,8 +74,17 @@ def _extents(type: t.MemRefType) -> Sequence[t.Extent]:
     return (*type.shape, *((layout.offset, *layout.strides) if layout else ()))
 
 
+def _layouts_agree(first: Type, second: Type) -> bool:
+    """Upstream refuses a cast that changes a stride, even one that is never stepped along."""
+    if isinstance(first, t.MemRefType) and isinstance(second, t.MemRefType):
+        return first.layout == second.layout or agree(_extents(first), _extents(second))
+    return True
+
+
 def replace_view(s: Simplifier, op: Operation, name: str, *groups: Any, **props: Any) -> bool:
     """Put another view in its place, unless that could not have the same type."""
+    if name == "memref.cast" and not _layouts_agree(groups[0].type, op.result.type):
+        return False
     candidate = Builder(op.loc, Block()).op(name, *groups, to=op.result.type, **props)
     try:
         assert candidate.definition.verify is not None

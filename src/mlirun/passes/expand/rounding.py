@@ -1,4 +1,7 @@
-"""Conversions that a device would round in another way: in a direction, or once to bf16."""
+"""Conversions that a device would round in another way: in a direction, or once to bf16.
+
+Also those of floats to narrow integers, which wrap as in C and torch, where LLVM might saturate.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 
 PATTERNS = Patterns()
+NARROW = Patterns()
 
 
 _F32_DIGITS, _KEPT_DIGITS = 24, 10  # To round to bf16's 8, two more are enough.
@@ -69,3 +73,9 @@ def _directed(rw: Rewriter, exact: Value, type: Type, mode: str | None) -> Value
         goes_out = emit.compare(rw, "slt" if mode == "downward" else "sge", bits, 0)
         inner = emit.select(rw, goes_out, outer, inner)
     return emit.from_bits(rw, inner, type)
+
+
+@NARROW("arith.fptosi", "arith.fptoui")
+def _float_to_narrow_integer(rw: Rewriter, op: Operation) -> Value:
+    wide = rw("arith.fptosi", op.operands[0], to=t.shaped_like(op.result.type, t.i32))
+    return rw("arith.trunci", wide, to=op.result.type)

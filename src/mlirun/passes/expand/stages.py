@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from importlib import import_module
+from itertools import filterfalse
 from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
-from mlirun.ir.rewrite import Rewriter
+from mlirun.ir.rewrite import Rewriter, computes_on_tensors
 from mlirun.passes.expand import large_vectors
 from mlirun.passes.expand.large_vectors import Limits
 from mlirun.passes.expand.vectors import is_rare_vector_op
@@ -41,6 +42,10 @@ def _rounds_unusually(op: Operation) -> bool:
     return t.scalar_of(op.result.type) is t.bf16 and not fits_f32
 
 
+def _gives_narrow_integer(op: Operation) -> bool:
+    return t.bit_width(op.result.type) < 32
+
+
 def _gives_no_rank(op: Operation) -> bool:
     return isinstance(op.result.type, t.UnrankedMemRefType)
 
@@ -55,6 +60,7 @@ _STAGES = (
     _Stage(
         ("arith.truncf", "arith.sitofp", "arith.uitofp"), "rounding", "PATTERNS", _rounds_unusually
     ),
+    _Stage(("arith.fptosi", "arith.fptoui"), "rounding", "NARROW", _gives_narrow_integer),
     _Stage(("memref.dma", "memref.prefetch", "memref.distinct"), "transfers"),
     _Stage(("gpu.warp_execute",), "warps"),
     _Stage(("vector.print",), "prints", "PATTERNS", _is_in_kernel),
@@ -69,7 +75,7 @@ def expand_rare_ops(
     for stage in _STAGES:
         is_asked = dialects is None or stage.prefixes[0].partition(".")[0] in dialects
         ops = (op for name in groups if name.startswith(stage.prefixes) for op in groups[name])
-        if is_asked and any(map(stage.applies, ops)):
+        if is_asked and any(map(stage.applies, filterfalse(computes_on_tensors, ops))):
             patterns = getattr(import_module(f"mlirun.passes.expand.{stage.module}"), stage.table)
             Rewriter(root).run(patterns, for_created={}, only=stage.applies)
             groups = _by_name(root)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 
-from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.aliases import CALLER, Aliases
 from mlirun.analysis.effects import Use
 from mlirun.ir.attributes import ArrayAttr, StringAttr
-from mlirun.ir.core import Operation
-from mlirun.ir.effects import memrefs
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import behind_views, effects_of, memrefs
+from mlirun.ir.interfaces import selected
 from mlirun.ir.symbols import symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
@@ -39,7 +42,10 @@ class KeepEntries(Pass):
 
 
 class DescribeArguments(Pass):
-    """Note on each public function, whether each parameter is written, freed or touched."""
+    """Note on each public function, whether each parameter is written, freed or touched.
+
+    Where only the running program knows whether it frees a caller's array, that is asserted.
+    """
 
     name = "mlirun-describe-arguments"
     anchor = "builtin.module"
@@ -53,9 +59,28 @@ class DescribeArguments(Pass):
         ]
         if entries:
             aliases = Aliases(op)
+            frees = _frees_among(op, aliases.derived([CALLER]))
+            surely_freed = {behind_views(memref) for _, memref in frees}
             for function in entries:
-                texts = (StringAttr(_words(aliases.usage(each))) for each in function.body.args)
-                function.attrs[EFFECTS] = ArrayAttr(tuple(texts))
+                usages = (
+                    aliases.usage(x) & ~(Use.NONE if x in surely_freed else Use.FREED)
+                    for x in function.body.args
+                )
+                function.attrs[EFFECTS] = ArrayAttr(tuple(StringAttr(_words(x)) for x in usages))
+            for free, memref in frees:
+                b = Builder.before(free)
+                message = "the program frees an array that its caller owns"
+                b.op("cf.assert", b("mlirun.may_free", memref), msg=message)
+
+
+def _frees_among(module: Operation, memory: Container[object]) -> list[tuple[Operation, Value]]:
+    return [
+        (op, memref)
+        for op in module.walk("gpu.module")
+        if (effects := effects_of(op)) and effects.frees
+        for memref in memrefs(selected(op, effects.frees))
+        if memref in memory
+    ]
 
 
 def _words(usage: Use) -> str:

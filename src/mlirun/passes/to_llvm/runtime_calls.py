@@ -13,7 +13,7 @@ from mlirun.ir.symbols import name_of
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.targets.llvm import DEVICE_ARRAY, RELAY, ViewFlag
+from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY, RELAY, ViewFlag
 
 _SMALL_ON_STACK = 1 << 16  # As in `runtime/native/regions.ll`.
 
@@ -187,6 +187,14 @@ def _release(rw: Converter, op: Operation) -> None:
     else:
         start = allocations.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
         rw.call("mlirunReleaseHeap", rw.to_space(start))
+
+
+@_PATTERNS("mlirun.may_free")
+def _may_free(rw: Converter, op: Operation) -> Value:
+    start = allocations.pointer_of(rw, op.operands[0], descriptor.ALLOCATED)
+    marks = (rw.constant(mark, t.i64) for mark in (HOST_ARRAY, DEVICE_ARRAY))
+    address = rw("llvm.ptrtoint", start, to=t.i64)
+    return rw("llvm.and", *(rw("llvm.icmp", address, mark, predicate="ne") for mark in marks))
 
 
 @_PATTERNS("mlirun.own", "mlirun.disown")

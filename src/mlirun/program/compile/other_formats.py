@@ -37,6 +37,26 @@ _LANGUAGES = {
     r"(?i:<!doctype html|<html)": ("a web page", "download the raw file"),
     r"```": ("Markdown", "keep only what stands between the ``` lines"),
 }
+TORCH_TO_LINALG = (
+    "builtin.module(torchdynamo-export-to-torch-backend-pipeline,"
+    "torch-backend-to-linalg-on-tensors-backend-pipeline)"
+)
+# Dialects above linalg: their name, and the pip package and command that lower them.
+_HIGHER_DIALECTS = {
+    "torch": ("the torch dialect", "torch-mlir", f"torch-mlir-opt {{}} -p '{TORCH_TO_LINALG}'"),
+    "stablehlo|chlo": (
+        "StableHLO",
+        "iree-base-compiler",
+        "iree-opt {} --iree-stablehlo-input-transformation-pipeline",
+    ),
+    "tosa": (
+        "TOSA",
+        "torch-mlir iree-base-compiler",
+        # IREE has a newer custom form than LLVM 22 and torch-mlir, but the same generic one.
+        "torch-mlir-opt {} --mlir-print-op-generic"
+        " | iree-opt --iree-tosa-input-transformation-pipeline",
+    ),
+}
 _DUMP_HEADER = r"(?m)^// (?:-----//|\*\*\*) IR Dump "
 _SEPARATOR = r"(?m)^// -----[ \t]*$"
 _STRING_COMMENT_OR_STRAY = r'"(?:[^"\\\n]++|\\.)*+"|//.*|([^\s!-~])'
@@ -54,7 +74,7 @@ _LOOK_ALIKES = {
 
 
 def _advice(template: str, name: str) -> str:
-    return template.format("-" if name == STDIN else quote(name))
+    return template.replace("{}", "-" if name == STDIN else quote(name))
 
 
 def binary_refusal(name: str, head: bytes) -> CompileError:
@@ -73,7 +93,22 @@ def root_cause(source: Source, error: CompileError) -> CompileError | None:
         if found and (found.start() <= _end_of_next_line(text, offset) or _is_first(text, offset)):
             message = f"this is {kind}, not MLIR; {_advice(advice, source.name)}"
             return CompileError(message, Location(source, found.start()))
-    return _stray_character(source, offset) or _several_dumps(source)
+    found_above = _higher_dialect(source, offset)
+    return _stray_character(source, offset) or _several_dumps(source) or found_above
+
+
+def _higher_dialect(source: Source, offset: int) -> CompileError | None:
+    text = source.text
+    line = text.rfind("\n", 0, offset) + 1, _end_of_next_line(text, offset)
+    for prefix, (kind, package, command) in _HIGHER_DIALECTS.items():
+        if found := re.compile(rf'(?:^|(?<=[ \t"!]))(?:{prefix})\.\w', re.M).search(text, *line):
+            message = f"this is {kind}, which must first be lowered to linalg"
+            error = CompileError(message, Location(source, found.start()))
+            error.note(
+                f"after 'pip install {package}': {_advice(command, source.name)} | mlirun run -"
+            )
+            return error
+    return None
 
 
 def _is_first(text: str, offset: int) -> bool:

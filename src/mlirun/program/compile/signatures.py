@@ -94,7 +94,12 @@ def _with_usage(parameters: tuple[Parameter, ...], lowered: Operation) -> tuple[
     if not isinstance(described, ArrayAttr) or len(described.items) != len(parameters):
         return parameters
     return tuple(
-        parameter._replace(effects=tuple(words.value.split()))
+        # The analysis cannot always see that bufferisation never writes a tensor argument.
+        parameter._replace(
+            effects=tuple(
+                x for x in words.value.split() if x == "touched" or not parameter.is_tensor
+            )
+        )
         for parameter, words in zip(parameters, described.items, strict=True)
         if isinstance(words, StringAttr)
     )
