@@ -26,9 +26,7 @@ def main() -> None:
     modules = sorted(Path(__file__).parent.glob("*.py"))
     known = [module.stem for module in modules if "\ndef measure(" in module.read_text()]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choice = (
-        f"one of {', '.join(known)}; cpu, growth, kernels and memory take parts, as in cpu:add,scan"
-    )
+    choice = f"one of {', '.join(known)}; some take parts, as in cpu:add,scan"
     parser.add_argument("names", nargs="*", metavar="NAME", default=known, help=choice)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md too")
     options = parser.parse_args()

@@ -40,7 +40,7 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def _so_far() -> Cost:
+def cost_so_far() -> Cost:
     """Of this process and its children."""
     me = os.getpid()
     ticks = kibibytes = 0
@@ -64,9 +64,9 @@ def _cost_here(shape: str, size: int, target: str) -> Cost | str:
     except mlirun.Error as error:  # The target lacks a tool.
         return error.message
     text = SHAPES[shape](size)
-    start = _so_far().seconds
+    start = cost_so_far().seconds
     _compile(text, target)
-    end = _so_far()
+    end = cost_so_far()
     return end._replace(seconds=end.seconds - start)
 
 

@@ -13,7 +13,7 @@ PAGES = sorted([*support.ROOT.glob("*.md"), *(support.ROOT / "docs").rglob("*.md
 def blocks(language):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.M | re.S)
     return [
-        pytest.param(text, id=f"{page.stem}-{at}")
+        pytest.param(text, id=f"{page.stem}-{at}", marks=[pytest.mark.slow] * ("torch" in text))
         for page in PAGES
         for at, text in enumerate(pattern.findall(page.read_text()))
     ]
@@ -22,6 +22,8 @@ def blocks(language):
 @pytest.mark.parametrize("text", blocks("python"))
 def test_python_snippets_pass_their_assertions(text):
     assert "assert " in text
+    if "torch_mlir" in text:
+        support.need_module("torch_mlir")
     support.call(sys.executable, "-c", text, cwd=support.ROOT)
 
 

@@ -12,12 +12,11 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Context, run_steps
 from mlirun.passes.pipelines.run import RunPipeline
-from mlirun.program.compile.source import parse
-from mlirun.support.location import Source
+from mlirun.program.compile.source import from_memory, parse
 from mlirun.syntax.printer import print_module
 from mlirun.testing.values import to_npy
 
-from helpers import gpu_cases, named_ops, snippets, support
+from helpers import gpu_cases, named_ops, snippets, support, tensor_cases
 from helpers.fuzz_subjects import target_of
 
 _VALUES = (
@@ -41,6 +40,7 @@ def programs():
     texts = files(support.ROOT / "examples", support.ROOT / "tests")
     texts += [gpu_cases.ON_THE_HOST, *map(gpu_cases.kernel_program, gpu_cases.IN_KERNELS)]
     texts += [named_ops.program([name]) for name in named_ops.NAMES[::4]]
+    texts += [tensor_cases.program([name]) for name in tensor_cases.CASES]
     for file in snippets.FILES:
         for name in snippets.cases(file)[1]:
             texts.append(snippets.program(file, [name], in_kernel=not name.startswith("host_")))
@@ -51,7 +51,7 @@ def other_forms(text, target, rng):
     """The program in generic form, and as it is part of the way to a target."""
     forms = []
     with suppress(mlirun.Error):
-        module = parse(Source("seed", text))
+        module = parse(from_memory("seed", text))
         forms.append(print_module(module, generic=True))
         steps = RunPipeline().steps(target_of(target))
         run_steps(steps[: -rng.choice([1, 1, 5, 6, 10])], module, Context(target_of(target)))
@@ -76,7 +76,9 @@ def spirv_binaries():
     binaries = []
     for target in ("vulkan", "opencl"):
         for name in ("saxpy", "reduction"):
-            module = parse(Source(name, (support.ROOT / "examples" / f"{name}.mlir").read_text()))
+            module = parse(
+                from_memory(name, (support.ROOT / "examples" / f"{name}.mlir").read_text())
+            )
             run_steps([RunPipeline()], module, Context(target_of(target)))
             binaries += [selected_object(each).data for each in module.find("gpu.binary")]
     return binaries

@@ -45,6 +45,8 @@ def _shapes(name):
 def _elements(name, count):
     if name.endswith("_q") or "quantized" in name:
         return ["i8", "i8", "i32", "i32", "i32"]
+    if name == "linalg.fill_rng_2d":
+        return ["f64", "f64", "i32", "f32"]
     if name == "linalg.select":
         return ["i1", "f32", "f32", "f32"]
     if name == "linalg.div_unsigned":
@@ -58,8 +60,9 @@ def _case(name):
     elements, rng = _elements(name, len(shapes)), np.random.default_rng(len(name))
     stem, globals, lines, types = name.replace(".", "_"), [], [], []
     for at, (shape, element) in enumerate(zip(shapes, elements, strict=True)):
-        values = rng.integers(1, 9, shape) * (1 if element == "f32" else rng.choice([-1, 1], shape))
-        values = values / 2 if element == "f32" else values > 0 if element == "i1" else values
+        is_float = element.startswith("f")
+        values = rng.integers(1, 9, shape) * (1 if is_float else rng.choice([-1, 1], shape))
+        values = values / 2 if is_float else values > 0 if element == "i1" else values
         literal = str(np.asarray(values).tolist()).lower()
         if not shape and at < len(shapes) - 1:
             types.append(element)

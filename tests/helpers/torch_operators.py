@@ -26,6 +26,7 @@ def operators():
     from torch.testing._internal.common_methods_invocations import op_db
 
     named = {f"{op.name}.{op.variant_test_name}".rstrip("."): op for op in op_db}
+    del named["chalf"]  # Its results cannot be pickled.
     return {name: op for name, op in named.items() if not any(x in name for x in _UNPREDICTABLE)}
 
 

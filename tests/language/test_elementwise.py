@@ -112,10 +112,10 @@ def test_complex_lengths_and_quotients_do_not_overflow():
 
 
 def test_every_declared_op_has_a_case():
-    from helpers import gpu_cases, named_ops
+    from helpers import gpu_cases, named_ops, tensor_cases
 
     texts = [source(type, 1, SEQUENTIAL) for type in TYPES] + [complex_source("f32")]
-    texts += [*map(snippets.source, snippets.FILES), named_ops.program()]
+    texts += [*map(snippets.source, snippets.FILES), named_ops.program(), tensor_cases.program()]
     texts += [*map(gpu_cases.kernel_program, gpu_cases.IN_KERNELS), gpu_cases.ON_THE_HOST]
     executed = {op.name for text in texts for op in oracle.read(text).walk()}
     executed.add("gpu.binary")  # Every kernel passes through one.

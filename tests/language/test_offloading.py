@@ -1,7 +1,6 @@
 """Programs without kernels: `mlirun run` makes them, and so do upstream's passes."""
 
 import re
-import shlex
 from functools import cache
 
 import numpy as np
@@ -248,26 +247,5 @@ func.func @main() {
 """
 
 
-def test_tensors_are_refused_with_a_command_that_works(tmp_path, device):
-    path = tmp_path / "on tensors.mlir"
-    path.write_text(ON_TENSORS)
-    message = support.call("mlirun", "run", path, status=1).stderr
-    assert message.startswith(f"{path}:2:")
-    arguments = shlex.split(re.search(r"mlir-opt (.*) \| mlirun run -", message)[1])
-    buffers = support.call(support.upstream("mlir-opt"), *arguments).stdout
-    assert re.findall(r"\d+", support.run(buffers, device))[-4:] == ["8", "12", "18", "26"]
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "%e = tensor.empty() : tensor<2xf32>",
-        "%e = arith.addf %t, %t : tensor<2xf32>",
-        "%e = linalg.fill ins(%x : f32) outs(%t : tensor<2xf32>) -> tensor<2xf32>",
-        "%e = vector.transfer_read %t[%c0], %x : tensor<2xf32>, vector<2xf32>",
-        "%e = scf.forall (%i) in (2) shared_outs(%o = %t) -> tensor<2xf32> {}",
-    ],
-)
-def test_each_use_of_tensors_names_the_command(line):
-    with pytest.raises(mlirun.CompileError, match=r"(?s)<string>:\d+:.*--one-shot-bufferize"):
-        mlirun.compile(function("%t: tensor<2xf32>, %x: f32", line), "cpu")
+def test_a_program_on_tensors_prints_through_upstreams_runtime_function(device):
+    assert re.findall(r"\d+", support.run(ON_TENSORS, device))[-4:] == ["8", "12", "18", "26"]

@@ -1,4 +1,4 @@
-"""Random programs on tensors, against upstream's bufferisation and runner."""
+"""Random programs on tensors, against NumPy, and against upstream's bufferisation and runner."""
 
 import contextlib
 import io
@@ -14,6 +14,7 @@ from mlirun.ir.symbols import SymbolTable
 from mlirun.syntax.printer import print_module
 
 from helpers import oracle, snippets, support
+from helpers.random_tensors import model
 from helpers.random_tensors.statements import function
 
 BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"
@@ -38,6 +39,10 @@ def upstream(text, *flags):
 
 
 def expected(seeds):
+    return snippets.by_case(model.printed(program(seeds)))
+
+
+def _by_upstream(seeds):
     flag = f"{BUFFERIZE} function-boundary-type-conversion=identity-layout-map"
     return snippets.by_case(oracle.upstream_output(upstream(program(seeds, False), flag)))
 
@@ -84,6 +89,7 @@ ROUTES = {
     **{kind: partial(_run, kind) for kind in ("cpu", "cuda", "vulkan", "opencl", "rocm")},
     "no_optimize": partial(_run, "cpu", optimize=False),
     "check": partial(_run, "cpu", check=True),
+    "upstream": _by_upstream,
     "temporaries": _lowered_by_run,
     "own_passes": partial(_through, support.opt, support.opt),
     "upstream_frees": partial(_through, support.opt, upstream),

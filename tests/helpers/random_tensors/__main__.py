@@ -1,6 +1,6 @@
 """PYTHONPATH=tests python -m helpers.random_tensors COUNT [--first SEED] [ROUTE ...]
 
-compares each route through mlirun with upstream's tools. `--show` prints the programs.
+compares each route with NumPy; `upstream` is upstream's tools alone. `--show` prints the programs.
 """
 
 import argparse
@@ -9,6 +9,15 @@ import sys
 import mlirun
 
 from helpers.random_tensors import ROUTES, differences, expected, program
+
+
+def faults_of(route, seeds, wanted):
+    try:
+        return differences(route(seeds), wanted)
+    except (mlirun.Error, AssertionError) as error:
+        if len(seeds) == 1:
+            return [f"seed{seeds[0]}: {str(error)[:200]!r}"]
+    return [fault for seed in seeds for fault in faults_of(route, [seed], expected([seed]))]
 
 
 def main():
@@ -27,10 +36,7 @@ def main():
             continue
         wanted = expected(seeds)
         for name in options.routes:
-            try:
-                found = differences(ROUTES[name](seeds), wanted)
-            except (mlirun.Error, AssertionError) as error:
-                found = [f"the batch from {start}: {str(error)[:400]}"]
+            found = faults_of(ROUTES[name], seeds, wanted)
             faults += len(found)
             for each in found:
                 print(f"{name} is wrong for {each}", flush=True)

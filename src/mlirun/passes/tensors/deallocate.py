@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.calls import is_defined, is_plain_call
-from mlirun.analysis.lifetimes import may_outlive_iteration, stack_scope
+from mlirun.analysis.lifetimes import may_outlive_iteration
 from mlirun.analysis.tensor_flow import is_sequential
 from mlirun.builders import buffers, emit
 from mlirun.dialects.slices import Slice
@@ -91,18 +91,17 @@ def _put_on_stack(buffer: Value) -> bool:
 def _define(poison: Operation) -> None:
     """Memrefs are compared to find their owners, so each must have an address."""
     type, b = poison.result.type, Builder.before(poison)
-    if not isinstance(type, t.AnyMemRefType):
-        return
-    entry = stack_scope(poison).body
-    with b.at(entry, entry.first):
-        base = b("memref.alloca", to=t.MemRefType((), type.element, None, type.space))
-    if isinstance(type, t.MemRefType) and (layout := type.strided):
+    if isinstance(type, t.UnrankedMemRefType):
+        base = b("memref.alloc", to=t.MemRefType((), type.element, None, type.space))
+        poison.replace_with([b("memref.cast", base, to=type)])
+    elif isinstance(type, t.MemRefType) and (layout := type.strided):
+        pairs = zip(type.shape, layout.strides, strict=True)
+        reach = 1 + (layout.offset or 0) + sum((n - 1) * abs(s) for n, s in pairs if n and s)
+        base = b("memref.alloc", to=t.MemRefType((reach,), type.element, None, type.space))
         extents = ([layout.offset], type.shape, layout.strides)
         filled = ([emit.constant(b, 0) if x is None else x for x in each] for each in extents)
         groups, props = Slice(*filled).spelt()
         poison.replace_with([b("memref.reinterpret_cast", base, *groups, to=type, **props)])
-    elif isinstance(type, t.UnrankedMemRefType):
-        poison.replace_with([b("memref.cast", base, to=type)])
 
 
 def _as_result(b: Builder, memref: Value, flag: Flag | None) -> Value:

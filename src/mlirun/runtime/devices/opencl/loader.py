@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from mlirun.runtime.devices import drivers
@@ -76,10 +78,19 @@ FUNCTIONS = {
 }
 
 
+def _bind_torch_mlir() -> None:
+    """PoCL makes its LLVM's names global. torch-mlir's LLVM would take those, and abort."""
+    if spec := find_spec("torch_mlir"):
+        for folder in spec.submodule_search_locations or ():
+            with suppress(OSError):
+                ctypes.CDLL(f"{folder}/_mlir_libs/libTorchMLIRAggregateCAPI.so")
+
+
 @cache
 def library() -> ctypes.CDLL:
     loader = drivers.open_library(["libOpenCL.so.1"], "install an OpenCL loader")
     drivers.require(loader, FUNCTIONS)
+    _bind_torch_mlir()
     return loader
 
 
