@@ -1,5 +1,6 @@
 """The page of supported ops, from the registry and from the cases that the tests run."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,12 +11,22 @@ from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.compile import lowering
 from mlirun.targets.llvm import backend
 
-from helpers import accuracy, elementwise_programs, gpu_cases, named_ops, oracle, snippets
+from helpers import (
+    accuracy,
+    elementwise_programs,
+    gpu_cases,
+    named_ops,
+    oracle,
+    snippets,
+    tensor_cases,
+)
 
 PAGE = Path(__file__).parents[2] / "docs/support.md"
 PORTABLE = "affine arith cf complex func gpu index linalg math memref scf ub vector".split()
-TARGETS = {"cpu": "cpu", "cuda": "sm_90", "rocm": "gfx90a", "vulkan": "vulkan", "opencl": "opencl"}
+TARGETS = {"cpu": "cpu", "cuda": "sm_90", "rocm": "gfx1100", "vulkan": "vulkan", "opencl": "opencl"}
+_ON_TENSORS = "Host code, with the work on any device: see [Tensors](tensors.md)"
 OTHER_DIALECTS = {
+    **dict.fromkeys(["tensor", "bufferization", "ml_program", "tm_tensor"], _ON_TENSORS),
     "async": "Host code",
     "llvm": "Host code, and kernels on cpu, cuda and rocm",
     "nvgpu": "Kernels on cuda; TMA descriptors in host code",
@@ -52,7 +63,12 @@ def _programs():
     for type in elementwise_programs.TYPES:
         yield elementwise_programs.source(type, 1, elementwise_programs.SEQUENTIAL), False
         yield elementwise_programs.source(type, 1, elementwise_programs.PARALLEL), True
-    for text in (elementwise_programs.complex_source("f32"), named_ops.program()):
+    compound = [x.name for x in tensor_cases.CASES.values() if re.search("softmax|pack", x.text)]
+    for text in (
+        elementwise_programs.complex_source("f32"),
+        named_ops.program(),
+        tensor_cases.program(compound),
+    ):
         yield text, False
         yield text, True
     for text in (*map(gpu_cases.kernel_program, gpu_cases.IN_KERNELS), gpu_cases.ON_THE_HOST):
