@@ -6,7 +6,7 @@ import pytest
 
 from mlirun.runtime.devices import KINDS
 
-from helpers import oracle, random_tensors, snippets, support
+from helpers import oracle, random_tensors, snippets, support, tensor_cases
 from helpers.random_tensors import BUFFERIZE, DEALLOCATE, ROUTES, differences, upstream
 
 T, ROW = "tensor<8x8xf32>", "tensor<8xf32>"
@@ -166,6 +166,12 @@ def test_either_tool_can_take_over_after_each_pass(first, second, split):
     assert split == 0 or SIGNS[split - 1](halfway)
     counted = random_tensors.with_count_of_buffers(second(halfway, *PIPELINE[split:]))
     assert snippets.by_case(oracle.upstream_output(counted)) == {"end": MIXED_PRINTS, "left": "0\n"}
+
+
+@pytest.mark.parametrize("name", ["convert-vector-to-scf", "convert-vector-to-llvm"])
+def test_passes_for_memrefs_leave_ops_on_tensors(name):
+    converted = support.opt(tensor_cases.program(["transfers"]), f"--{name}")
+    assert re.search(r"vector.transfer_read .* : tensor<", upstream(converted))
 
 
 def test_functions_keep_their_tensors_unless_asked():

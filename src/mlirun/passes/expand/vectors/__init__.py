@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation
+from mlirun.ir.rewrite import computes_on_tensors
 
 _RARE_VECTOR_OPS = frozenset(
     f"vector.{name}"
@@ -16,6 +17,8 @@ _RARE_VECTOR_OPS = frozenset(
 
 
 def is_rare_vector_op(op: Operation) -> bool:
+    if computes_on_tensors(op):
+        return False
     if op.name.startswith("vector.transfer"):
         return isinstance(t.as_memref(op.operand("memref").type).element, t.VectorType)
     return op.name in _RARE_VECTOR_OPS
