@@ -15,6 +15,7 @@ def pytest_collection_modifyitems(items):
     """PoCL compiles slowly, and Vulkan takes these kernels through nearly the same passes."""
     for item in items:
         has_many_kernels = item.path.parent.name in ("language", "tensor_cores")
+        has_many_kernels |= item.path.parent.name == "tensors"
         if has_many_kernels and "opencl" in item.name.partition("[")[2]:
             item.add_marker(pytest.mark.slow)
 
@@ -22,6 +23,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):
     os.environ["MLIRUN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the card.
     os.environ.pop("MLIRUN_DEVICE", None)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Tests start the commands a thousand times.
     with suppress(Absent):

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -97,8 +98,7 @@ def test_a_device_array_is_refused_elsewhere():
         mlirun.compile(EXAMPLES / "saxpy.mlir", "cpu").saxpy(1, x, x)
 
 
-def test_jax_arrays_are_read_but_never_written(monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def test_jax_arrays_are_read_but_never_written():
     x = on_cuda("jax.numpy").arange(4, dtype="float32")
     saxpy, y = mlirun.compile(EXAMPLES / "saxpy.mlir", "cuda").saxpy, np.ones(4, np.float32)
     saxpy(2, x, y)
@@ -243,3 +243,15 @@ def test_host_code_writes_back_only_a_device_view_s_own_elements():
     wanted = np.tile([1, 9], (4, 3))
     wanted[1, 2] = 2
     assert table.tolist() == wanted.tolist()
+
+
+def test_a_cupy_array_is_not_taken_for_the_numpy_one_before_it(monkeypatch):
+    host = np.zeros(2, np.float32)
+    facts = {"dtype": host.dtype, "shape": host.shape, "strides": host.strides}
+    array = type("ndarray", (), {**facts, "data": SimpleNamespace(ptr=256, device_id=0)})
+    cuda = SimpleNamespace(get_current_stream=None, runtime=SimpleNamespace(is_hip=False))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=array, cuda=cuda))
+    function = mlirun.compile(support.function("%m: memref<2xf32>"), "cpu").f
+    function(host)
+    with pytest.raises(mlirun.Error, match="needs an array on the host, but got one on cuda:0"):
+        function(array())

@@ -163,6 +163,7 @@ def test_sizes_that_disagree_are_an_error_at_their_line(body, message):
         mlirun.compile(text, "cpu").f(np.zeros(3, np.float32), 1)
 
 
+@pytest.mark.slow
 def test_the_commands_take_tensors(tmp_path):
     x, y = np.ones((2, 2), np.float32), np.arange(4, dtype=np.float32).reshape(2, 2)
     (tmp_path / "f.mlir").write_text(UPDATE)

@@ -109,11 +109,12 @@ def _array_packer(parameter: Parameter, device: Device) -> Packer:
             raise Unsuitable(
                 "an array whose memory can be shared", f"one that says: {error}"
             ) from None
-        found = known.get(key)
+        typed_key = type(array), key  # The keys of two libraries may be equal by chance.
+        found = known.get(typed_key)
         if found is None:
             if len(known) == _MOST_KNOWN_LAYOUTS:
                 known.clear()
-            found = known[key] = _checked(parameter, reader.layout(key), device)
+            found = known[typed_key] = _checked(parameter, reader.layout(key), device)
         if address % alignment:
             raise Unsuitable(f"elements aligned to {alignment} bytes", f"the address {address:#x}")
         if found[0] == HOST_ARRAY:  # A copy may be using it.
