@@ -174,6 +174,21 @@ def test_passes_for_memrefs_leave_ops_on_tensors(name):
     assert re.search(r"vector.transfer_read .* : tensor<", upstream(converted))
 
 
+def test_upstream_accepts_reshapes_of_a_leading_slice():
+    text = support.function(
+        "%x: tensor<8xf32>",
+        """%own = arith.negf %x : tensor<8xf32>
+        %four = tensor.extract_slice %own[0] [4] [1] : tensor<8xf32> to tensor<4xf32>
+        %square = tensor.expand_shape %four [[0, 1]] output_shape [2, 2]
+            : tensor<4xf32> into tensor<2x2xf32>
+        %one = tensor.extract_slice %own[0] [1] [1] : tensor<8xf32> to tensor<1xf32>
+        %none = tensor.collapse_shape %one [] : tensor<1xf32> into tensor<f32>""",
+        results="tensor<2x2xf32>, tensor<f32>",
+        returned="%square, %none",
+    )
+    assert re.search("memref.expand(?s:.*)memref.collapse", upstream(support.opt(text, BUFFERIZE)))
+
+
 def test_functions_keep_their_tensors_unless_asked():
     partly = support.opt(MIXED, "--one-shot-bufferize")
     assert "@grow(%arg0: tensor<2xi32>" in upstream(partly) and "tensor.pad" not in partly

@@ -151,12 +151,21 @@ def _insert_slice(bz: Bufferizer, op: Operation) -> None:
         bz.places[result] = target
 
 
+def _counts_as_plain(memref: Value) -> bool:
+    """For upstream's verifier of reshapes, so does a layout that spells the identity map."""
+    return t.as_memref(memref.type).layout in (
+        None,
+        t.StridedLayout((1,), 0),
+        t.StridedLayout((), 0),
+    )
+
+
 @PATTERNS("tensor.expand_shape")
 def _expand_shape(bz: Bufferizer, op: Operation) -> None:
     groups, shape = op["reassociation"], t.as_tensor(op.result.type).shape
     coarse = [t.product([shape[dim] for dim in group]) for group in groups]
     source, layout = _with_shape(bz, bz.memref(op.operands[0]), coarse), None
-    if t.as_memref(source.type).layout is not None:
+    if not _counts_as_plain(source):
         strides = tuple(
             t.product([stride, *(shape[dim] for dim in group[at + 1 :])])
             for stride, group in zip(_layout(source).strides, groups, strict=True)
@@ -185,7 +194,7 @@ def _merged_layout(memref: Value, groups: Sequence[Sequence[int]]) -> t.StridedL
 @PATTERNS("tensor.collapse_shape")
 def _collapse_shape(bz: Bufferizer, op: Operation) -> None:
     (source, storage), groups, layout = bz.places[op.operands[0]], op["reassociation"], None
-    if t.as_memref(source.type).layout and not (layout := _merged_layout(source, groups)):
+    if not _counts_as_plain(source) and not (layout := _merged_layout(source, groups)):
         source, storage = bz.new(bz.duplicate(source))
     shape = t.as_memref(source.type).shape
     if not groups:
