@@ -9,14 +9,21 @@ from mlirun.runtime.devices.vulkan import instance
 
 from helpers import support
 
+# PoCL and lavapipe compile slowly. Vulkan and OpenCL share nearly all their passes, and tensors
+# are gone before any device's.
+_SLOW_DEVICES = {
+    "language": ["opencl"],
+    "test_elementwise": ["vulkan"],
+    "tensor_cores": ["opencl"],
+    "tensors": ["opencl", "vulkan"],
+}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """PoCL compiles slowly, and Vulkan takes these kernels through nearly the same passes."""
     for item in items:
-        has_many_kernels = item.path.parent.name in ("language", "tensor_cores")
-        has_many_kernels |= item.path.parent.name == "tensors"
-        if has_many_kernels and "opencl" in item.name.partition("[")[2]:
+        places, parameters = (item.path.parent.name, item.path.stem), item.name.partition("[")[2]
+        if any(kind in parameters for place in places for kind in _SLOW_DEVICES.get(place, ())):
             item.add_marker(pytest.mark.slow)
 
 

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from helpers.processes import finished
 from helpers.support import function, launch
 
@@ -51,6 +53,7 @@ print(works(program))
 """
 
 
+@pytest.mark.slow
 def test_the_child_works_on_the_cpu_and_is_told_why_not_elsewhere(device):
     done = finished([sys.executable, "-c", SCRIPT, device], env={"MLIRUN_CPU_THREADS": "4"})
     child = "True True True" if device == "cpu" else "refused refused True"

@@ -43,6 +43,7 @@ def test_damaged_bytes_are_read_or_refused(name, starts):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_mutants_compile_or_are_refused(kind):
     rng, pool = random.Random(kind), [text for text in fuzz_seeds.programs() if len(text) < 3000]
     compiled = 0

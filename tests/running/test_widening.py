@@ -22,6 +22,7 @@ def on_cpu(parameters, body, *sizes, **options):
     return mlirun.compile(function(parameters, launch(body, *sizes, **options)), "cpu").f
 
 
+@pytest.mark.slow
 def test_random_kernels_agree_with_their_twins():
     assert random_gangs.differing([*range(7), 20189]) == []
 
