@@ -9,21 +9,15 @@ from mlirun.runtime.devices.vulkan import instance
 
 from helpers import support
 
-# PoCL and lavapipe compile slowly. Vulkan and OpenCL share nearly all their passes, and tensors
-# are gone before any device's.
-_SLOW_DEVICES = {
-    "language": ["opencl"],
-    "test_elementwise": ["vulkan"],
-    "tensor_cores": ["opencl"],
-    "tensors": ["opencl", "vulkan"],
-}
+# Their tests have many kernels, which PoCL and lavapipe compile slowly.
+_MANY_KERNELS = {"language", "tensor_cores", "tensors", "test_random_hosts"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        places, parameters = (item.path.parent.name, item.path.stem), item.name.partition("[")[2]
-        if any(kind in parameters for place in places for kind in _SLOW_DEVICES.get(place, ())):
+        is_spirv = any(kind in item.name.partition("[")[2] for kind in ("opencl", "vulkan"))
+        if is_spirv and _MANY_KERNELS & {item.path.parent.name, item.path.stem}:
             item.add_marker(pytest.mark.slow)
 
 

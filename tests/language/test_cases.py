@@ -53,6 +53,7 @@ def test_kernels_agree_with_the_host(file, device):
 
 
 @each_file
+@pytest.mark.slow
 def test_passes_under_upstreams_names_give_valid_ir(file):
     lowered = support.opt(snippets.program(file), *TO_LLVM.split())
     support.call(support.upstream("mlir-translate"), "--mlir-to-llvmir", stdin=lowered)

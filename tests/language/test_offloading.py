@@ -198,6 +198,7 @@ TILING = "--scf-parallel-loop-tiling=parallel-loop-tile-sizes=2,4"
         ),
     ],
 )
+@pytest.mark.slow
 def test_upstreams_passes(passes, made):
     text = snippets.program("linalg")
     lowered = support.opt(text, *passes)

@@ -50,6 +50,7 @@ def test_any_order_of_conversions(passes):
 
 
 @pytest.mark.parametrize("cut", range(0, len(PASSES) + 1, 2))
+@pytest.mark.slow
 def test_upstream_can_take_over_and_hand_over(cut):
     upstream = support.upstream("mlir-opt")
     theirs_first = support.call(upstream, *PASSES[:cut], stdin=PROGRAM).stdout
