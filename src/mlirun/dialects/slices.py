@@ -1,4 +1,4 @@
-"""What the slices and reshapes of memrefs and of tensors have in common."""
+"""What the ops that index, slice and reshape memrefs and tensors have in common."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mlirun.ir import types as t
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value
 from mlirun.support.errors import count
 from mlirun.syntax.directives import check_mixed, mixed, unmixed
@@ -87,3 +89,27 @@ def verify_shape_operand(op: Operation) -> None:
     fits = shape.rank == 1 and rank in (None, shape.shape[0])
     if not fits or not isinstance(shape.element, t.IntegerType | t.IndexType):
         raise op.error(f"needs a shape of {'integers' if rank is None else count(rank, 'integer')}")
+
+
+def expanded_strides(op: Operation, strides: Sequence[t.Extent]) -> list[t.Extent]:
+    """Those of the result of an `expand_shape`, given those of its source."""
+    shape = t.as_array(op.result.type).shape
+    return [
+        t.product([stride, *(shape[dim] for dim in group[at + 1 :])])
+        for stride, group in zip(strides, op["reassociation"], strict=True)
+        for at in range(len(group))
+    ]
+
+
+def verify_indices(op: Operation, operand: str = "memref") -> None:
+    type = t.as_array(op.operand(operand).type)
+    if len(op.group("indices")) != type.rank:
+        raise op.error(f"needs one index for each of the {count(type.rank, 'dimension')} of {type}")
+
+
+def fold_rank(op: Operation, constants: Sequence[Attribute | None]) -> Attribute | None:
+    cast = op.operands[0].made_by("memref.cast", "tensor.cast")
+    for value in op.operands + (cast.operands if cast else []):
+        if isinstance(value.type, t.ArrayLikeType):
+            return IntegerAttr(value.type.rank, t.index)
+    return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.dialects.memref import patterns
 from mlirun.dialects.scf import verify_no_arguments
-from mlirun.dialects.slices import agree
+from mlirun.dialects.slices import agree, verify_indices
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT as UNINITIALIZED
 from mlirun.ir.attributes import DenseAttr
@@ -44,12 +44,6 @@ def verify_allocation(op: Operation) -> None:
     type = t.as_memref(op.result.type)
     if len(op.group("dynamicSizes")) != type.shape.count(None):
         raise op.error(f"needs {count(type.shape.count(None), 'dynamic size')} for {type}")
-
-
-def verify_indices(op: Operation) -> None:
-    type = t.as_array(op.operand("memref").type)
-    if len(op.group("indices")) != type.rank:
-        raise op.error(f"needs one index for each of the {count(type.rank, 'dimension')} of {type}")
 
 
 def verify_same_elements(op: Operation, first: Type, second: Type) -> None:

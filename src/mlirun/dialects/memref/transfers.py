@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mlirun.dialects.memref.storage import verify_indices
+from mlirun.dialects.slices import verify_indices
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.effects import memrefs

@@ -161,11 +161,7 @@ def _verify_expand(op: Operation) -> None:
     _verify_grouping(op, result, source)
     slices.verify_output_shape(op)
     layout = layout_of(op, source)
-    strides = [
-        t.product([stride, *(result.shape[inner] for inner in group[at + 1 :])])
-        for stride, group in zip(layout.strides, op["reassociation"], strict=True)
-        for at in range(len(group))
-    ]
+    strides = slices.expanded_strides(op, layout.strides)
     _verify_layout(op, strides, layout.offset)
 
 
@@ -253,14 +249,6 @@ def _fold_dim(op: Operation, constants: Sequence[Attribute | None]) -> Value | A
     return None
 
 
-def _fold_rank(op: Operation, constants: Sequence[Attribute | None]) -> Attribute | None:
-    cast = op.operands[0].made_by("memref.cast")
-    for value in op.operands + (cast.operands if cast else []):
-        if isinstance(value.type, t.MemRefType):
-            return IntegerAttr(value.type.rank, t.index)
-    return None
-
-
 def _elements_spanned(type: Type) -> range | None:
     """From the lowest element to the highest, counted from the start of the buffer."""
     layout = type.strided if isinstance(type, t.MemRefType) else None
@@ -322,7 +310,7 @@ define(
     "$memref attrs : type($memref)",
     traits="pure",
     effects=Effects(inspects="memref"),
-    fold=_fold_rank,
+    fold=slices.fold_rank,
 )
 define(
     "memref.extract_aligned_pointer_as_index",

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
-from mlirun.dialects.slices import agree
+from mlirun.dialects.slices import agree, verify_indices
 from mlirun.dialects.tensor import patterns
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, types_of
@@ -22,10 +23,7 @@ def verify_sizes(op: Operation) -> None:
         raise op.error(f"needs {count(needed, 'dynamic size')} for {op.result.type}")
 
 
-def _verify_indices(op: Operation) -> None:
-    type = t.as_tensor(op.operand("tensor").type)
-    if len(op.group("indices")) != type.rank:
-        raise op.error(f"needs one index for each of the {count(type.rank, 'dimension')} of {type}")
+_verify_indices = partial(verify_indices, operand="tensor")
 
 
 def _verify_from_elements(op: Operation) -> None:

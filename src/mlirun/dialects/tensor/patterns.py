@@ -57,14 +57,6 @@ def fold_dim(op: Operation, constants: _Constants) -> Value | Attribute | None:
     return None
 
 
-def fold_rank(op: Operation, constants: _Constants) -> Attribute | None:
-    cast = op.operands[0].made_by("tensor.cast")
-    for value in op.operands + (cast.operands if cast else []):
-        if isinstance(value.type, t.TensorType):
-            return IntegerAttr(value.type.rank, t.index)
-    return None
-
-
 def fold_cast(op: Operation, constants: _Constants) -> Value | None:
     """One that changes nothing, or that undoes another."""
     inner = op.operands[0].made_by(op.name)

@@ -92,7 +92,7 @@ define(
     "source: anytensor -> result: index",
     "$source attrs : type($source)",
     traits="pure",
-    fold=patterns.fold_rank,
+    fold=slices.fold_rank,
     effects=Effects(inspects="source"),
 )
 for _name, _verify in (("cast", _verify_cast), ("bitcast", _verify_bitcast)):

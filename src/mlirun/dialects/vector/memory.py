@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from mlirun.dialects.memref.storage import ACCESS_PROPERTIES, verify_indices
+from mlirun.dialects.memref.storage import ACCESS_PROPERTIES
+from mlirun.dialects.slices import verify_indices
 from mlirun.dialects.vector.shapes import shape_of
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim

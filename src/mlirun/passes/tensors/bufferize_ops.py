@@ -7,7 +7,7 @@ from itertools import pairwise, product
 
 from mlirun.builders import buffers, emit, tensors
 from mlirun.dialects.mlirun import ONE_ELEMENT
-from mlirun.dialects.slices import Slice, agree, kept_of
+from mlirun.dialects.slices import Slice, agree, expanded_strides, kept_of
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, IntegerAttr
 from mlirun.ir.base import Type
@@ -16,7 +16,7 @@ from mlirun.ir.effects import allocation_kind
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.tensors.bufferizer import Bufferizer
 from mlirun.passes.tensors.marks import temporary
-from mlirun.passes.tensors.storage import Placed
+from mlirun.passes.tensors.storage import INSERTIONS, Placed
 
 PATTERNS = Patterns()  # Each replaces its op.
 
@@ -137,7 +137,7 @@ def _extract_slice(bz: Bufferizer, op: Operation) -> None:
     bz.view(op.result, _subview(bz, bz.memref(source), op, op.result), source)
 
 
-@PATTERNS("tensor.insert_slice", "tensor.parallel_insert_slice")
+@PATTERNS(*INSERTIONS)
 def _insert_slice(bz: Bufferizer, op: Operation) -> None:
     source, dest = (bz.places[each] for each in op.operands[:2])
     if bz.places.is_slice_of(source.memref, op):  # It was updated in place.
@@ -166,11 +166,7 @@ def _expand_shape(bz: Bufferizer, op: Operation) -> None:
     coarse = [t.product([shape[dim] for dim in group]) for group in groups]
     source, layout = _with_shape(bz, bz.memref(op.operands[0]), coarse), None
     if not _counts_as_plain(source):
-        strides = tuple(
-            t.product([stride, *(shape[dim] for dim in group[at + 1 :])])
-            for stride, group in zip(_layout(source).strides, groups, strict=True)
-            for at in range(len(group))
-        )
+        strides = tuple(expanded_strides(op, _layout(source).strides))
         layout = t.StridedLayout(strides or (1,) * len(shape), _layout(source).offset)
     type = _like(source, shape, layout)
     memref = bz("memref.expand_shape", source, op.group("output_shape"), to=type, **op.props)

@@ -6,6 +6,7 @@ from mlirun.builders import tensors
 from mlirun.dialects.slices import Slice
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
+from mlirun.passes.tensors.storage import INSERTIONS
 
 _MATERIALIZE = "bufferization.materialize_in_destination"
 
@@ -14,8 +15,7 @@ def eliminate_empty_tensors(root: Operation) -> None:
     ops = root.walk()
     order = {op: number for number, op in enumerate(ops)}
     for op in ops:
-        is_insertion = op.name in ("tensor.insert_slice", "tensor.parallel_insert_slice")
-        if is_insertion or (op.name == _MATERIALIZE and op.results):
+        if op.name in INSERTIONS or (op.name == _MATERIALIZE and op.results):
             _eliminate(op, order)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlirun.analysis.calls import CallGraph, is_defined
-from mlirun.builders import buffers
+from mlirun.builders import buffers, tensors
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr
 from mlirun.ir.builder import Builder
@@ -85,7 +85,7 @@ def _change_call(call: Operation, sizes: dict[int, list[int]]) -> None:
         if len(given) != type.shape.count(None) or not buffers.always_casts(plain, type):
             raise call.error(f"cannot allocate its result of type {type} before the call")
         buffer = b("memref.alloc", [call.operands[each] for each in given], to=plain)
-        outputs.append(buffer if plain is type else b("memref.cast", buffer, to=type))
+        outputs.append(tensors.cast(b, buffer, type))
         call.results[at].replace_uses(outputs[-1])
     call.results = [result for at, result in enumerate(call.results) if at not in sizes]
     call.set_group("arguments", call.operands + outputs)

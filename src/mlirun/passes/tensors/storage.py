@@ -9,7 +9,7 @@ from mlirun.dialects.slices import Slice
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import viewed
 
-_INSERTIONS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
+INSERTIONS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
 
 
 class Storage:
@@ -89,7 +89,7 @@ class Placements:
 
     def _replaces(self, reader: Operation, tensor: Value, written: Value) -> bool:
         """Whether all that an op does with a tensor is to replace a slice that holds `written`."""
-        if reader.name not in _INSERTIONS or reader.operands[0] is tensor:
+        if reader.name not in INSERTIONS or reader.operands[0] is tensor:
             return False
         view: Value | None = written
         while view and not self.is_slice_of(view, reader):

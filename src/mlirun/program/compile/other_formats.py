@@ -93,13 +93,15 @@ def root_cause(source: Source, error: CompileError) -> CompileError | None:
         if found and (found.start() <= _end_of_next_line(text, offset) or _is_first(text, offset)):
             message = f"this is {kind}, not MLIR; {_advice(advice, source.name)}"
             return CompileError(message, Location(source, found.start()))
-    found_above = _higher_dialect(source, offset)
-    return _stray_character(source, offset) or _several_dumps(source) or found_above
+    return (
+        _stray_character(source, offset)
+        or _several_dumps(source)
+        or _higher_dialect(source, offset)
+    )
 
 
 def _higher_dialect(source: Source, offset: int) -> CompileError | None:
-    text = source.text
-    line = text.rfind("\n", 0, offset) + 1, _end_of_next_line(text, offset)
+    text, line = source.text, _around(source.text, offset)
     for prefix, (kind, package, command) in _HIGHER_DIALECTS.items():
         if found := re.compile(rf'(?:^|(?<=[ \t"!]))(?:{prefix})\.\w', re.M).search(text, *line):
             message = f"this is {kind}, which must first be lowered to linalg"
@@ -121,9 +123,13 @@ def _end_of_next_line(text: str, offset: int) -> int:
     return found.end() if found else offset
 
 
+def _around(text: str, offset: int) -> tuple[int, int]:
+    """The part of the text that may have caused an error."""
+    return text.rfind("\n", 0, offset) + 1, _end_of_next_line(text, offset)
+
+
 def _stray_character(source: Source, offset: int) -> CompileError | None:
-    text = source.text
-    span = text.rfind("\n", 0, offset) + 1, _end_of_next_line(text, offset)
+    text, span = source.text, _around(source.text, offset)
     pieces = re.compile(_STRING_COMMENT_OR_STRAY, re.ASCII).finditer(text, *span)
     stray = next((piece for piece in pieces if piece[1]), None)
     return stray and CompileError(_describe(stray[1]), Location(source, stray.start()))
