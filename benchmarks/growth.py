@@ -5,8 +5,9 @@ Each compile has a process of its own. Its CPU time and its peak memory count LL
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
@@ -40,7 +41,7 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def cost_so_far() -> Cost:
+def _so_far() -> Cost:
     """Of this process and its children."""
     me = os.getpid()
     ticks = kibibytes = 0
@@ -49,6 +50,14 @@ def cost_so_far() -> Cost:
         ticks += int(fields[11]) + int(fields[12])
         kibibytes += int(Path(f"/proc/{each}/status").read_text().partition("VmHWM:")[2].split()[0])
     return Cost(ticks / os.sysconf("SC_CLK_TCK"), kibibytes / 1024)
+
+
+def cost_of(work: Callable[[], object]) -> Cost:
+    """Its own time, and the peak memory so far."""
+    start = _so_far().seconds
+    work()
+    end = _so_far()
+    return end._replace(seconds=end.seconds - start)
 
 
 def _compile(text: str, target: str) -> None:
@@ -63,11 +72,7 @@ def _cost_here(shape: str, size: int, target: str) -> Cost | str:
         _compile(SHAPES[shape](12), target)
     except mlirun.Error as error:  # The target lacks a tool.
         return error.message
-    text = SHAPES[shape](size)
-    start = cost_so_far().seconds
-    _compile(text, target)
-    end = cost_so_far()
-    return end._replace(seconds=end.seconds - start)
+    return cost_of(partial(_compile, SHAPES[shape](size), target))
 
 
 def cost(shape: str, size: int, target: str) -> Cost | str:

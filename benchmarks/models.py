@@ -11,7 +11,7 @@ from typing import Any
 
 import mlirun
 from benchmarks import commands, harness, memory, torch_models
-from benchmarks.growth import Cost, cost_so_far
+from benchmarks.growth import Cost, cost_of
 from benchmarks.harness import Row
 
 LAYERS = 20
@@ -27,10 +27,7 @@ def _saved(folder: Path, model: Any, x: Any) -> Path:
 def _cost_here(path: Path) -> Cost:
     """The time leaves out starting up, which would flatter a ratio."""
     mlirun.compile(harness.SOURCES / "launches.mlir", "cpu")
-    start = cost_so_far().seconds
-    mlirun.compile(path, "cpu")
-    end = cost_so_far()
-    return end._replace(seconds=end.seconds - start)
+    return cost_of(partial(mlirun.compile, path, "cpu"))
 
 
 def _cost(path: Path) -> Cost:

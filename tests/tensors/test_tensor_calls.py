@@ -2,11 +2,13 @@
 
 import json
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 
 import mlirun
+from mlirun.runtime.devices import KINDS
 from mlirun.runtime.session.profiler import Profiler
 
 from helpers import support
@@ -67,10 +69,12 @@ def test_a_bound_call_sees_changes_to_an_array_with_gaps():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library", ["torch", "jax", "cupy"])
+@pytest.mark.parametrize(
+    ("library", "device"),
+    [*product(["torch", "jax"], KINDS), ("cupy", "cuda")],
+    indirect=["device"],
+)
 def test_results_are_of_the_arguments_kind(library, device):
-    if library == "cupy" and device != "cuda":
-        return
     module, table = support.need_module(library), np.arange(6, dtype=np.float32).reshape(2, 3)
     if library == "torch":
         x = module.tensor(table, device="cuda" if device == "cuda" else "cpu").T

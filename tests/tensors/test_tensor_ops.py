@@ -1,7 +1,5 @@
 """Each op on tensors: its syntax against upstream's, and its values against NumPy's."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 
@@ -26,11 +24,6 @@ def wrong_cases(program, names=CASES):
                 wrong.append(case.name)
         assert all(map(np.array_equal, arguments, case.arguments())), case.name
     return wrong
-
-
-@cache
-def on_cpu():
-    return mlirun.compile(tensor_cases.program(), "cpu")
 
 
 def test_each_op_has_a_case():
