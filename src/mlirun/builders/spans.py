@@ -25,7 +25,7 @@ def has_span(value: Value) -> bool:
 
 
 def span_of(b: Builder, user: Operation, memref: Value) -> Span:
-    parts, base = metadata(b, user, memref), b("memref.extract_aligned_pointer_as_index", memref)
+    parts, base = metadata(b, user, memref), b("mlirun.address_of", memref)
     reaches = [
         emit.multiply(b, emit.add(b, size, -1), stride)
         for size, stride in zip(parts.sizes, parts.strides, strict=True)

@@ -137,6 +137,14 @@ define(
     traits="pure",
     effects=Effects(inspects="first second"),
 )
+# The address that a memref's offset counts from. It is only compared, and never followed.
+define(
+    "mlirun.address_of",
+    "buffer: buffer -> result: index",
+    "$buffer attrs : type($buffer)",
+    traits="pure",
+    effects=Effects(inspects="buffer"),
+)
 # Where the next launch records its output, and that launch's serial number.
 define(
     "mlirun.output_buffer",

@@ -17,6 +17,7 @@ from mlirun.ir.worklist import Simplifier
 from mlirun.support.errors import CompileError
 
 MAY_FAIL = "mlirun.may_fail"  # On an allocation whose bad size must be noticed, even if unused.
+WITHIN = "mlirun.within"  # On a `reinterpret_cast` that is used only for its source's elements.
 
 _ABSOLUTE = ("cast", "subview", "reinterpret_cast", "extract_strided_metadata")
 
@@ -113,6 +114,8 @@ def join_casts(s: Simplifier, op: Operation) -> bool:
 
 def reinterpret_source(s: Simplifier, op: Operation) -> bool:
     """A `reinterpret_cast` counts from the start of the buffer, whatever view it is given."""
+    if WITHIN in op.attrs:
+        return False
     inner = op.operands[0].made_by(*(f"memref.{name}" for name in _ABSOLUTE))
     return inner is not None and s.set_group(op, "source", memory_holders(inner.operands))
 

@@ -263,6 +263,8 @@ def _elements_spanned(type: Type) -> range | None:
 
 
 def _reinterpreting(op: Operation) -> Effects:
+    if patterns.WITHIN in op.attrs:
+        return _VIEW
     outer, inner = (_elements_spanned(x.type) for x in (op.operands[0], op.result))
     return _VIEW if outer and inner and inner[0] in outer and inner[-1] in outer else _BEYOND
 

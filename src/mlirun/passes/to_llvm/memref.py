@@ -183,7 +183,7 @@ def _rank(rw: Converter, op: Operation) -> Value:
     return rw.member(rw.converted(op.operands[0]), 0)
 
 
-@PATTERNS("memref.extract_aligned_pointer_as_index")
+@PATTERNS("memref.extract_aligned_pointer_as_index", "mlirun.address_of")
 def _pointer_as_index(rw: Converter, op: Operation) -> Value:
     return rw("llvm.ptrtoint", pointer_of(rw, op.operands[0], descriptor.ALIGNED), to=rw.index)
 

@@ -212,7 +212,7 @@ def _rank(memory: _Memory, op: Operation) -> Value:
     return emit.constant(memory.rw, memory.view(op, op.operands[0]).rank)
 
 
-@_PATTERNS("memref.extract_aligned_pointer_as_index")
+@_PATTERNS("memref.extract_aligned_pointer_as_index", "mlirun.address_of")
 def _address(memory: _Memory, op: Operation) -> Value:
     rw, view = memory.rw, memory.view(op, op.operands[0])
     if isinstance(view.storage, Pointer):
