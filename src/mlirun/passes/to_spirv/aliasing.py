@@ -20,6 +20,7 @@ from mlirun.ir.effects import memrefs
 ATOMICS = ("memref.atomic_rmw", "mlirun.compare_and_swap")
 ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store", LOAD, STORE, *ATOMICS)
 ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.get_global", "gpu.dynamic_shared_memory")
+AS_WORDS = "mlirun.as_words"  # Marks the accesses of `wide.py`.
 
 
 @dataclass(eq=False)
@@ -28,6 +29,7 @@ class Group:
     roots: list[Value] = field(default_factory=list)  # Arguments and allocations.
     elements: list[Type] = field(default_factory=list)  # The scalars that are loaded or stored.
     has_atomics: bool = False
+    widest: int = 0  # The most bytes that an access moves at once as words.
 
 
 def is_memref(value: Value) -> bool:
@@ -64,7 +66,11 @@ def find_groups(kernel: Operation) -> list[Group]:
     for value in (each for op in ops for each in memrefs(op.own_values())):
         group_of(value)
     for op in ops:
-        if op.name in ACCESSES:
+        if AS_WORDS in op.attrs:
+            group = group_of(op.operand("memref"))
+            group.elements.append(t.i32)
+            group.widest = max(group.widest, op["alignment"])
+        elif op.name in ACCESSES:
             memref = op.operand("memref")
             group = group_of(memref)
             group.elements.append(t.scalar_of(t.as_memref(memref.type).element))

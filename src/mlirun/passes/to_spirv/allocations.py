@@ -12,6 +12,7 @@ from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import name_of
 from mlirun.passes.to_spirv.aliasing import Group, is_shared, root_key
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
+from mlirun.passes.to_spirv.shared_arrays import SharedArray
 from mlirun.passes.to_spirv.storage import (
     Array,
     Pointer,
@@ -20,6 +21,7 @@ from mlirun.passes.to_spirv.storage import (
     extent,
     static_parts,
     unit_for,
+    words_of,
 )
 from mlirun.targets.spirv.interface import SHARED_WORDS_ID
 
@@ -58,6 +60,9 @@ class Allocator:
                 size += extent(op, rw.env, type) or 0
         space = "Workgroup" if is_shared(first.type) else "Function"
         unit = unit_for(rw.env, space, group, t.i32)
+        if space == "Workgroup" and group.widest:
+            unit = words_of(group.widest)
+            size += -size % group.widest
         array = ArrayType(unit, -(-size // t.byte_size(unit)))
         if space == "Workgroup":
             self._count_shared(op, size)
@@ -78,6 +83,8 @@ class Allocator:
     def _storage(self, space: str, unit: Type, variable: Value) -> Storage:
         if self.rw.env.is_kernel:
             return Pointer(self.rw, space, lambda: variable)
+        if space == "Workgroup" and self.rw.env.is_general_shader:
+            return SharedArray(self.rw, space, unit, lambda: [variable])
         return Array(self.rw, space, unit, lambda: [variable])
 
     def _static_type(self, root: Value, group: Group) -> t.MemRefType:

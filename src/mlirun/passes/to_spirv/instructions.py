@@ -194,4 +194,7 @@ def _from_elements(rw: Converter, op: Operation) -> Value:
 @INSTRUCTIONS("vector.extract")
 def _extract(rw: Converter, op: Operation) -> Value:
     at = positions(t.as_vector(op.operands[0].type)).index(op["static_position"])
-    return rw("spirv.CompositeExtract", rw.converted(op.operands[0]), indices=(at,))
+    array = rw.converted(op.operands[0])
+    if built := array.made_by("spirv.CompositeConstruct"):
+        return built.operands[at]
+    return rw("spirv.CompositeExtract", array, indices=(at,))

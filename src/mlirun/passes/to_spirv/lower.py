@@ -28,7 +28,7 @@ from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Context
 from mlirun.passes.simplify import canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
-from mlirun.passes.to_spirv import control, exchange, matrices, threads
+from mlirun.passes.to_spirv import control, exchange, matrices, threads, wide
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops, lift_barriers_from_branches
 from mlirun.passes.to_spirv.division import shorten_divisions
@@ -37,7 +37,7 @@ from mlirun.passes.to_spirv.memory import lower_memory
 from mlirun.passes.to_spirv.numerics import simplify_numerics
 from mlirun.passes.to_spirv.ordering import choose_memory_model, fence_atomics
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
-from mlirun.passes.to_spirv.scalarize import scalarize
+from mlirun.passes.to_spirv.scalarize import scalarize, split_carried_vectors
 from mlirun.passes.to_spirv.stopped_threads import idle_instead_of_exiting
 from mlirun.passes.workarounds.choice import work_around_arithmetic, work_around_control
 
@@ -145,6 +145,8 @@ def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
     """Afterwards there are only scalar ops, plain accesses, and `scf.if`, `for` and `while`."""
     kernel, env = rw.root, rw.env
     rw.run(_EXPANSIONS)
+    if env.is_general_shader:
+        wide.move_as_words(rw)
     scalarize(rw)
     structurize(kernel)
     if env.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.
@@ -159,6 +161,8 @@ def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
         if env.has_quirk("mistakes_skipped_barriers"):
             lift_barriers_from_branches(kernel)
     structurize(kernel)  # The steps above may have made regions and vector ops again.
+    if env.is_general_shader:
+        split_carried_vectors(kernel)
     scalarize(rw)
     tidy(kernel)
 

@@ -28,7 +28,7 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.exchange import EMULATED, EMULATED_LANES
 from mlirun.passes.to_spirv.ordering import BUFFER_STORAGE
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
-from mlirun.passes.to_spirv.storage import Addresses, View
+from mlirun.passes.to_spirv.storage import Addresses, Array, View
 from mlirun.targets.target import Target
 
 INSTRUCTIONS = Patterns()
@@ -120,7 +120,8 @@ def access(rw: KernelRewriter, op: Operation, view: View) -> Value | None:
         pointer = rw.member(array, [emit.constant(rw, 0, t.i32)] * 2, t.i32)
         props.update(memory_operand="Aligned", alignment=_ALIGNMENT)
     else:
-        pointer = storage.pointer(position, 0, storage.unit(view.element) or t.i32)
+        assert isinstance(storage, Array)
+        pointer = storage.pointer(position, 0, storage.element)
     steps = op["leadDimension"] * size // t.byte_size(as_pointer(pointer.type).pointee)
     stride = emit.constant(rw, steps, t.i32)
     if op.results:

@@ -7,8 +7,10 @@ taken apart at a constant position, loaded, stored, or carried through control f
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
-from math import prod
+from math import lcm, prod
+from typing import TypeAlias
 
 from mlirun.builders import emit
 from mlirun.ir import types as t
@@ -17,16 +19,45 @@ from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
+from mlirun.passes.to_spirv.aliasing import AS_WORDS
 from mlirun.syntax.directives import mixed
 
 _PATTERNS = Patterns()
 _ELEMENTWISE = ("arith.", "math.", "gpu.subgroup_reduce")
+_CONTROL_FLOW = ("scf.if", "scf.for", "scf.while", "scf.yield", "scf.condition")
+# For scalars that a bitcast has made, those that it made them from.
+_Origins: TypeAlias = dict[tuple[Value, ...], tuple[Value, ...]]
 
 
 def scalarize(rw: Rewriter) -> None:
     names = {op.name for op in rw.root.walk() if op.name.startswith(_ELEMENTWISE)}
     patterns = dict.fromkeys(names, _elementwise) | _PATTERNS
+    patterns["vector.bitcast"] = partial(_bitcast, {})
     rw.run(patterns, for_created={}, only=_touches_vectors)
+
+
+def split_carried_vectors(kernel: Operation) -> None:
+    """Carry scalars through control flow, since a driver might keep an array out of registers."""
+    for op in filter(_touches_vectors, kernel.find(*_CONTROL_FLOW)):
+        before = Builder.before(op)
+        for slot, group in zip(op.definition.operands, op.groups(), strict=True):
+            op.set_group(slot.name, [each for value in group for each in elements(before, value)])
+        if op.results:
+            op.results = _split(Builder.after(op), op.results)
+        for block in (block for region in op.regions for block in region.blocks):
+            block.args = _split(Builder.at_start(block, op.loc), block.args)
+
+
+def _split(b: Builder, values: list[Value]) -> list[Value]:
+    """Results or block arguments, with new scalars in place of each vector."""
+    split: list[Value] = []
+    for value in values:
+        if isinstance(type := value.type, t.VectorType):
+            split += [Value(type.element, value.op, value.block) for _ in range(type.count)]
+            value.replace_uses(assemble(b, split[-type.count :], type))
+        else:
+            split.append(value)
+    return split
 
 
 def _touches_vectors(op: Operation) -> bool:
@@ -102,20 +133,35 @@ def _shuffle(rw: Rewriter, op: Operation) -> Value:
     return assemble(rw, chosen, op.result.type)
 
 
-@_PATTERNS("vector.bitcast")
-def _bitcast(rw: Rewriter, op: Operation) -> Value:
-    result = t.as_vector(op.result.type)
-    old, new = t.bit_width(op.operands[0].type), t.bit_width(result)
-    bits = [emit.bits_of(rw, each) for each in elements(rw, op.operands[0])]
+def _bitcast(origins: _Origins, rw: Rewriter, op: Operation) -> Value:
+    """What an earlier bitcast has taken apart or joined is cast from its source instead."""
+    source, element = elements(rw, op.operands[0]), t.scalar_of(op.result.type)
+    old = t.bit_width(source[0].type)
+    length, scalars = lcm(old, t.bit_width(element)) // old, list[Value]()
+    for start in range(0, len(source), length):
+        group = tuple(source[start : start + length])
+        group = origins.get(group, group)
+        if group[0].type is not element:
+            made = _recast(rw, group, element)
+            origins[made], group = group, made
+        scalars += group
+    return assemble(rw, scalars, op.result.type)
+
+
+def _recast(rw: Rewriter, source: Sequence[Value], element: Type) -> tuple[Value, ...]:
+    old, new = t.bit_width(source[0].type), t.bit_width(element)
+    bits = [emit.bits_of(rw, each) for each in source]
+    if old == new:
+        return tuple(emit.from_bits(rw, each, element) for each in bits)
     integer, scalars = t.IntegerType(new), []
-    for start in range(0, new * result.count, new):
+    for start in range(0, old * len(source), new):
         total = emit.constant(rw, 0, integer)
         for at in range(start // old, (start + new - 1) // old + 1):
             offset = at * old - start
             piece = emit.resize(rw, emit.arith(rw, "shrui", bits[at], max(-offset, 0)), integer)
             total = emit.arith(rw, "ori", total, emit.arith(rw, "shli", piece, max(offset, 0)))
-        scalars.append(emit.from_bits(rw, total, result.element))
-    return assemble(rw, scalars, result)
+        scalars.append(emit.from_bits(rw, total, element))
+    return tuple(scalars)
 
 
 def _row_number(rw: Rewriter, op: Operation, type: t.VectorType) -> tuple[Value | int, int]:
@@ -128,9 +174,13 @@ def _row_number(rw: Rewriter, op: Operation, type: t.VectorType) -> tuple[Value 
 
 
 @_PATTERNS("vector.extract")
-def _extract(rw: Rewriter, op: Operation) -> Value:
-    scalars = elements(rw, op.operands[0])
-    row, length = _row_number(rw, op, t.as_vector(op.operands[0].type))
+def _extract(rw: Rewriter, op: Operation) -> Replacement:
+    source, position = op.operands[0], op["static_position"]
+    is_final = not (op.operands[1:] or -1 in position or isinstance(op.result.type, t.VectorType))
+    if is_final and not source.made_by("vector.from_elements"):
+        return KEEP
+    scalars = elements(rw, source)
+    row, length = _row_number(rw, op, t.as_vector(source.type))
     if isinstance(row, int):
         return assemble(rw, scalars[row * length :][:length], op.result.type)
     chosen = scalars[:length]
@@ -155,6 +205,8 @@ def _insert(rw: Rewriter, op: Operation) -> Value:
 
 @_PATTERNS("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore")
 def _access(rw: Rewriter, op: Operation) -> Replacement:
+    if AS_WORDS in op.attrs:
+        return KEEP
     memref, indices = op.operand("memref"), op.group("indices")
     type = t.as_vector((op.result if op.results else op.operand("value")).type)
     is_masked = "masked" in op.name

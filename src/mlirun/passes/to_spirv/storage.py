@@ -35,6 +35,11 @@ def size_of(op: Operation, env: Environment, element: Type) -> int:
     raise op.error(f"uses a memref of {element}, which SPIR-V kernels do not support")
 
 
+def words_of(size: int) -> Type:
+    """The type that moves 4, 8 or 16 bytes."""
+    return t.VectorType((size // 4,), t.i32) if size > 4 else t.i32
+
+
 def _can_point_at(env: Environment, space: str, cell: Type) -> bool:
     width = t.bit_width(cell)
     if width >= 32 or env.is_kernel:
