@@ -1,6 +1,7 @@
 // A stand-in for libcuda, with the prototypes of the real header. Its kernels do nothing.
 //
-// INIT_STATUS is what cuInit gives, and the card's LACKING_ATTRIBUTE is 0.
+// INIT_STATUS is what cuInit gives, and the card's LACKING_ATTRIBUTE is 0. Its chip is sm_80, unless
+// MAJOR says otherwise. A test may set `on_launch`, to see what a kernel is given.
 // At the end it says what was never given back.
 
 #include <cuda.h>
@@ -11,6 +12,9 @@
 static int streams, modules, allocations, registrations;
 static CUdeviceptr newest;
 const char *newest_kind;
+int waits, pool_calls;
+CUstream pool_stream;
+void (*on_launch)(void **parameters);
 
 __attribute__((destructor)) static void report(void) {
   if (getenv("REPORT_LEAKS"))
@@ -35,7 +39,7 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { return *bytes = 1 <<
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   if (attribute == atoi(getenv("LACKING_ATTRIBUTE") ?: "0")) return *value = 0, CUDA_SUCCESS;
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 8
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? atoi(getenv("MAJOR") ?: "8")
            : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
                                                                        : 1024;
   return CUDA_SUCCESS;
@@ -63,7 +67,25 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                         unsigned by, unsigned bz, unsigned shared, CUstream stream,
                         void **parameters, void **extra) {
+  if (on_launch) on_launch(parameters);
   return CUDA_SUCCESS;
+}
+
+// A map holds its address and then, in 32 bits each, its type, swizzle, rank, sizes, strides and box.
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+                                const cuuint32_t *box, const cuuint32_t *steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  if ((size_t)map % 64 || interleave || fill) return CUDA_ERROR_INVALID_VALUE;
+  unsigned words[30] = {type, swizzle, rank};
+  for (unsigned i = 0; i < rank; i++) {
+    if (!sizes[i] || box[i] > 256 || steps[i] != 1) return CUDA_ERROR_INVALID_VALUE;
+    words[3 + i] = sizes[i], words[2 + 2 * rank + i] = box[i];
+    if (i) words[2 + rank + i] = strides[i - 1];
+  }
+  map->opaque[0] = (size_t)address;
+  return memcpy(map->opaque + 1, words, sizeof words), CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
@@ -87,12 +109,15 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *props) {
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool p, CUstream s) {
+  pool_calls++, pool_stream = s;
   return cuMemAlloc(address, size) ?: (newest_kind = "pooled", CUDA_SUCCESS);
 }
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool p, CUmemPool_attribute name, void *value) { return 0; }
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept) { return CUDA_SUCCESS; }
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) { return cuMemFree(address); }
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  return pool_calls++, pool_stream = stream, cuMemFree(address);
+}
 
 // Knows only the start of the newest allocation, and only its type.
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
@@ -123,7 +148,7 @@ CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short bits, size_t n, CUstrea
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned bits, size_t n, CUstream s) { return 0; }
 CUresult cuStreamCreate(CUstream *s, unsigned flags) { return streams++, *s = malloc(1), 0; }
 CUresult cuStreamDestroy(CUstream stream) { return streams--, free(stream), CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream stream) { return CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream stream) { return waits++, CUDA_SUCCESS; }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) { return 0; }
 CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = malloc(1), 0; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return CUDA_SUCCESS; }

@@ -246,6 +246,56 @@ def test_tensor_maps_follow_their_memrefs():
     np.testing.assert_array_equal(target, expected)
 
 
+CUBE, WINDOWS = "memref<2x4x16xf32, 3>", "memref<2x4x16xf32, strided<[4, 8, 1], offset: 3>>"
+CUBE_MAP = tensor_map(CUBE)
+OVERLAPPING = f'memref.global "private" @cube : {CUBE}\n' + function(
+    "windows",
+    "%source: memref<?xf32>, %target: memref<2x4x16xf32>",
+    f"""
+    %windows = memref.reinterpret_cast %source to offset: [3], sizes: [2, 4, 16],
+        strides: [4, 8, 1] {{mlirun.within}} : memref<?xf32> to {WINDOWS}
+    %any_source = memref.cast %windows : {WINDOWS} to memref<*xf32>
+    %any_target = memref.cast %target : memref<2x4x16xf32> to memref<*xf32>
+    %from = nvgpu.tma.create.descriptor %any_source box[%c2, %c4, %c16]
+        : memref<*xf32> -> {CUBE_MAP}
+    %to = nvgpu.tma.create.descriptor %any_target box[%c2, %c4, %c16]
+        : memref<*xf32> -> {CUBE_MAP}"""
+    + launch(
+        f"""
+      %cube = memref.get_global @cube : {CUBE}
+      %bytes = arith.constant 512 : index
+      %false = arith.constant false
+      %landed = nvgpu.mbarrier.create -> {BARRIER}
+      nvgpu.mbarrier.init %landed[%c0], %c1 : {BARRIER}
+      nvvm.fence.mbarrier.init
+      nvgpu.mbarrier.arrive.expect_tx %landed[%c0], %bytes : {BARRIER}
+      nvgpu.tma.async.load %from[%c0, %c0, %c0], %landed[%c0] to %cube
+          : {CUBE_MAP}, {BARRIER} -> {CUBE}
+      nvgpu.mbarrier.try_wait.parity %landed[%c0], %false, %bytes : {BARRIER}
+      {FENCE}
+      nvgpu.tma.async.store %cube to %to[%c0, %c0, %c0] : {CUBE} -> {CUBE_MAP}
+      nvvm.cp.async.bulk.commit.group
+      nvvm.cp.async.bulk.wait_group 0""",
+        threads=1,
+    ),
+)
+
+
+def test_a_tensor_map_may_have_overlapping_strides_in_any_order():
+    whole, target = np.arange(99, dtype="f4"), np.zeros((2, 4, 16), "f4")
+    source = whole[(4 - whole.ctypes.data) % 16 // 4 :]  # Its element 3 is aligned.
+    hopper(OVERLAPPING).windows(source, target)
+    expected = np.lib.stride_tricks.as_strided(source[3:], target.shape, (16, 32, 4))
+    np.testing.assert_array_equal(target, expected)
+
+
+def test_tensor_maps_are_passed_by_value_and_never_copied():
+    arguments = "compile", "-", "--target=sm_90a", "--emit=asm"
+    ptx = support.call("mlirun", *arguments, stdin=OVERLAPPING).stdout
+    assert ptx.count(".param .align 64 .b8") == ptx.count("cvta.param") == 2
+    assert ".local" not in ptx
+
+
 BARRIERS = function(
     "barriers",
     "%out: memref<3xi1>",
@@ -358,7 +408,7 @@ def test_the_example_handles_ragged_edges_and_explains_a_bad_layout():
         program.matmul(a[:, :7].copy(), b[:7], c)
 
 
-ALL = WARP + UNIFORM + INLINE + CLUSTER + FOLLOWING + BARRIERS
+ALL = WARP + UNIFORM + INLINE + CLUSTER + FOLLOWING + OVERLAPPING + BARRIERS
 
 
 @pytest.mark.parametrize(

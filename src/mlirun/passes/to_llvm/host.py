@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.host import is_fillable, token_of
-from mlirun.dialects.llvm.types import ptr
+from mlirun.dialects.llvm.types import ArrayType, ptr
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
@@ -21,6 +21,10 @@ from mlirun.passes.to_llvm.descriptor import Descriptor
 from mlirun.passes.to_llvm.tasks.run import may_have_tasks
 
 PATTERNS = Patterns(driver.PATTERNS)
+
+# On the op that makes a tensor map in the host's memory. A launch passes its bytes, as `MAP_TYPE`.
+BY_VALUE = "mlirun.by_value"
+MAP_TYPE = ArrayType(16, t.i64)
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,13 @@ def _set_device(rw: Converter, op: Operation) -> None:
     rw.call("mgpuSetDefaultDevice", op.operands[0])
 
 
+def _is_by_value(value: Value) -> bool:
+    return value.op is not None and BY_VALUE in value.op.attrs
+
+
 def _kernel_slots(rw: HostConverter, op: Operation, value: Value) -> list[Value]:
+    if _is_by_value(value):
+        return [rw("llvm.load", value, to=MAP_TYPE)]
     own = op.attrs.get(CONVENTION)
     slots = descriptor.to_slots(rw, value, rw.options.use_bare_pointers_for_kernels or bool(own))
     if not rw.options.intersperse_sizes_for_kernels and own != WITH_SIZES:
@@ -174,7 +184,7 @@ def _kernel_slots(rw: HostConverter, op: Operation, value: Value) -> list[Value]
 @PATTERNS("gpu.launch_func")
 def _launch(rw: HostConverter, op: Operation) -> Replacement:
     is_lowered = all(rw.convert(value.type) is value.type for value in op.operands + op.results)
-    if is_lowered:
+    if is_lowered and not any(map(_is_by_value, op.group("args"))):
         return KEEP
     arguments = [slot for value in op.group("args") for slot in _kernel_slots(rw, op, value)]
     sizes = [rw.all_converted(group) for group in launch.size_groups(op)]

@@ -8,8 +8,9 @@ from mlirun.ir.attributes import UNIT, ArrayAttr, DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.rewrite import Patterns
+from mlirun.ir.rewrite import Patterns, Replacement
 from mlirun.ir.symbols import name_of
+from mlirun.passes.host.ownership import SCRATCH
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
@@ -60,6 +61,25 @@ def _is_in_coroutine(op: Operation) -> bool:
     """Its frame has a fixed size."""
     function = next(outer for outer in op.ancestors() if outer.has("isolated"))
     return bool(function.find("async.coro.id", "llvm.intr.coro.id"))
+
+
+@_PATTERNS("gpu.alloc")
+def _device_alloc(rw: Converter, op: Operation) -> Replacement:
+    if SCRATCH not in op.attrs:
+        return host.PATTERNS[op.name](rw, op)
+    type, sizes, count = allocations.allocation(rw, op)
+    size = rw.constant(rw.multiply(count, rw.size_of(rw.convert(type.element))))
+    pointers = rw.call("mlirunAllocateScratch", size, to=StructType((ptr, ptr)))
+    return allocations.allocated(rw, op, rw.member(pointers, 0), rw.member(pointers, 1), sizes)
+
+
+@_PATTERNS("gpu.dealloc")
+def _device_dealloc(rw: Converter, op: Operation) -> Replacement:
+    if SCRATCH not in op.attrs:
+        return host.PATTERNS[op.name](rw, op)
+    memref = descriptor.Descriptor(rw, op.operand("memref"))
+    rw.call("mlirunFreeScratch", rw.to_space(memref.allocated), rw.to_space(memref.aligned))
+    return [rw.null() for _ in op.results]  # It is on the main queue.
 
 
 @_PATTERNS("mlirun.main_queue")

@@ -8,11 +8,13 @@ from mlirun.dialects.nvgpu.copies import CREATE_MAP, bits_in
 from mlirun.dialects.nvgpu.types import MAP_OPTIONS
 from mlirun.dialects.nvvm.kinds import CLUSTER, GLOBAL
 from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.expand.gpu import workgroup_global
 from mlirun.passes.to_llvm import descriptor
+from mlirun.passes.to_llvm.host import BY_VALUE, MAP_TYPE
 from mlirun.passes.to_nvvm.converter import NvgpuConverter
 from mlirun.support.text import joined
 
@@ -118,7 +120,11 @@ def _create_map(rw: NvgpuConverter, op: Operation) -> Value:
     options = [kind.cases.index(getattr(map, name)) for name, kind in MAP_OPTIONS.items()]
     numbers = [rw.constant(each, t.i64) for each in (_DATA_TYPES[str(element)], *options)]
     memref = descriptor.to_slots(rw, tensor, bare=False)
-    return rw.call("mgpuTensorMapEncodeTiledMemref", *memref, *numbers, sizes, to=ptr)
+    if BY_VALUE not in op.attrs:
+        return rw.call("mgpuTensorMapEncodeTiledMemref", *memref, *numbers, sizes, to=ptr)
+    encoded = rw.slot(MAP_TYPE, attrs={BY_VALUE: UNIT})
+    rw.call("mlirunEncodeTensorMap", encoded, *memref, *numbers, sizes)
+    return encoded
 
 
 @PATTERNS("nvgpu.tma.fence.descriptor")

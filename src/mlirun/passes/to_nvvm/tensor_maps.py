@@ -2,7 +2,8 @@
 
 A map holds an address, and the memref's address on the device is known only at the launch. So the
 op that makes the map moves into the kernel, where the analyses see an ordinary use of a memref
-argument. Once they have brought the arguments to the device, it moves out in front of the launch.
+argument. Once they have brought the arguments to the device, it moves out in front of the launch,
+which passes the map by value. A map whose maker the launch cannot see is passed by its address.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 from mlirun.builders.launches import add_parameter
 from mlirun.dialects.gpu.launch import launched
 from mlirun.ir import types as t
-from mlirun.ir.attributes import UNIT
+from mlirun.ir.attributes import UNIT, DictAttr, IntegerAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
@@ -19,8 +20,13 @@ from mlirun.ir.symbols import Symbols
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.passes.simplify.inline import Inliner
+from mlirun.passes.to_llvm.host import BY_VALUE, MAP_TYPE
+from mlirun.targets.llvm import GRID_CONSTANT
 
 _CREATE = "nvgpu.tma.create.descriptor"
+_MAP_PARAMETER = DictAttr.of(
+    {"llvm.align": IntegerAttr(64), "llvm.byval": MAP_TYPE, GRID_CONSTANT: UNIT}
+)
 
 
 def _is_map(type: Type) -> bool:
@@ -57,13 +63,16 @@ class SinkTensorMaps(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        if all(is_device_only(maker.operands[0]) for maker in op.find(_CREATE)):
+        makers = op.find(_CREATE)
+        if not makers:
             return
+        may_stay = all(is_device_only(maker.operands[0]) for maker in makers)
         _inline_carriers(op)
         for kernel, calls in _launches(op).items():
             maps = {x: at for at, x in enumerate(kernel.body.args) if _is_map(x.type)}
             for parameter, position in maps.items():
-                parameter.replace_uses(_sink(kernel, calls, position))
+                if not may_stay or _have_like_makers(calls, position):
+                    parameter.replace_uses(_sink(kernel, calls, position))
             _drop_unused_parameters(kernel, calls, set(maps))
         for maker in op.walk("gpu.module"):
             if maker.name == _CREATE and not maker.result.users:
@@ -78,6 +87,12 @@ def _inline_carriers(module: Operation) -> None:
     carriers -= graph.recursive()
     graph.inline(carriers)
     keep_only_reachable(module, [each for each in module.body.ops() if each not in carriers])
+
+
+def _have_like_makers(calls: list[Operation], position: int) -> bool:
+    makers = [call.group("args")[position].made_by(_CREATE) for call in calls]
+    types = {maker and maker.operands[0].type for maker in makers}
+    return len(types) == 1 and None not in types
 
 
 def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
@@ -113,7 +128,7 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
 
 
 class HoistTensorMaps(Pass):
-    """Move the making of each tensor map in front of its launch."""
+    """Move the making of each tensor map in front of its launch, and pass the map by value."""
 
     name = "mlirun-hoist-tensor-maps"
     anchor = "builtin.module"
@@ -125,12 +140,20 @@ class HoistTensorMaps(Pass):
                 cast = maker.operands[0].op
                 assert cast is not None
                 spent.update(cast.operands + maker.operands[1:])
+                maker.attrs[BY_VALUE] = UNIT
                 for call in calls:
                     given = dict(zip(kernel.body.args, call.group("args"), strict=False))
                     for each in (cast, maker):
                         Builder.before(call).insert(each.clone(given))
                     call.set_group("args", [*call.group("args"), given[maker.result]])
-                maker.replace_with([add_parameter(kernel, maker.result.type)])
+                maker.replace_with([_add_map_parameter(kernel, maker.result.type)])
                 if not cast.result.users:
                     cast.erase()
             _drop_unused_parameters(kernel, calls, spent)
+
+
+def _add_map_parameter(kernel: Operation, type: Type) -> Value:
+    others = kernel["arg_attrs"] or (DictAttr(),) * len(kernel["function_type"].inputs)
+    parameter = add_parameter(kernel, type)
+    kernel.props["arg_attrs"] = (*others, _MAP_PARAMETER)
+    return parameter

@@ -76,7 +76,11 @@ class Device(ABC):
     scope: tuple[int, int, int] | None = None
     # The `query` and `is_capturing` of `abi.State`.
     stream_queries: tuple[int | None, int | None] = None, None
+    encode_map: int | None = None  # That of `abi.State`.
     has_ordered_memory = False  # It has `allocate_on` and `free_on`.
+    # The `allocate_on`, `free_on` and `pool` of `abi.State`. Kernels must see no shift there.
+    pool_calls: tuple[int | None, int | None] = None, None
+    pool_handle: int | None = None
     dlpack_type: int | None = None  # Of the arrays that kernels can use where they are.
 
     def __init__(self, ordinal: int) -> None:

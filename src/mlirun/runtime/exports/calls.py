@@ -41,13 +41,13 @@ def _kernel(session: Session, module: int, name: int) -> int:
     return session.modules.kernel(session.device, module, from_bytes(ctypes.string_at(name)))
 
 
-@export("mgpuMemAlloc", "qPb", "P")
+@export("mlirunDeviceAllocate", "qPb", "P")
 def _allocate(session: Session, size: int, stream: int, is_shared: int) -> int:
     return session.memory.allocate(size, bool(is_shared), stream)
 
 
-@export("mgpuMemFree", "PP")
-def _free(session: Session, address: int, stream: int) -> None:
+@export("mlirunDeviceFree", "P")
+def _free(session: Session, address: int) -> None:
     session.memory.free(address)
 
 
@@ -84,8 +84,9 @@ def _set_device(session: Session, ordinal: int) -> None:
 @export("mlirunMirror", "P")
 def _mirror(session: Session, address: int) -> None:
     view = abi.View.from_address(address)
-    base = MemRef.at(view.descriptor, 0).aligned
-    session.memory.cover(view.start, view.end, base, bool(view.flags & ViewFlag.BLANK))
+    base, offset, *_ = MemRef.at(view.descriptor, 0)
+    first = base + offset * view.element_size
+    session.memory.cover(view.start, view.end, base, first, bool(view.flags & ViewFlag.BLANK))
 
 
 @export("mlirunUploadConstant", "Pq", "P")

@@ -69,16 +69,18 @@ def check_layout(
         raise RunError(f"this swizzle allows a box with rows of {widest} bytes, but got {row}")
 
 
-@export("mgpuTensorMapEncodeTiledMemref", "qPqqqqqP", "P")
-def _map_memref(session: Session, rank: int, descriptor: int, data_type: int, *rest: int) -> int:
-    *options, box_address = rest
+def _check_kind(rank: int, data_type: int) -> None:
     if not 1 <= rank <= 5 or not 0 <= data_type < len(_ELEMENT_BYTES):
         raise RunError("a tensor map needs a rank from 1 to 5, and one of CUDA's data types")
-    fields = ctypes.string_at(descriptor + 8, 8 * (2 + 2 * rank))
-    key = fields, ctypes.string_at(box_address, 8 * rank), data_type, *options
-    maps = _maps_of(session.device)
-    if key in maps.known:
-        return maps.known[key]
+
+
+@export("mlirunCheckAndEncodeMap", "PqPqqqqqP")
+def _encode_memref(
+    session: Session, map: int, rank: int, descriptor: int, data_type: int, *rest: int
+) -> None:
+    """As `native/maps.ll`, which calls this when it fails."""
+    *options, box_address = rest
+    _check_kind(rank, data_type)
     memref, element = MemRef.at(descriptor, rank), _ELEMENT_BYTES[data_type]
     box = tuple((ctypes.c_int64 * rank).from_address(box_address))
     address = memref.aligned + memref.offset * element
@@ -86,8 +88,6 @@ def _map_memref(session: Session, rank: int, descriptor: int, data_type: int, *r
     if not all(memref.sizes):
         raise RunError("a tensor map cannot be made from an empty memref")
     check_layout(address, strides, box, element, swizzle=0 if options[0] else options[1])
-    buffer = ctypes.create_string_buffer(2 * MAP_BYTES)
-    map = ctypes.addressof(buffer) + -ctypes.addressof(buffer) % MAP_BYTES
     _encode(
         session,
         *(c_void_p(map), data_type, rank, c_void_p(address)),
@@ -97,6 +97,21 @@ def _map_memref(session: Session, rank: int, descriptor: int, data_type: int, *r
         (c_uint32 * rank)(*[1] * rank),
         *options,
     )
+
+
+@export("mgpuTensorMapEncodeTiledMemref", "qPqqqqqP", "P")
+def _map_memref(session: Session, rank: int, descriptor: int, data_type: int, *rest: int) -> int:
+    """Upstream's convention: the map is in the device's memory, and kernels get its address."""
+    *options, box_address = rest
+    _check_kind(rank, data_type)
+    fields = ctypes.string_at(descriptor + 8, 8 * (2 + 2 * rank))
+    key = fields, ctypes.string_at(box_address, 8 * rank), data_type, *options
+    maps = _maps_of(session.device)
+    if key in maps.known:
+        return maps.known[key]
+    buffer = ctypes.create_string_buffer(2 * MAP_BYTES)
+    map = ctypes.addressof(buffer) + -ctypes.addressof(buffer) % MAP_BYTES
+    _encode_memref(session, map, rank, descriptor, data_type, *rest)
     with maps.lock:
         if not maps.free:
             slab = session.device.allocate(_MAPS_IN_SLAB * MAP_BYTES, is_shared=False).address

@@ -87,12 +87,15 @@ class State(Calls):
     Queued copies may still use host memory from `copying_start` to `copying_end`. `owned` lists
     the allocations that end with the call. Once a wait `gives_up`, the thread `is_stuck`.
     `query(stream)` and `is_capturing(stream, int *)` are the driver's own, if it has them.
+    So are `encode_map`, for tensor maps, and `allocate_on(address *, bytes, pool, stream)` and
+    `free_on(address, stream)`, which native code uses once Python has set the `pool`.
     If the `driver_prints` for kernels, it does so only when it is asked to wait.
     """
 
     _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
-        " main_stream push pop context helped owned written query is_capturing",
+        " main_stream push pop context helped owned written query is_capturing"
+        " encode_map allocate_on free_on pool",
         "region_count stream_turn is_busy output_words serial is_interrupted"
         " extent_count copying_start copying_end owned_count owned_room gives_up is_stuck"
         " was_captured driver_prints",

@@ -345,6 +345,30 @@ own:
   ret void
 }
 
+; Memory. An empty buffer is null.
+
+define ptr @mgpuMemAlloc(i64 %bytes, ptr %stream, i8 %is.shared) {
+entry:
+  %is.empty = icmp eq i64 %bytes, 0
+  br i1 %is.empty, label %empty, label %ask
+empty:
+  ret ptr null
+ask:
+  %start = call ptr @mlirunDeviceAllocate(i64 %bytes, ptr %stream, i8 %is.shared)
+  ret ptr %start
+}
+
+define void @mgpuMemFree(ptr %start, ptr %stream) {
+entry:
+  %is.empty = icmp eq ptr %start, null
+  br i1 %is.empty, label %done, label %ask
+ask:
+  call void @mlirunDeviceFree(ptr %start)
+  br label %done
+done:
+  ret void
+}
+
 ; Copies and fills.
 
 define void @mgpuMemcpy(ptr %target, ptr %source, i64 %bytes, ptr %stream) {

@@ -245,7 +245,9 @@ whole:
 known:
   %region.start = call i64 @Region.start(ptr %region)
   call void @View.set_start(ptr %view, i64 %region.start)
-  ret void
+  %region.end = call i64 @Region.end(ptr %region)
+  call void @View.set_end(ptr %view, i64 %region.end)
+  br label %found
 ask:
   %answer = call i32 @mlirunFindExtent(ptr %view)
   %is.found = icmp ne i32 %answer, 0
@@ -265,7 +267,20 @@ done:
   ret void
 }
 
-; Gives the view's range one region, which keeps the alignment of the view's base.
+; The address of the element whose indices are all zero.
+define internal i64 @first_of(ptr %view) alwaysinline {
+  %base = call i64 @base_of(ptr %view)
+  %descriptor = call ptr @View.descriptor(ptr %view)
+  %offset.at = getelementptr i64, ptr %descriptor, i64 2
+  %offset = load i64, ptr %offset.at
+  %element = call i64 @View.element_size(ptr %view)
+  %bytes = mul i64 %offset, %element
+  %first = add i64 %base, %bytes
+  ret i64 %first
+}
+
+; Gives the view's range one region, which keeps the alignment of the view's base. If its first
+; element is at a multiple of 16, so is that element's copy.
 define internal void @cover_range(ptr %state, ptr %view) noinline {
 entry:
   %start = call i64 @View.start(ptr %view)
@@ -280,7 +295,12 @@ entry:
 inside:
   %aligned = call i64 @base_of(ptr %view)
   %capped = or i64 %aligned, 256
-  %wanted = call i64 @llvm.cttz(i64 %capped, i1 true)
+  %for.base = call i64 @llvm.cttz(i64 %capped, i1 true)
+  %first = call i64 @first_of(ptr %view)
+  %rest = and i64 %first, 15
+  %is.round = icmp eq i64 %rest, 0
+  %for.first = select i1 %is.round, i64 4, i64 0
+  %wanted = call i64 @llvm.umax(i64 %for.base, i64 %for.first)
   %shift = call i64 @Region.shift(ptr %region)
   %kept = call i64 @llvm.cttz(i64 %shift, i1 false)
   %is.aligned = icmp uge i64 %kept, %wanted

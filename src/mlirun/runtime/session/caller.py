@@ -38,6 +38,8 @@ class Caller:
         self.state.push, self.state.pop, self.state.context = device.scope or (None,) * 3
         query, self.state.is_capturing = device.stream_queries
         self.state.query = query if self.polls else None
+        self.state.encode_map, self.state.pool = device.encode_map, None
+        self.state.allocate_on, self.state.free_on = device.pool_calls
         ctypes.memmove(
             ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
         )

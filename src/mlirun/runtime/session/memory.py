@@ -23,8 +23,6 @@ class Memory:
     def allocate(self, size: int, is_shared: bool, stream: int) -> int:
         if size < 0:
             raise RunError("cannot allocate this memref: a size is negative or too large")
-        if size == 0:
-            return 0
         start, shift = self._allocations.allocate(self._caller, size, is_shared, stream)
         self._add(
             abi.Region(start=start, end=start + size, shift=shift, tracked=ALL_STATES * is_shared)
@@ -87,11 +85,11 @@ class Memory:
             self.regions.add(region)
         return is_new
 
-    def cover(self, start: int, end: int, base: int, is_blank: bool) -> None:
+    def cover(self, start: int, end: int, base: int, first: int, is_blank: bool) -> None:
         """Give a range a region: a mirror, unless a call that is still running has allocated it."""
         region = self._allocations.regions.get(base)
         if not (region and region.start <= start and end <= region.end and self._adopt(region)):
-            self.mirrors.add(start, end, base, is_blank)
+            self.mirrors.add(start, end, base, first, is_blank)
 
     def extent_at(self, base: int) -> Extent | None:
         """That of the allocation into which an aligned pointer points, if it is known."""
@@ -136,7 +134,9 @@ class Memory:
     def free_owned(self) -> None:
         owned, self._caller.state.owned_count = self.owned(), 0
         for entry in owned:
-            if not entry & 1 or self.owns(entry - 1):
+            if entry & 2:
+                self._caller.device.free_on(self._caller.state.main_stream, entry - 2)
+            elif not entry & 1 or self.owns(entry - 1):
                 self.free_buffer(entry & ~1)
 
     def end_call(self) -> None:

@@ -13,6 +13,7 @@ from mlirun.runtime.session.written import Rows, Written
 from mlirun.support.errors import RunError
 
 _ALIGNMENT = 256
+_KEPT_ALIGNMENT = 16  # Of a view's first element, if it has that. Also in `native/regions.ll`.
 _FETCH_BYTES = 1 << 15  # About as quick to copy as one element. Also in `native/regions.ll`.
 
 
@@ -34,14 +35,18 @@ class Mirrors:
         self._rooms: dict[int, _Room] = {}  # By the start of their regions.
         self._fetched: dict[int, int] = {}  # Likewise: the bytes that `fetch` could have copied.
 
-    def add(self, start: int, end: int, base: int, is_blank: bool) -> None:
-        """Give a range of host memory one copy on the device, which absorbs those it overlaps."""
+    def add(self, start: int, end: int, base: int, first: int, is_blank: bool) -> None:
+        """Give a range of host memory one copy on the device, which absorbs those it overlaps.
+
+        It is for a view with the aligned pointer `base`, whose first element is at `first`.
+        """
         others = self._regions.overlapping(start, end)
         if any(region.start not in self._rooms for region in others):
             raise RunError("a memref that is passed to this kernel reaches outside its allocation")
         if not others:
-            # A memref's base is aligned fully, for speed.
-            room = self._new_room(start, end, base, base, end - start)
+            # A memref's base is aligned fully, for speed, unless that misaligns its first element.
+            aligned = first if base % _KEPT_ALIGNMENT and not first % _KEPT_ALIGNMENT else base
+            room = self._new_room(start, end, base, aligned, end - start)
             is_there = is_blank and not self.has_evicted
             self._enter(start, end, room, abi.ON_DEVICE * is_there)
             return

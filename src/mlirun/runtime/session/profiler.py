@@ -43,10 +43,12 @@ class Profiler:
         self._launch, self._copy = _LAUNCH(calls.launch), _COPY(calls.copy)
         self._hooks = _LAUNCH(self._on_launch), _COPY(self._on_copy)
         session.state.launch, session.state.copy = map(bridge.address_of, self._hooks)
+        session.state.allocate_on = None  # Python must know all memory, to name a copy's sides.
 
     def stop(self) -> None:
         state, calls = self._session.state, self._session.device.calls
         state.launch, state.copy = calls.launch, calls.copy
+        state.allocate_on = self._session.device.pool_calls[0]
         self._session.within(self._collect)
 
     def _on_launch(self, state: int, kernel: int, launch: int, stream: int, values: int) -> int:

@@ -7,6 +7,8 @@ CONSTRUCT, DESTRUCT, CALL_PREFIX = "mlirun.construct", "mlirun.destruct", "mliru
 DATA_PREFIX = "mlirun.data."
 # Marks a function that only passes a call on to the runtime. Errors name the place of its caller.
 RELAY = "mlirun.relay"
+# On a kernel's `byval` parameter, whose address the kernel may then take without making a copy.
+GRID_CONSTANT = "nvvm.grid_constant"
 
 # The `allocated` pointer of a memref that nobody may free: a global's, as upstream marks it, or
 # that of a caller's array on the host or on the device.

@@ -15,6 +15,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.definition import REGISTRY
 from mlirun.support.text import joined
 from mlirun.syntax.declare import family
+from mlirun.targets.llvm import GRID_CONSTANT
 from mlirun.targets.llvm.constants import symbol
 from mlirun.targets.llvm.function import FunctionWriter, Writers
 from mlirun.targets.llvm.layout import size_of, spelt
@@ -54,7 +55,10 @@ def value_attributes(described: Iterable[a.DictAttr] | None, count: int) -> list
         return f"{name}({spelt(value)})" if isinstance(value, Type) else name
 
     texts = [
-        words(*(one(name[5:], value) for name, value in each.items if name in _VALUE_ATTRIBUTES))
+        words(
+            *(one(name[5:], value) for name, value in each.items if name in _VALUE_ATTRIBUTES),
+            *(quoted(name) for name, _ in each.items if name == GRID_CONSTANT),
+        )
         for each in described or ()
     ]
     return texts + [""] * (count - len(texts))

@@ -102,6 +102,11 @@ class _Card(Device):
         )
         self.has_ordered_memory = bool(has_pools)
         self._pool: pool.Pool | None = None
+        self.pool_calls = (
+            drivers.optional(driver.library(), "cuMemAllocFromPoolAsync"),
+            drivers.optional(driver.library(), "cuMemFreeAsync"),
+        )
+        self.encode_map = drivers.optional(driver.library(), "cuTensorMapEncodeTiled")
         self.stream_queries = (
             drivers.optional(driver.library(), "cuStreamQuery"),
             drivers.optional(driver.library(), "cuStreamIsCapturing"),
@@ -187,7 +192,10 @@ class _Card(Device):
         return self._allocated(status, address, size)
 
     def allocate_on(self, stream: int | None, size: int) -> Allocation:
-        self._pool, address = self._pool or pool.Pool(self.ordinal), c_void_p()
+        if self._pool is None:
+            with self.beside_captures():
+                self._pool = pool.Pool(self.ordinal)
+        self.pool_handle, address = self._pool.handle.value, c_void_p()
         return self._allocated(self._pool.allocate(address, size, stream), address, size)
 
     def _allocated(self, status: int, address: c_void_p, size: int) -> Allocation:

@@ -29,7 +29,7 @@ class Pool:
             CONSTANTS["CU_MEM_LOCATION_TYPE_DEVICE"],
         )
         properties = Properties(type=pinned, place=on_device, ordinal=ordinal)
-        self._handle = c_void_p(fetch(c_void_p, FIRST_FUNCTION, byref(properties)))
+        self.handle = c_void_p(fetch(c_void_p, FIRST_FUNCTION, byref(properties)))
         # To reuse what another stream has yet to free, the driver would wait for that stream.
         settings = {
             "RELEASE_THRESHOLD": c_uint64(_KEPT_BYTES),
@@ -38,7 +38,7 @@ class Pool:
         for name, value in settings.items():
             call(
                 "cuMemPoolSetAttribute",
-                self._handle,
+                self.handle,
                 CONSTANTS[f"CU_MEMPOOL_ATTR_{name}"],
                 byref(value),
             )
@@ -46,11 +46,11 @@ class Pool:
     def allocate(self, address: c_void_p, size: int, stream: int | None) -> int:
         """Gives the driver's status."""
         function = driver.function("cuMemAllocFromPoolAsync")
-        status: int = function(byref(address), c_size_t(size), self._handle, c_void_p(stream))
+        status: int = function(byref(address), c_size_t(size), self.handle, c_void_p(stream))
         return status
 
     def free(self, address: int, stream: int | None) -> None:
         call("cuMemFreeAsync", c_void_p(address), c_void_p(stream))
 
     def trim(self) -> None:
-        call("cuMemPoolTrimTo", self._handle, c_size_t(0))
+        call("cuMemPoolTrimTo", self.handle, c_size_t(0))

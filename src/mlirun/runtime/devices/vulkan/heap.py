@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mlirun.runtime.devices.base import Allocation, out_of_memory
@@ -48,7 +49,8 @@ class Heap:
         self._regions = Regions(self.table)
         self._live: dict[int, tuple[_Shape, _Buffer]] = {}
         self._free_pieces: dict[_Shape, list[tuple[int, _Buffer]]] = defaultdict(list)
-        self._spares: list[tuple[_Shape, _Buffer]] = []
+        self._spares: list[tuple[_Shape, _Buffer]] = []  # Queued work may still use these.
+        self.wait: Callable[[], None] = lambda: None  # For the queue, once there is one.
 
     def allocate(self, size: int, is_shared: bool) -> Allocation:
         is_piece = size <= _LARGEST_PIECE
@@ -61,6 +63,7 @@ class Heap:
                 raise
             if not self._spares:
                 raise out_of_memory(self._name, size, self._largest - _ALIGNMENT) from None
+            self.wait()
             while self._spares:
                 self._destroy(self._spares.pop()[1])
             return self.allocate(size, is_shared)
@@ -68,16 +71,27 @@ class Heap:
         return Allocation(address, buffer.shift)
 
     def free(self, address: int) -> None:
+        """The device is idle."""
+        self.recycle(address)
+        self.trim()
+
+    def recycle(self, address: int) -> None:
+        """Let later commands use it. Each of those waits for all earlier ones."""
         shape, buffer = self._live.pop(address)
         if shape.size <= _LARGEST_PIECE:
             self._free_pieces[shape].append((address, buffer))
-        elif shape.size > _MOST_SPARE_BYTES:
-            self._destroy(buffer)
         else:
-            spares = self._spares
-            spares.append((shape, buffer))
-            while len(spares) > _MOST_SPARES or sum(x.size for x, _ in spares) > _MOST_SPARE_BYTES:
-                self._destroy(spares.pop(0)[1])
+            at = 0 if shape.size > _MOST_SPARE_BYTES else len(self._spares)  # The first go first.
+            self._spares.insert(at, (shape, buffer))
+
+    def trim(self) -> None:
+        """The device is idle."""
+        while self._has_excess():
+            self._destroy(self._spares.pop(0)[1])
+
+    def _has_excess(self) -> bool:
+        sizes = [shape.size for shape, _ in self._spares]
+        return len(sizes) > _MOST_SPARES or sum(sizes) > _MOST_SPARE_BYTES
 
     def locate(self, address: int) -> tuple[int, int, int] | None:
         """The buffer that holds an address, the offset there, and the bytes that follow."""
@@ -95,6 +109,9 @@ class Heap:
 
     def _whole(self, shape: _Shape) -> tuple[int, _Buffer]:
         at = next((at for at, spare in enumerate(self._spares) if spare[0] == shape), None)
+        if at is None and self._has_excess():
+            self.wait()
+            self.trim()
         buffer = self._create(*shape) if at is None else self._spares.pop(at)[1]
         return buffer.aligned, buffer
 

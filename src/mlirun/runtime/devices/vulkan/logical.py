@@ -22,6 +22,7 @@ from mlirun.support.errors import RunError
 class VulkanDevice(Device):
     kind = "vulkan"
     maps_host_memory = False
+    has_ordered_memory = True
 
     def __init__(self, ordinal: int, physical: Physical) -> None:
         super().__init__(ordinal)
@@ -31,6 +32,7 @@ class VulkanDevice(Device):
         self._handle = physical.open()
         self._heap = Heap(physical, self._handle, self.name)
         self.queue = Queue(physical, self._handle, self._heap, self.name)
+        self._heap.wait = self.queue.synchronize
         self._clock = Clock(physical, self._handle, self.queue)
         self._kernels: dict[int, Any] = {}
         launch = c_void_p, POINTER(abi.Launch)
@@ -91,7 +93,18 @@ class VulkanDevice(Device):
         return self._heap.allocate(size, is_shared)
 
     def free(self, address: int) -> None:
-        self._heap.free(address)
+        self.free_on(None, address)
+
+    def allocate_on(self, stream: int | None, size: int) -> Allocation:
+        return self._heap.allocate(size, is_shared=False)
+
+    def free_on(self, stream: int | None, address: int) -> None:
+        self._heap.recycle(address)
+        self.trim()
+
+    def trim(self) -> None:
+        if self.queue.is_idle:
+            self._heap.trim()
 
     def explain(self, status: int) -> RunError:
         return self.queue.explain(status)

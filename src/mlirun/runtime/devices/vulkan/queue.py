@@ -142,9 +142,13 @@ class Queue:
         if status := function(addressof(self.record), *arguments):
             raise KeyboardInterrupt if status == RAISED else self.explain(status)
 
+    @property
+    def is_idle(self) -> bool:
+        return bool(self.record.is_idle and not self.record.count)
+
     def free_when_idle(self, address: int) -> None:
         self._unneeded.append(address)
-        while self._unneeded and self.record.is_idle and not self.record.count:
+        while self._unneeded and self.is_idle:
             self._heap.free(self._unneeded.pop())
 
     def next(self) -> int:
