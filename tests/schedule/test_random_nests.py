@@ -1,0 +1,47 @@
+import pytest
+
+from helpers import support
+from helpers.random_nests import FAMILIES, STYLES, fault
+
+
+def faults(route, family, seeds, is_large=False):
+    """To see one: python -m helpers.random_nests 1 --first SEED --family FAMILY --show"""
+    return {seed: found for seed in seeds if (found := fault(seed, route, family, is_large))}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_nests_agree_with_numpy(device, family):
+    assert faults(device, family, range(4)) == {}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_plans_agree_with_numpy(device, family):
+    assert faults(f"{device}+random", family, range(4, 6)) == {}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("route", ["no_optimize", "check+random"])
+def test_other_routes_agree_with_numpy(route, family):
+    assert faults(route, family, [6]) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("style", ["", "+random"])
+def test_more_random_nests_agree_with_numpy(device, style, family):
+    assert faults(device + style, family, range(10, 30)) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("route", ["no_optimize", "check", *(f"check+{x}" for x in STYLES)])
+def test_more_random_nests_on_other_routes(route, family):
+    assert faults(route, family, range(30, 40)) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["contraction", "convolution"])
+@pytest.mark.parametrize("route", ["cpu", "cuda", "cuda+random", "cuda+sm_80"])
+def test_large_products_agree_with_numpy(route, family):
+    support.need_device(route.partition("+")[0])
+    assert faults(route, family, range(8), is_large=True) == {}
