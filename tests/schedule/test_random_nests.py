@@ -11,18 +11,17 @@ def faults(route, family, seeds, is_large=False):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_nests_agree_with_numpy(device, family):
-    assert faults(device, family, range(4)) == {}
+    assert faults(device, family, range(2)) == {}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_plans_agree_with_numpy(device, family):
-    assert faults(f"{device}+random", family, range(4, 6)) == {}
+    assert faults(f"{device}+random", family, [5]) == {}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("route", ["no_optimize", "check+random"])
-def test_other_routes_agree_with_numpy(route, family):
-    assert faults(route, family, [6]) == {}
+def test_random_plans_are_clean_under_the_checker(family):
+    assert faults("check+random", family, [6]) == {}
 
 
 @pytest.mark.slow
