@@ -12,7 +12,6 @@ import numpy as np
 import mlirun
 from mlirun.program.compile import cached
 
-from helpers.random_nests import plans
 from helpers.random_nests.chains import chain
 from helpers.random_nests.contractions import contraction
 from helpers.random_nests.convolutions import convolution
@@ -63,6 +62,8 @@ def fault(seed, route, family=None, is_large=False):
     written, (way, _, style) = program(seed, route, family, is_large), route.partition("+")
     with ExitStack() as stack:  # It lasts through the call, which may compile.
         if style:
+            from helpers.random_nests import plans  # Only it needs the scheduler's internals.
+
             stack.enter_context(mock.patch.object(cached, "_key", return_value=None))
             stack.enter_context(plans.forced(seed, style))
         return written.fault(mlirun.compile(written.text(), **WAYS[way]).f)
