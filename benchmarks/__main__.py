@@ -38,7 +38,7 @@ def main() -> None:
         if lines and options.write:
             page = report.updated(report.PAGE.read_text(), name, lines)
             report.PAGE.write_text(page)
-            chart.PATH.write_text(chart.drawn(page))
+            chart.write(page)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ STREAM_ALIGNMENT = 16
 ONE_ELEMENT = (
     "mlirun.one_element"  # On a load for which the host should not fetch the whole buffer.
 )
+PLAN = "mlirun.plan"  # On a launch, and then on its kernel, that the scheduler has made.
 REACHES = ("view", "any", "allocation")
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})

@@ -14,6 +14,7 @@ from mlirun.targets.target import NVIDIA_VULKAN, POCL, MatrixProduct, Target
 NAMES = "cpu, vulkan, opencl, or a chip such as sm_90a or gfx90a"
 
 _CACHE_SIZES = (188, 191, 194)  # The C library's _SC_LEVEL1_DCACHE_SIZE, and those of 2 and 3.
+_LONG_GRID = 2**31 - 1
 _VECTOR_BYTES = {"avx512f": 64, "avx2": 32}
 _WMMA_SHAPES = ((16, 16, 16), (32, 8, 16), (8, 32, 16))
 # The types of the factors and the sum, with the oldest chip that multiplies them.
@@ -60,22 +61,35 @@ def processor() -> str:
 
 def cpu(subgroup_size: int = LANES) -> Target:
     """This machine's, unless `MLIRUN_CPU` names another."""
-    target = Target(
-        "cpu", os.environ.get("MLIRUN_CPU") or "native", subgroup_size, MOST_SHARED_BYTES
+    chip = os.environ.get("MLIRUN_CPU") or "native"
+    flags = processor().split() if chip == "native" else []
+    width = max((size for flag, size in _VECTOR_BYTES.items() if flag in flags), default=16)
+    caches = map(os.sysconf, _CACHE_SIZES) if chip == "native" else ()
+    return Target(
+        "cpu",
+        chip,
+        subgroup_size,
+        MOST_SHARED_BYTES,
+        most_blocks_in_a_row=_LONG_GRID,
+        processors=len(os.sched_getaffinity(0)),
+        vector_bytes=width,
+        vector_registers=16 if os.uname().machine == "x86_64" and width < 64 else 32,
+        cache_bytes=tuple(size for size in caches if size > 0),
     )
-    if target.chip != "native":
-        return target
-    flags = processor().split()
-    widths = (size for flag, size in _VECTOR_BYTES.items() if flag in flags)
-    caches = tuple(size for size in map(os.sysconf, _CACHE_SIZES) if size > 0)
-    return target._replace(vector_bytes=max(widths, default=16), cache_bytes=caches)
 
 
-def cuda(chip: str) -> Target:
+def cuda(chip: str, processors: int = 132) -> Target:
     number = int(chip.strip("sm_af"))
     types = [pair for pair, oldest in _WMMA_TYPES.items() if number >= oldest]
     products = tuple(MatrixProduct(*shape, *pair) for pair in types for shape in _WMMA_SHAPES)
-    return Target("cuda", chip, most_shared_bytes=48 << 10, matrix_products=products)
+    return Target(
+        "cuda",
+        chip,
+        most_shared_bytes=48 << 10,
+        most_blocks_in_a_row=_LONG_GRID,
+        processors=processors,
+        matrix_products=products,
+    )
 
 
 def rocm(chip: str) -> Target:

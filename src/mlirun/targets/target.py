@@ -52,7 +52,12 @@ class Target(NamedTuple):
     most_shared_bytes: int = 32768
     most_push_constant_bytes: int = 128
     most_iterations: int | None = None  # After so many in all, the driver silently ends each loop.
+    most_blocks_in_a_row: int = 65535  # Along x of a grid.
+    processors: int = (
+        128  # Cores or multiprocessors. Where a driver is silent, those of a large card.
+    )
     vector_bytes: int = 16  # The most that one thread loads at once.
+    vector_registers: int = 32  # Of a CPU.
     cache_bytes: tuple[int, ...] = ()  # For each level that is known, the nearest first.
     matrix_products: tuple[MatrixProduct, ...] = ()
     spirv_version: tuple[int, int] = (1, 5)  # The newest that it takes.
@@ -63,6 +68,16 @@ class Target(NamedTuple):
     def shares_memory(self) -> bool:
         """Whether kernels use the host's memory where it is, and have run when a launch returns."""
         return self.kind == "cpu"
+
+    @property
+    def takes_spirv(self) -> bool:
+        return self.kind in ("vulkan", "opencl")
+
+    @property
+    def fuses_products(self) -> bool:
+        """Whether `math.fma` is one instruction. x86 has had that since AVX2."""
+        is_old_x86 = self.kind == "cpu" and (self.vector_bytes, self.vector_registers) == (16, 16)
+        return not is_old_x86 and "rounds_fma_twice" not in self.quirks
 
 
 DEFAULT = Target("cpu")  # For passes that run without a device.

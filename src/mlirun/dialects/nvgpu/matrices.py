@@ -23,6 +23,7 @@ FACTORS: dict[Type, str] = {
 }  # fmt: skip
 SUMS: dict[Type, str] = {t.f16: "f16", t.f32: "f32", t.f64: "f64", t.i32: "s32"}
 WARPGROUP_ROWS = 64
+WRAPS = "mlirun.wraps"  # On an `mma.sync` whose integer sums do not saturate.
 
 _DEEPEST_TILE = 4096  # 64 rows of so many bytes fill the largest workgroup memory.
 _SUMMED_AS = {"f16": "f16 f32", "bf16": "f32", "tf32": "f32", "f64": "f64"}

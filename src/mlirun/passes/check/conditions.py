@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
+from mlirun.dialects.memref.patterns import WITHIN
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
@@ -69,6 +70,8 @@ def _subview(rw: Instrumenter, op: Operation) -> None:
 
 def _reinterpret(rw: Instrumenter, op: Operation) -> None:
     """This op may reach anywhere in the buffer, whatever view it is given."""
+    if WITHIN in op.attrs:  # Each access is still checked against the buffer.
+        return
     view, size = Descriptor(rw, op.result), rw.element_of(op.result.type).size
     low = high = view.offset
     for extent, stride in zip(view.sizes, view.strides, strict=True):

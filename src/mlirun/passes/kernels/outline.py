@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from mlirun.dialects.gpu import kernels, launch
 from mlirun.dialects.gpu.ids import AXES
+from mlirun.dialects.mlirun import PLAN
 from mlirun.ir.attributes import UNIT, IntegerAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
@@ -127,6 +128,7 @@ def _kernel(builder: Builder, op: Operation, name: str, arguments: list[Value]) 
             "sym_name": StringAttr(name),
             kernels.KERNEL: UNIT,
             kernels.WORKGROUP_COUNT: IntegerAttr(len(workgroup)),
+            **(op.attrs if PLAN in op.attrs else {}),
         },
         function_type=FunctionType(types_of(arguments), ()),
     )

@@ -73,7 +73,7 @@ _OWN = {
     "schedule.passes": "offload-loops",
     "simd.passes": "widen-kernels",
     "tensors.passes": "lower-tensors",
-    "tensors.steps": "bufferize expand-tensor-ops free-temporaries",
+    "tensors.steps": "bufferize expand-tensor-ops free-temporaries repeat-fills",
     "to_cpu.conversion": "convert-gpu-to-cpu",
     "to_llvm.guards": "guard-divisions",
     "to_llvm.runtime_calls": "host-to-llvm",

@@ -68,7 +68,7 @@ class RunPipeline(Pipeline):
             LowerTensors(self.optimize),
             CheckSizes(),
             FunctionsAsTasks(),
-            OffloadLoops(),
+            OffloadLoops(optimizes, self.check),
             *check.on_launches,
             PrepareLaunches(),
             OutlineKernels(),

@@ -78,5 +78,9 @@ class Eligibility:
 _PARALLEL_LOOPS = ("scf.parallel", "scf.forall", "affine.parallel")
 
 
+def is_linalg_nest(op: Operation) -> bool:
+    return op.name.startswith("linalg.") and bool(op.regions)
+
+
 def is_parallel_work(op: Operation) -> bool:
-    return op.name in _PARALLEL_LOOPS or (op.name.startswith("linalg.") and bool(op.regions))
+    return op.name in _PARALLEL_LOOPS or is_linalg_nest(op)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
+from mlirun.analysis.aliases import Aliases
 from mlirun.builders import launches
 from mlirun.builders.blocks import copy_body, move_body
 from mlirun.builders.launches import Space
@@ -17,45 +18,80 @@ from mlirun.ir.rewrite import Rewriter
 from mlirun.passes.expand import arith
 from mlirun.passes.expand.stages import expand_rare_ops
 from mlirun.passes.schedule.coalescing import coalescing_order
-from mlirun.passes.schedule.eligibility import Eligibility, is_block_op, is_parallel_work
+from mlirun.passes.schedule.eligibility import (
+    Eligibility,
+    is_block_op,
+    is_linalg_nest,
+    is_parallel_work,
+)
 from mlirun.passes.schedule.reductions import fold_partials, free, reduce_on_device
+from mlirun.targets.target import Target
 
 _FEWEST_THREADS = 32  # Inner loops that are known to be shorter do not get a block to themselves.
 
 
-def offload(module: Operation) -> None:
+def offload(module: Operation, target: Target, optimizes: bool, is_checked: bool) -> None:
     expand_rare_ops(module, ["affine"])
     Rewriter(module).run(arith.AFFINE)
     for forall in module.find("scf.forall"):
         as_parallel(Builder.before(forall), forall)
         forall.erase()
     eligibility = Eligibility(module)
+    hosts = []
     for function in reversed(eligibility.graph.callees_first()):
         if function not in eligibility.in_kernels:
+            hosts.append(function)
             for op in function.walk("gpu.launch"):
                 if op.block and is_parallel_work(op) and not op.enclosing("gpu.launch"):
                     _offload(op, eligibility)
+    ops = [op for function in hosts for op in function.walk("gpu.launch")]
+    copies = [op for op in ops if op.name == "memref.copy" and eligibility.admits(op)]
+    if (copies and not is_checked) or any(map(is_linalg_nest, ops)):
+        _schedule(module, hosts, [] if is_checked else copies, eligibility, target, optimizes)
+
+
+def _schedule(
+    module: Operation,
+    hosts: list[Operation],
+    copies: list[Operation],
+    eligibility: Eligibility,
+    target: Target,
+    optimizes: bool,
+) -> None:
+    from mlirun.passes.schedule.copies import as_linalg
+    from mlirun.passes.schedule.linalg import Scheduler
+
+    aliases = Aliases(module)
+    as_linalg(copies, aliases, module, target)
+    ops = (op for function in hosts for op in function.walk("gpu.launch"))
+    scheduler = Scheduler(aliases, target, optimizes)
+    scheduler.run([op for op in ops if is_linalg_nest(op) and _suits_a_kernel(op, eligibility)])
+    for op in scheduler.left:
+        _one_thread_each_output(op)
+
+
+def _suits_a_kernel(op: Operation, eligibility: Eligibility) -> bool:
+    return eligibility.admits(op) and not _is_ordered(op)
 
 
 def _offload(op: Operation, eligibility: Eligibility) -> None:
-    is_loop = op.name == "scf.parallel"
-    if not eligibility.admits(op, as_block=is_loop) or (not is_loop and _is_ordered(op)):
+    if op.name != "scf.parallel":
+        if _suits_a_kernel(op, eligibility):
+            eligibility.note_kernel(op)
+        return
+    if not eligibility.admits(op, as_block=True):
         return
     needs_blocks = any(map(is_block_op, op.walk()))
-    if is_loop:
-        for inner in _block_level(op.body):
-            if inner.name.startswith("linalg.") and not _is_ordered(inner):
-                _as_loops(inner)
-        if not needs_blocks:
-            while _collapse(op):
-                pass
-    inner_loops = _thread_loops(op) if is_loop else []
+    for inner in _block_level(op.body):
+        if inner.name.startswith("linalg.") and not _is_ordered(inner):
+            _as_loops(inner)
+    while not needs_blocks and _collapse(op):
+        pass
+    inner_loops = _thread_loops(op)
     if needs_blocks and not inner_loops:
         return
     eligibility.note_kernel(op)
-    if not is_loop:
-        _offload_linalg(op)
-    elif needs_blocks or any(map(_is_long, inner_loops)):
+    if needs_blocks or any(map(_is_long, inner_loops)):
         _one_block_each(op, inner_loops)
     else:
         _one_thread_each(op)
@@ -75,19 +111,16 @@ def _as_loops(op: Operation) -> Operation | None:
     return loop
 
 
-def _offload_linalg(op: Operation) -> None:
+def _one_thread_each_output(op: Operation) -> None:
+    """For a linalg op that writes one element from several points of its outputs' own loops."""
     from mlirun.passes.expand.linalg import Structured
-    from mlirun.passes.schedule.linalg_reductions import offload_full_reduction
 
-    loops = Structured(Builder.before(op), op)
-    if loops.parallel:
-        loop = _as_loops(op)
-        assert loop is not None
-        _one_thread_each(loop)
-    elif not offload_full_reduction(loops):
-        body = launches.launch(loops.b, (), ()).body
+    b = Builder.before(op)
+    if not Structured(b, op).parallel:
+        body = launches.launch(b, (), ()).body
         body.insert(op, body.first)
-        _as_loops(op)
+    if loop := _as_loops(op):
+        _one_thread_each(loop)
 
 
 def _collapse(outer: Operation) -> bool:

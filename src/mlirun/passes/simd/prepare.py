@@ -72,7 +72,7 @@ def expand(kernel: Operation, symbols: Symbols) -> list[Operation]:
     remove_exits(kernel)
     Rewriter(kernel).run(_WITHIN_A_BLOCK, for_created={})
     if any(op.name.startswith("math.") for op in kernel.walk()):
-        from mlirun.passes.simd.functions import write_out_functions
+        from mlirun.passes.expand.maths.for_lanes import write_out_functions
 
         write_out_functions(kernel)
     return expander.pauses

@@ -44,3 +44,17 @@ def _eliminate(insertion: Operation, order: dict[Operation, int]) -> None:
     else:
         place = tensors.extract_slice(b, dest, Slice.of(insertion), source.type)
     user.set_operands([*user.operands[:at], place, *user.operands[at + 1 :]])
+
+
+def repeat_fills(root: Operation) -> None:
+    """Give each op that updates a filled tensor a fill of its own, where it would get a copy."""
+    for fill in root.find("linalg.fill"):
+        is_fresh = fill.results and fill.operands[1].made_by("tensor.empty")
+        for user in list(fill.result.users) if is_fresh else ():
+            updates = user.definition.updates
+            places = updates.destinations(user) if updates else ()
+            for at in (x for x in places if user.operands[x] is fill.result):
+                own = Builder.before(user).copy(fill, {}).result
+                user.set_operands([*user.operands[:at], own, *user.operands[at + 1 :]])
+        if is_fresh and not fill.result.users:
+            fill.erase()

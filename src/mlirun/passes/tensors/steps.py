@@ -11,7 +11,7 @@ from mlirun.passes.tensors import compound, expand
 from mlirun.passes.tensors.bufferize import bufferize
 from mlirun.passes.tensors.bufferizer import Options
 from mlirun.passes.tensors.deallocate import free_temporaries
-from mlirun.passes.tensors.empties import eliminate_empty_tensors
+from mlirun.passes.tensors.empties import eliminate_empty_tensors, repeat_fills
 from mlirun.passes.tensors.globals import lower_globals
 from mlirun.passes.tensors.shapes import assert_shapes
 
@@ -42,6 +42,15 @@ class EliminateEmptyTensors(Pass):
         eliminate_empty_tensors(op)
 
 
+class RepeatFills(Pass):
+    """Fill a tensor again for each op that updates it."""
+
+    name = "mlirun-repeat-fills"
+
+    def run(self, op: Operation, context: Context) -> None:
+        repeat_fills(op)
+
+
 @dataclass(frozen=True)
 class Bufferize(Pass):
     """Give each tensor a buffer. No public function changes its arguments."""
@@ -69,5 +78,10 @@ class FreeTemporaries(Pass):
 def steps(optimizes: bool) -> list[Step]:
     if not optimizes:
         return [ExpandTensorOps(), Bufferize(in_place=False), FreeTemporaries()]
-    on_tensors: list[Step] = [ExpandTensorOps(), Canonicalize(), EliminateEmptyTensors()]
+    on_tensors: list[Step] = [
+        ExpandTensorOps(),
+        Canonicalize(),
+        RepeatFills(),
+        EliminateEmptyTensors(),
+    ]
     return [*on_tensors, Bufferize(), Canonicalize(), FreeTemporaries()]

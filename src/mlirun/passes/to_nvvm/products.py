@@ -7,7 +7,7 @@ from itertools import count
 from mlirun.builders import emit
 from mlirun.builders.emit import arith
 from mlirun.dialects.llvm.types import StructType
-from mlirun.dialects.nvgpu.matrices import FACTORS, SUMS, WARPGROUP_ROWS, sums_of, tiles_of
+from mlirun.dialects.nvgpu.matrices import FACTORS, SUMS, WARPGROUP_ROWS, WRAPS, sums_of, tiles_of
 from mlirun.dialects.nvvm.matrices import BITS, HALVES, packed, register_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value, types_of
@@ -62,7 +62,9 @@ def _product(rw: NvgpuConverter, op: Operation) -> Value:
         layoutB="col",
         multiplicandAPtxType=factor,
         multiplicandBPtxType=factor,
-        intOverflowBehavior="satfinite" if sum == "s32" else None,
+        intOverflowBehavior=("wrapped" if WRAPS in op.attrs else "satfinite")
+        if sum == "s32"
+        else None,
     )
     return registers.join(rw, registers.members(rw, sums), op.result.type)
 
@@ -100,7 +102,7 @@ def _reciprocal(rw: NvgpuConverter, op: Operation) -> Value:
 def _describe(rw: NvgpuConverter, op: Operation) -> Value:
     address = rw("llvm.ptrtoint", rw.address(op.operands[0]), to=t.i64)
     start = arith(rw, "andi", arith(rw, "divui", address, _UNIT), _FIELD)
-    next_panel = (rw.tensor_map(op).tensor.shape[0] or 0) * _PANEL_BYTES // _UNIT
+    next_panel = (t.product(rw.tensor_map(op).tensor.shape[:-1]) or 0) * _PANEL_BYTES // _UNIT
     next_rows = _SWIZZLED_ROWS * _PANEL_BYTES // _UNIT
     return arith(rw, "ori", start, 1 << 62 | next_rows << 32 | (next_panel & _FIELD) << 16)
 

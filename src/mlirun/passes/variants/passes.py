@@ -14,6 +14,7 @@ from mlirun.builders.emit import product
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.dialects.gpu.kernels import known_size
+from mlirun.dialects.mlirun import PLAN
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseArrayAttr
 from mlirun.ir.builder import Builder
@@ -55,7 +56,7 @@ class TuneKernels(Pass):
         for call in op.find("gpu.launch_func"):
             kernel = launch.launched(call, symbols)
             is_plain = call.operand("gridX").type is t.index and not call.group("clusterX")
-            if kernel and kernel.name == "gpu.func" and is_plain:
+            if kernel and kernel.name == "gpu.func" and is_plain and PLAN not in kernel.attrs:
                 launches.setdefault(kernel, []).append(call)
         for kernel, calls in launches.items():
             calls = [call for call in calls if _may_have(call, self.fewest_threads)]

@@ -93,7 +93,9 @@ class _Card(Device):
             context = fetch(c_void_p, "cuDevicePrimaryCtxRetain", card)
         self._context = c_void_p(context)
         self._capability = _capability(ordinal)
-        self.target = known.cuda(chips.for_card(self._capability))
+        self.target = known.cuda(
+            chips.for_card(self._capability), _attribute(ordinal, "MULTIPROCESSOR_COUNT")
+        )
         self._pinned: set[int] = set()
         has_pools = (
             _attribute(ordinal, "MEMORY_POOLS_SUPPORTED")

@@ -1,0 +1,1 @@
+"""From a nest and its plan to launches."""

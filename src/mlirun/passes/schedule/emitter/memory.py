@@ -1,0 +1,170 @@
+"""Loads and stores at a point: one instruction for a vector where that is possible."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from mlirun.ir import types as t
+from mlirun.ir.base import Type
+from mlirun.ir.core import Value
+from mlirun.passes.schedule.emitter import vectors
+from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.spaces import Point
+from mlirun.passes.schedule.nests.model import Access
+from mlirun.passes.schedule.nests.operands import ALIGNMENT
+from mlirun.passes.schedule.nests.sizes import Size, divides, least
+
+
+def alignment(code: Code, type: Type) -> int | None:
+    """What a vector must be aligned to. The CPU does not care."""
+    size = t.as_vector(type).count * t.byte_size(t.scalar_of(type))
+    return None if code.is_cpu else min(size & -size, ALIGNMENT)
+
+
+def read(code: Code, buffer: Value, index: Size, width: int = 1) -> Value:
+    """From a buffer of one dimension, in which a vector is aligned."""
+    if width == 1:
+        return code("memref.load", buffer, [code.value(index)])
+    type = t.VectorType((width,), t.as_memref(buffer.type).element)
+    return code(
+        "vector.load", buffer, [code.value(index)], to=type, alignment=alignment(code, type)
+    )
+
+
+def write(code: Code, value: Value, buffer: Value, index: Size) -> None:
+    if value.type is t.as_memref(buffer.type).element:
+        code.op("memref.store", value, buffer, [code.value(index)])
+    else:
+        aligned = alignment(code, value.type)
+        code.op("vector.store", value, buffer, [code.value(index)], alignment=aligned)
+
+
+class Place:
+    def __init__(self, code: Code, access: Access, point: Point) -> None:
+        self.code, self.access, self.point = code, access, point
+        self._axes: frozenset[int] | None = frozenset(access.strides)  # Whose bounds count.
+        self.steps = {x: stride * point.counters.get(x, 0) for x, stride in access.strides.items()}
+        self.index = sum(self.steps.values(), access.offset)
+        self.stride = 0 if point.axis is None else access.strides.get(point.axis, 0)
+        self.width = 1 if self.stride == 0 else point.width
+        self.room = point.room if self.width > 1 else None
+        self.type = vectors.of(access.element, self.width)
+
+    @property
+    def _row(self) -> Value:
+        assert self.access.memref is not None
+        return self.code.row(self.access.memref)
+
+    @property
+    def _exists(self) -> Condition:
+        return self.point.exists(self.code, self._axes)
+
+    def _is_plain(self) -> Condition:
+        """Whether the whole vector exists, and one instruction can move it."""
+        code, access = self.code, self.access
+        tests = [self._exists, code.equal(self.stride, 1)]
+        tests.append(self.room is None or code.less(self.width - 1, self.room))
+        if False not in tests and (aligned := alignment(code, self.type)):
+            size = t.byte_size(access.element)
+            count, start = max(aligned // size, 1), access.offset
+            tests.append(access.element is not t.i1)
+            for axis, step in self.steps.items():
+                stride = access.strides[axis]
+                if axis == self.point.axis:
+                    tests.append(divides(count, self.point.counters[axis]))
+                elif isinstance(step, int):
+                    start += step
+                elif not divides(count, step):  # The same test for all threads.
+                    tests.append(code.equal(stride % count, 0))
+            assert access.memref is not None
+            address = 0 if access.is_aligned else code.address(access.memref)
+            tests.append(False not in tests and code.equal((address + start * size) % aligned, 0))
+        return code.all(tests)
+
+    def _mask(self) -> Value:
+        assert self.room is not None
+        return vectors.mask(self.code, self._exists, self.room, self.width)
+
+    def number(self) -> Value:
+        """What an access without a memref gives."""
+        first = self.code.value(self.index)
+        if self.width == 1:
+            return first
+        steps = [self.code.value(self.stride * lane) for lane in range(self.width)]
+        offsets = self.code("vector.from_elements", steps, to=self.type)
+        return self.code("arith.addi", vectors.spread(self.code, first, self.width), offsets)
+
+    def load(self) -> Value:
+        """What does not exist is 0, or else a neighbour that does."""
+        code = self.code
+        if self.width == 1:
+            return self._or_zero(self._exists, lambda: read(code, self._row, self.index))
+        is_plain = self._is_plain()
+        # SPIR-V would take a vector of narrow elements apart to pass it on.
+        size = self.width * t.byte_size(self.access.element)
+        is_narrow = 8 <= t.bit_width(self.type) < 32 and not size % 4
+        in_words = is_narrow and isinstance(is_plain, Value) and code.target.takes_spirv
+        passed = vectors.of(t.i32, size // 4, True) if in_words else self.type
+
+        def whole() -> Values:
+            return [vectors.cast(code, read(code, self._row, self.index, self.width), passed)]
+
+        [loaded] = code.when(is_plain, whole, lambda: [vectors.cast(code, self._pieces(), passed)])
+        return vectors.cast(code, loaded, self.type)
+
+    def _or_zero(self, exists: Condition, make: vectors.Maker) -> Value:
+        code = self.code
+        return code.when(exists, lambda: [make()], lambda: [vectors.zero(code, self.type)])[0]
+
+    def _pieces(self) -> Value:
+        code, room = self.code, self.room
+        if room is not None and self.stride == 1:
+            start, zeros = [code.value(self.index)], vectors.zero(code, self.type)
+            return code("vector.maskedload", self._row, start, self._mask(), zeros)
+        if code.is_cpu and self.stride == 2 and t.bit_width(self.type) >= 32:
+            return self._every_other()
+
+        def gather() -> Value:
+            lanes = (x if room is None or not x else least(x, room - 1) for x in range(self.width))
+            elements = [read(code, self._row, self.index + self.stride * x) for x in lanes]
+            return code("vector.from_elements", elements, to=self.type)
+
+        has_one = room is None or code.less(0, room)
+        return self._or_zero(code.all([self._exists, has_one]), gather)
+
+    def _every_other(self) -> Value:
+        """A masked load of twice the width, which touches nothing in between."""
+        code, width = self.code, self.width
+        room = width if self.room is None else self.room
+        lanes = vectors.mask(code, self._exists, room, width)
+        gaps = [each for lane in range(width) for each in (lane, width)]
+        mask = code("vector.shuffle", lanes, vectors.zero(code, lanes.type), mask=tuple(gaps),
+                    to=vectors.of(t.i1, 2 * width))  # fmt: skip
+        zeros = vectors.zero(code, vectors.of(self.access.element, 2 * width))
+        both = code("vector.maskedload", self._row, [code.value(self.index)], mask, zeros)
+        return vectors.picked(code, range(0, 2 * width, 2), both)
+
+    def store(self, value: Value) -> None:
+        code, self._axes = self.code, None
+        if self.width == 1:
+            code.when(self._exists, lambda: write(code, value, self._row, self.index))
+            return
+        value = vectors.spread(code, value, self.width)
+
+        def pieces() -> None:
+            if self.room is not None and self.stride == 1:
+                start = [code.value(self.index)]
+                code.op("vector.maskedstore", self._row, start, self._mask(), value)
+            else:
+                code.when(self._exists, scatter)
+
+        def scatter() -> None:
+            for lane in range(self.width):
+                element, index = (
+                    vectors.picked(code, [lane], value),
+                    self.index + self.stride * lane,
+                )
+                exists = self.room is None or code.less(lane, self.room)
+                code.when(exists, partial(write, code, element, self._row, index))
+
+        code.when(self._is_plain(), lambda: write(code, value, self._row, self.index), pieces)

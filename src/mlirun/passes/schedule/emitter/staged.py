@@ -1,0 +1,142 @@
+"""Products whose threads stage the factors in workgroup memory, and load the next meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mlirun.ir import types as t
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.core import Value
+from mlirun.passes.schedule.emitter import memory, vectors
+from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.sharing import Partials
+from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
+from mlirun.passes.schedule.emitter.tiles import Grid, Output, factor_at, spaces_of
+from mlirun.passes.schedule.emitter.units import UNITS, Layout
+from mlirun.passes.schedule.emitter.values import Evaluator
+from mlirun.passes.schedule.nests.products import Factor, Product
+from mlirun.passes.schedule.nests.sizes import Size, least, most, parts
+from mlirun.passes.schedule.plans.model import Tiles
+
+_MOST_WASTE = 0.02
+
+
+class _Piece(NamedTuple):
+    """What one thread moves with one load: where that lies in the tile, and in the nest."""
+
+    number: Size
+    own: Size
+    deep: Size
+    point: Point
+    depth: Point
+
+
+class _Stager:
+    def __init__(
+        self,
+        values: Evaluator,
+        product: Product,
+        factor: Factor,
+        plan: Tiles,
+        spaces: Sequence[Space],
+    ) -> None:
+        self.values, self.code, self.factor, self.plan = values, values.code, factor, plan
+        self.extent = plan.rows if factor is product.rows else plan.columns
+        self.space, self.depth = (each.seen_by(factor.accesses) for each in spaces)
+        self.along_depth = product.runs_along_depth(factor)
+        self.value = factor.value if plan.unit == "threads" else factor.narrow
+        along = self.depth if self.along_depth else self.space
+        sizes = [t.byte_size(each.element) for each in factor.accesses if each.memref]
+        width = along.widest(16 // max([*sizes, t.byte_size(self.value.type)]))
+        width = min(width, plan.depth if self.along_depth else self.extent)
+        self.width = min(each.aligned_width(along.runs[-1], width) for each in factor.accesses)
+        self.count = self.extent * plan.depth // self.width
+
+    def pieces(self, batch: Point, tile: Size, step: Size, thread: Size) -> list[_Piece]:
+        plan, width, found = self.plan, self.width, []
+        for number in (at + thread for at in range(0, self.count, plan.threads)):
+            if self.along_depth:
+                own, deep = number * width // plan.depth, number * width % plan.depth
+            else:
+                deep, own = number * width // self.extent, number * width % self.extent
+            widths = (1, width) if self.along_depth else (width, 1)
+            depth = self.depth.point(step * plan.depth + deep, widths[1])
+            point = batch | self.space.point(tile * self.extent + own, widths[0]) | depth
+            point |= Point({}, (Bound(self.depth.axes, number, self.count),))
+            found.append(_Piece(number, own, deep, point, depth))
+        return found
+
+    def stage(self, pieces: Sequence[_Piece], buffer: Value, start: Size, layout: Layout) -> None:
+        for piece in pieces:
+            access = self.factor.load
+            is_load = bool(access) and (piece.depth.room is None or self._is_dense(piece))
+            vector = factor_at(self.values, self.value, piece.point, piece.depth, is_load)
+            index = start + layout.place(piece.own, piece.deep)
+            self.code.when(
+                self.code.less(piece.number, self.count),
+                self._writer(vector, buffer, index, layout),
+            )
+
+    def _is_dense(self, piece: _Piece) -> bool:
+        return all(each.strides[self.depth.runs[-1].axis] == 1 for each in self.factor.accesses)
+
+    def _writer(
+        self, vector: Value, buffer: Value, index: Size, layout: Layout
+    ) -> Callable[[], None]:
+        def write() -> None:
+            if self.width == 1 or layout.along_depth == self.along_depth:
+                memory.write(self.code, vector, buffer, index)
+                return
+            for lane in range(self.width):
+                element = vectors.picked(self.code, [lane], vector)
+                memory.write(self.code, element, buffer, index + lane * layout.pitch)
+
+        return write
+
+
+def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials) -> None:
+    rows, columns, depth = spaces_of(product, 16 // t.byte_size(product.narrow_type), _MOST_WASTE)
+    counts = parts(rows.count, plan.rows), parts(columns.count, plan.columns)
+    grid = Grid(product, *counts, plan.parts)
+    steps = most(parts(parts(depth.count, plan.depth), plan.parts), 1)
+
+    def kernel(block: Size, thread: Size) -> None:
+        if plan.blocks_together > 1 and code.target.kind == "cuda":
+            code.kernel.attrs["nvvm.minctasm"] = IntegerAttr(plan.blocks_together, t.i32)
+        values, tile = Evaluator(code, product.nest), grid.tile(block)
+        stagers = [
+            _Stager(values, product, factor, plan, (space, depth))
+            for factor, space in zip(product.factors, (rows, columns), strict=True)
+        ]
+        element, directions = stagers[0].value.type, [each.along_depth for each in stagers]
+        unit = UNITS[plan.unit](code, plan, element, product.type, directions, thread)
+
+        def step(number: Size, sums: Values) -> Values:
+            """The loads come first and their stores last, so the products hide the wait."""
+            fetched = tile.part * steps + least(number, steps - 1)
+            pieces = [
+                stager.pieces(tile.batch, own, fetched, thread)
+                for stager, own in zip(stagers, (tile.row, tile.column), strict=True)
+            ]
+            for stager, own_pieces in zip(stagers, pieces, strict=True):
+                values.preload([stager.value], [each.point for each in own_pieces])
+            staged = unit.stage_size * ((number + 1) % 2)
+            next = code.when(
+                code.less(0, number), lambda: unit.multiply(sums, staged), lambda: sums
+            )
+            for stager, own_pieces, layout in zip(stagers, pieces, unit.layouts, strict=True):
+                stager.stage(own_pieces, unit.buffer, unit.stage_size * (number % 2), layout)
+            code.barrier()
+            return next
+
+        sums = code.loop(0, steps + 1, step, unit.zeros(), unroll=1)
+        down, across = (each.seen_by(product.nest.outer_accesses) for each in (rows, columns))
+
+        def locate(row: Size, column: Size, width: int) -> Point:
+            point = down.point(tile.row * plan.rows + row)
+            return point | across.point(tile.column * plan.columns + column, width)
+
+        unit.finish(sums, Output(values, partials, tile, locate, across.widest(8)))
+
+    code.launch(grid.blocks, plan.threads, plan, kernel)

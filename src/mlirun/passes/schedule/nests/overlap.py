@@ -1,0 +1,124 @@
+"""Testing, as the program runs, that a group's operands lie so that it may run in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial, reduce
+from typing import NamedTuple
+
+from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.effects import effects_within
+from mlirun.builders import emit
+from mlirun.builders.memrefs import metadata
+from mlirun.builders.spans import Span, are_apart, span_of
+from mlirun.dialects.linalg.model import ins_and_outs
+from mlirun.ir import types as t
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.effects import memrefs
+from mlirun.passes.schedule.nests.fusion import Touch
+from mlirun.passes.schedule.nests.operands import Loops
+
+
+class Pair(NamedTuple):
+    """A memref that is written, and another that may show some of its memory."""
+
+    written: Value
+    other: Value
+    may_be_same: bool = False  # No harm is done if they are the very same view.
+
+
+class Sharing:
+    def __init__(self, aliases: Aliases) -> None:
+        self._origins = cache(lambda value: aliases.origins([value]))
+
+    def may_overlap(self, first: Value, second: Value) -> bool:
+        return not self._origins(first).isdisjoint(self._origins(second))
+
+    def within(self, loops: Loops) -> Iterator[Pair]:
+        """The pairs among one op's operands, and the memrefs that its body loads from."""
+        op, same = loops.op, {loop: loop for loop in loops.sizes}
+        known = {at: (x.buffer, x.place(same)) for at, x in enumerate(loops.operands) if x}
+        loaded = (x for inner, _ in effects_within(op) for x in memrefs(inner.operands))
+        outside = [x for x in loaded if x.home and not op.defines(x) and _is_visible(x, op)]
+        for at, written in enumerate(ins_and_outs(op)[1], loops.inputs):
+            for other, value in enumerate(op.operands[:at]):
+                is_used = other >= loops.inputs or op.body.args[other].users
+                if is_used and memrefs([value]) and self.may_overlap(written, value):
+                    is_alike = at in known and other in known and known[at][1] == known[other][1]
+                    is_in_step = is_alike and loops.is_nest and not loops.reduced
+                    is_in_step &= other < loops.inputs
+                    if not (is_in_step and known[at][0] is known[other][0]):
+                        yield Pair(written, value, is_in_step)
+            yield from (Pair(written, x) for x in outside if self.may_overlap(written, x))
+
+    def across(self, earlier: Sequence[Touch], later: Sequence[Touch]) -> Iterator[Pair]:
+        """The pairs between two ops, on buffers that are not plainly the same."""
+        for old in earlier:
+            for new in later:
+                first, second = old.operand, new.operand
+                is_other = (old.is_write or new.is_write) and first.buffer is not second.buffer
+                if is_other and self.may_overlap(first.memref, second.memref):
+                    if old.is_write:
+                        yield Pair(first.memref, second.memref)
+                    else:
+                        yield Pair(second.memref, first.memref, old.place == new.place)
+
+
+def _is_visible(value: Value, op: Operation) -> bool:
+    """False for the values of a function that the op calls."""
+    return any(outer.block is value.home for outer in (op, *op.ancestors()))
+
+
+def are_harmless(b: Builder, user: Operation, pairs: Sequence[Pair]) -> Value:
+    spans = cache(partial(span_of, b, user))
+
+    def is_harmless(pair: Pair) -> Value:
+        types = [each.type for each in pair[:2]]
+        if not all(isinstance(each, t.MemRefType) for each in types):
+            return emit.constant(b, 0, t.i1)
+        first, second = _Layout(b, user, pair.written), _Layout(b, user, pair.other)
+        ends = spans(pair.written), spans(pair.other)
+        ways = [are_apart(b, *ends)]
+        if pair.may_be_same and first.size == second.size:
+            ways.append(first.equals(second, ends))
+        if first.has_gaps and second.has_gaps:
+            ways += [first.misses(second, ends, period) for period in first.strides]
+        return reduce(partial(emit.arith, b, "ori"), ways)
+
+    return reduce(partial(emit.arith, b, "andi"), map(is_harmless, pairs))
+
+
+class _Layout:
+    """A memref's dimensions that may have several elements, with strides in bytes."""
+
+    def __init__(self, b: Builder, user: Operation, memref: Value) -> None:
+        type, parts = t.as_memref(memref.type), metadata(b, user, memref)
+        self.b, self.size, self.has_gaps = b, t.byte_size(type.element), not type.is_contiguous
+        kept = [dim for dim, size in enumerate(type.shape) if size != 1]
+        self.sizes = [parts.sizes[dim] for dim in kept]
+        self.strides = [emit.multiply(b, parts.strides[dim], self.size) for dim in kept]
+
+    def equals(self, other: _Layout, spans: tuple[Span, Span]) -> Value:
+        pairs = [*zip(*spans, strict=True), *zip(self.strides, other.strides, strict=True)]
+        tests = (emit.compare(self.b, "eq", *pair) for pair in pairs)
+        return reduce(partial(emit.arith, self.b, "andi"), tests)
+
+    def misses(self, other: _Layout, spans: tuple[Span, Span], stride: emit.Size) -> Value:
+        """Whether the two take different parts of each period, as blocks of columns do."""
+        b = self.b
+        period = emit.arith(b, "maxsi", b("math.absi", emit.constant(b, stride)), 1)
+        first, second = (emit.arith(b, "remui", span.start, period) for span in spans)
+        turn = emit.arith(b, "addi", emit.arith(b, "subi", second, first), period)
+        gap = emit.arith(b, "remui", turn, period)
+        end = emit.arith(b, "addi", gap, other._reach(period))
+        is_before = emit.compare(b, "ule", self._reach(period), gap)
+        return emit.arith(b, "andi", is_before, emit.compare(b, "ule", end, period))
+
+    def _reach(self, period: Value) -> emit.Size:
+        """How many bytes it takes of a period, from its lowest element on."""
+        b, reach = self.b, emit.constant(self.b, self.size)
+        for size, stride in zip(self.sizes, self.strides, strict=True):
+            rest = emit.arith(b, "remui", b("math.absi", emit.constant(b, stride)), period)
+            reach = emit.arith(b, "addi", reach, emit.multiply(b, emit.add(b, size, -1), rest))
+        return reach
