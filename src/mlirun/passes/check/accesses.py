@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mlirun.builders import emit
 from mlirun.builders.atomics import updated
+from mlirun.dialects.memref.patterns import WITHIN
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
@@ -41,7 +42,9 @@ class _Place:
         self.indices: list[Word] = [*rw.all_converted(op.group("indices"))]
         if len(self.indices) > _MOST_DIMENSIONS:
             raise op.error("has too many dimensions to be checked")
-        self.access = rw.access(what, memref, flags | len(self.indices) << checking.RANK_SHIFT)
+        # The scheduler's own view has no shape to keep to, only the buffer.
+        self.rank = 0 if memref.op and WITHIN in memref.op.attrs else len(self.indices)
+        self.access = rw.access(what, memref, flags | self.rank << checking.RANK_SHIFT)
         self.buffer = rw.buffer_of(memref)
         self.has_vectors = isinstance(self.memref.element, t.VectorType)
 

@@ -6,7 +6,7 @@ stage has two mbarriers: `full` opens when its copies have landed, and `empty` o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.nvgpu import types as nvgpu
@@ -19,8 +19,9 @@ from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Boxes, Point
 from mlirun.passes.schedule.emitter.tiles import Grid, Output, Tile
 from mlirun.passes.schedule.emitter.values import Evaluator
+from mlirun.passes.schedule.nests.model import Run
 from mlirun.passes.schedule.nests.products import Factor, Product
-from mlirun.passes.schedule.nests.sizes import Size, clamped, parts
+from mlirun.passes.schedule.nests.sizes import Size, clamped, parts, symbol
 from mlirun.passes.schedule.plans import boxes
 from mlirun.passes.schedule.plans.boxes import PANEL_BYTES, PANEL_ROWS
 from mlirun.passes.schedule.plans.model import Tiles
@@ -28,7 +29,6 @@ from mlirun.passes.schedule.plans.model import Tiles
 _PANEL = PANEL_ROWS * PANEL_BYTES
 _WARP, _WARPGROUP = 32, 128
 _PATIENCE = 10_000_000  # Nanoseconds before a wait looks again.
-_LONGEST = 1 << 31
 
 
 class Source:
@@ -37,12 +37,20 @@ class Source:
     def __init__(self, packer: Packer, product: Product, factor: Factor) -> None:
         self.code, self.product, self.factor = packer.code, product, factor
         self.along_depth, self.depth = boxes.along_depth(product, factor), boxes.depth_runs(product)
-        runs = [*product.batch_runs, *self.depth[:-1], *factor.runs]
+        fixed = [*product.batch_runs, *self.depth[:-1]]  # A panel lies at one place along these.
+        runs = [*fixed, *factor.runs]
         runs.insert(len(runs) - (not self.along_depth), self.depth[-1])
-        self.runs, self.array = runs, packer.array(factor, runs)
-        for run in runs:
-            if isinstance(is_short := self.code.less(run.size, _LONGEST), Value):
-                self.code.op("cf.assert", is_short, msg="a product's side must be below 2147483648")
+        self.joined = fixed if len(fixed) > 1 else []
+        self.runs = runs[len(self.joined) :]
+        self.array, *self._steps = packer.array(factor, runs, len(self.joined))
+
+    def corner(self, counters: Mapping[Run, Size]) -> list[Value]:
+        """The coordinates of a panel, innermost first."""
+        corner = [counters[run] for run in self.runs[::-1]]
+        if self.joined:
+            pairs = zip(self.joined, self._steps, strict=True)
+            corner.append(sum(counters[run] * symbol(step) for run, step in pairs))
+        return list(map(self.code.value, corner))
 
     def boxes(self, extent: int) -> Boxes:
         return Boxes(self.factor.runs, boxes.sides(self.product, self.factor, extent))
@@ -52,7 +60,8 @@ class Source:
         code, sides, left = self.code, {self.depth[-1]: boxes.depth_of(self.product)}, PANEL_ROWS
         for run, side in zip(tiles.runs[::-1], tiles.sides[::-1], strict=True):
             sides[run], left = min(side, left), left // min(side, left)
-        shape, element = tuple(sides.get(run, 1) for run in self.runs), self.product.narrow_type
+        shape = (1,) * bool(self.joined) + tuple(sides.get(run, 1) for run in self.runs)
+        element = self.product.narrow_type
         panel = t.MemRefType(shape, element, None, WORKGROUP)
         type = nvgpu.TensorMap(panel, "swizzle_128b", "l2promo_128b", "zero", "none")
         array = code("memref.cast", self.array, to=t.UnrankedMemRefType(element, None))
@@ -104,7 +113,7 @@ class _Block:
                 shape = [size or 0 for size in map.type.tensor.shape]
                 for place in range(0, extent, PANEL_ROWS):
                     known.update(zip(own.runs, own.counters(box, place), strict=True))
-                    corner = [code.value(known[run]) for run in source.runs[::-1]]
+                    corner = source.corner(known)
                     panel = code.carved(self.raw, start, shape, self.product.narrow_type)
                     code.op("nvgpu.tma.async.load", panel, self.full, map, corner, stage)
                     start += _PANEL

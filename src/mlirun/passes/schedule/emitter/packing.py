@@ -14,6 +14,7 @@ from mlirun.passes.schedule.nests.model import Access, Nest, Run, indexed, joine
 from mlirun.passes.schedule.nests.operands import ALIGNMENT
 from mlirun.passes.schedule.nests.products import Factor
 from mlirun.passes.schedule.nests.sizes import Size, most, rounded_up, symbol
+from mlirun.passes.schedule.plans.boxes import LONGEST
 
 
 class Packer:
@@ -21,8 +22,11 @@ class Packer:
         self.code, self.schedule = code, schedule
         self._scratches: list[Value] = []
 
-    def array(self, factor: Factor, runs: Sequence[Run]) -> Value:
-        """It has a dimension for each run. The last is dense, and all others start on 16 bytes."""
+    def array(self, factor: Factor, runs: Sequence[Run], joined: int) -> Values:
+        """A memref with a dimension for each run. The last is dense, and rows start on 16 bytes.
+
+        The first `joined` runs share one dimension, and the step of each in that follows.
+        """
         code, load = self.code, factor.load
         is_fit = self._is_fit(load, runs) if load else False
         if load and is_fit is False and load.is_window:
@@ -30,7 +34,7 @@ class Packer:
             is_fit = load is not None
         if is_fit is True:
             assert load is not None
-            return self._view(load, runs)
+            return self._view(load, runs, joined)
         strides, count = _dense([run.size for run in runs], factor.narrow)
         if is_fit is not False:
             count = symbol(emit.select(code, is_fit, 0, code.value(count)))
@@ -43,9 +47,9 @@ class Packer:
 
         def pack() -> Values:
             self._copy(factor.nest, factor.nest.sizes, packed, factor.narrow)
-            return [self._view(packed, runs)]
+            return self._view(packed, runs, joined)
 
-        return code.when(is_fit, lambda: [self._view(load or packed, runs)], pack)[0]
+        return code.when(is_fit, lambda: self._view(load or packed, runs, joined), pack)
 
     def free(self) -> None:
         for scratch in self._scratches:
@@ -104,15 +108,27 @@ class Packer:
         self._copy(factor.nest, sizes, target, factor.nest.body.read(source))
         return replace(access, memref=scratch)
 
-    def _view(self, access: Access, runs: Sequence[Run]) -> Value:
+    def _view(self, access: Access, runs: Sequence[Run], joined: int) -> Values:
         """Of one type, whatever it shows. No size is 0, which the copy engine would refuse."""
         assert access.memref is not None
         shape = [most(run.size, 1) for run in runs]
-        strides = [access.strides[run.axis] for run in runs]
-        view = self.code.view(access.memref, access.offset, shape, strides)
-        unknown = (None,) * len(runs)
+        strides, steps = [access.strides[run.axis] for run in runs], []
+        if joined:
+            unit = ALIGNMENT // t.byte_size(access.element)
+            steps = [most(stride, 0) // unit for stride in strides[:joined]]
+            last = sum((size - 1) * step for size, step in zip(shape, steps, strict=False))
+            shape[:joined], strides[:joined] = [last + 1], [unit]
+        for size in shape:
+            if isinstance(is_short := self.code.less(size, LONGEST), Value):
+                self.code.op(
+                    "cf.assert", is_short, msg="this product is too large for a tensor map"
+                )
+        view, unknown = (
+            self.code.view(access.memref, access.offset, shape, strides),
+            (None,) * len(shape),
+        )
         type = t.MemRefType(unknown, access.element, t.StridedLayout(unknown, None))
-        return self.code("memref.cast", view, to=type)
+        return [self.code("memref.cast", view, to=type), *map(self.code.value, steps)]
 
 
 def _dense(sizes: Sequence[Size], like: Value) -> tuple[list[Size], Size]:

@@ -12,7 +12,9 @@ from mlirun.passes.schedule.nests.sizes import guess, highest, lowest
 
 PANEL_ROWS, PANEL_BYTES = 64, 128  # What one copy moves. A row is as wide as the swizzle.
 
-_HIGHEST_RANK, _LONGEST = 5, 1 << 31
+LONGEST = 1 << 31
+
+_MOST_OWN_RUNS = 3  # A tensor map has five dimensions: these, the depth, and one for all else.
 _USUAL_SIDE = 56  # Of an image whose size is dynamic.
 
 
@@ -36,12 +38,13 @@ def depth_runs(product: Product) -> list[Run]:
 
 
 def suits(product: Product) -> bool:
-    runs = depth_runs(product)
-    ranks = (len(product.batch_runs) + len(x.runs) + len(runs) for x in product.factors)
+    runs, nest = depth_runs(product), product.nest
+    counts = (nest.count([*product.batch, *x.axes, *product.depth]) for x in product.factors)
     sizes = [run.size for run in (*runs, *product.rows.runs, *product.columns.runs)]
     return (
-        max(ranks) <= _HIGHEST_RANK
-        and all(lowest(size) < _LONGEST and highest(size) > 0 for size in sizes)
+        all(len(factor.runs) <= _MOST_OWN_RUNS for factor in product.factors)
+        and all(lowest(size) < LONGEST and highest(size) > 0 for size in sizes)
+        and all(lowest(count) < 4 * LONGEST for count in counts)
         and (len(runs) == 1 or _used(guess(runs[-1].size), depth_of(product)) >= 0.45)
     )
 
