@@ -11,7 +11,7 @@ from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
-from mlirun.syntax.properties import BOOL, STRING, SYMBOL_REF, UNIT, ListOf
+from mlirun.syntax.properties import BOOL, I64, STRING, SYMBOL_REF, UNIT, ListOf
 
 STREAM_ALIGNMENT = 16
 ONE_ELEMENT = (
@@ -178,6 +178,23 @@ define(
 )
 # The thread's place in its block, with x counting fastest.
 define("mlirun.thread_number", "-> result: index", "attrs", traits="per_thread pure")
+# Nothing, but LLVM merges no code across it with that of another branch. If it `branches`, ptxas
+# does not replace that branch with predicates either.
+define(
+    "mlirun.keep_apart",
+    "",
+    "?branches attrs",
+    props={"branches": UNIT},
+    effects=Effects(waits=True),
+)
+# Some of this thread's sums in a warpgroup's accumulator, in the order of its registers.
+define(
+    "mlirun.own_sums",
+    "sums: any -> result: vector",
+    "$sums $first attrs : signature",
+    props={"first": I64},
+    effects=Effects(meets="subgroup"),
+)
 # A zero that neither a fold nor the driver can see.
 define("mlirun.hidden_zero", "-> result: index", "attrs", traits="pure")
 # Whether this block begins, or ends, those that a processor runs with the same workgroup memory.

@@ -36,11 +36,14 @@ def sweep(rng, nest, target):
     if is_free and not is_literal:
         by_size = sizes.power_of_two(nest.count(nest.inner) // 4)
         lanes = sizes.least(rng.choice([1, 2, 8, 32, 64, 256, by_size]), threads)
+    repeat = rng.choice([1, 1, 2, 3]) if lanes == 1 else 1
+    can_stack = len(runs_of(nest.parallel, nest.sizes, nest.accesses)) > 1
     return Sweep(
         threads,
         width,
         along_inner,
-        repeat=rng.choice([1, 1, 2]) if lanes == 1 else 1,
+        repeat=repeat,
+        is_stacked=can_stack and rng.random() < 0.4,
         serial=rng.choice([1, 3, 50]) if threads == 1 else 1,
         lanes=lanes,
         unroll=rng.choice([1, 1, 2, 4]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from mlirun.builders import emit
 from mlirun.dialects import nvvm
@@ -52,6 +53,10 @@ _LIBRARY_NAMES = {
 }
 _USES_TILES = re.compile(r"wgmma|wmma|(ld|st)matrix|cp\.(reduce\.)?async")
 _TILE_ALIGNMENT = 1024  # A swizzle repeats after this many bytes.
+_IDLE_LOOP = (  # It runs once, but the assembler cannot know that.
+    "{ .reg .u32 id; .reg .pred again; idle: mov.u32 id, %smid;"
+    " setp.eq.u32 again, id, -1; @again bra idle; }"
+)
 _APPROXIMATED = ("cos", "exp", "log", "log10", "log2", "pow", "sin", "tan")
 
 
@@ -197,6 +202,19 @@ def _read_lane(rw: Converter, op: Operation) -> Value:
 @_PATTERNS("mlirun.active_lanes")
 def _active_lanes(rw: Converter, op: Operation) -> Value:
     return rw("llvm.call_intrinsic", to=t.i32, intrin="llvm.nvvm.activemask")
+
+
+@_PATTERNS("mlirun.keep_apart")
+def _keep_apart(rw: Converter, op: Operation) -> None:
+    options: dict[str, Any] = {"has_side_effects": True, "asm_dialect": "att"}
+    rw.op(
+        "llvm.inline_asm",
+        [],
+        to=(),
+        asm_string=_IDLE_LOOP * op["branches"],
+        constraints="",
+        **options,
+    )
 
 
 @_PATTERNS("mlirun.exit_thread")

@@ -156,6 +156,13 @@ def _warpgroup_product(rw: NvgpuConverter, op: Operation) -> Value:
     return rw.pack(bands)
 
 
+@PATTERNS("mlirun.own_sums")
+def _own_sums(rw: NvgpuConverter, op: Operation) -> Value:
+    places = range(op["first"], op["first"] + t.as_vector(op.result.type).count)
+    sums = [rw("llvm.extractvalue", op.operands[0], position=(0, at)) for at in places]
+    return rw("vector.from_elements", sums, to=op.result.type)
+
+
 @PATTERNS("nvgpu.warpgroup.mma.store")
 def _store_sums(rw: NvgpuConverter, op: Operation) -> None:
     """A warp has 16 rows of a band; four lanes share a row, with two neighbours each in every 8."""

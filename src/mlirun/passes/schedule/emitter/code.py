@@ -253,6 +253,11 @@ class Code(Builder):
 
         self.when(self.less(0, blocks), start)
 
+    def fit_together(self, blocks: int) -> None:
+        """Limit the kernel's registers, so that a multiprocessor can hold so many blocks."""
+        if blocks > 1 and self.target.kind == "cuda":
+            self.kernel.attrs["nvvm.minctasm"] = IntegerAttr(blocks, t.i32)
+
     def barrier(self) -> None:
         self.op("gpu.barrier")
 

@@ -2,32 +2,43 @@
 
 One thread has the copy engine fill a ring of stages, while warpgroups multiply 64 rows each. A
 stage has two mbarriers: `full` opens when its copies have landed, and `empty` once it is used.
+A block takes many tiles, so the next one's copies are under way while it stores the last.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.nvgpu import types as nvgpu
 from mlirun.ir import types as t
-from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.packing import Packer
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Boxes, Point
 from mlirun.passes.schedule.emitter.tiles import Grid, Output, Tile
+from mlirun.passes.schedule.emitter.units import put_fragment
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Run
 from mlirun.passes.schedule.nests.products import Factor, Product
-from mlirun.passes.schedule.nests.sizes import Size, clamped, parts, symbol
-from mlirun.passes.schedule.plans import boxes
-from mlirun.passes.schedule.plans.boxes import PANEL_BYTES, PANEL_ROWS
+from mlirun.passes.schedule.nests.sizes import Size, clamped, highest, least, parts, symbol
+from mlirun.passes.schedule.plans.boxes import (
+    LONGEST,
+    PANEL_BYTES,
+    PANEL_ROWS,
+    along_depth,
+    depth_of,
+    depth_runs,
+    tile_sides,
+)
 from mlirun.passes.schedule.plans.model import Tiles
 
 _PANEL = PANEL_ROWS * PANEL_BYTES
 _WARP, _WARPGROUP = 32, 128
+_STRIP, _PITCH = 32, 40  # The columns of a patch, and with the padding that spreads it over banks.
+_PATCH = 16 * _PITCH
 _PATIENCE = 10_000_000  # Nanoseconds before a wait looks again.
 
 
@@ -36,7 +47,7 @@ class Source:
 
     def __init__(self, packer: Packer, product: Product, factor: Factor) -> None:
         self.code, self.product, self.factor = packer.code, product, factor
-        self.along_depth, self.depth = boxes.along_depth(product, factor), boxes.depth_runs(product)
+        self.along_depth, self.depth = along_depth(product, factor), depth_runs(product)
         fixed = [*product.batch_runs, *self.depth[:-1]]  # A panel lies at one place along these.
         runs = [*fixed, *factor.runs]
         runs.insert(len(runs) - (not self.along_depth), self.depth[-1])
@@ -53,11 +64,11 @@ class Source:
         return list(map(self.code.value, corner))
 
     def boxes(self, extent: int) -> Boxes:
-        return Boxes(self.factor.runs, boxes.sides(self.product, self.factor, extent))
+        return Boxes(self.factor.runs, tile_sides(self.product, self.factor, extent))
 
     def map(self, tiles: Boxes) -> Value:
         """Its box is a panel: the first 64 positions of a tile."""
-        code, sides, left = self.code, {self.depth[-1]: boxes.depth_of(self.product)}, PANEL_ROWS
+        code, sides, left = self.code, {self.depth[-1]: depth_of(self.product)}, PANEL_ROWS
         for run, side in zip(tiles.runs[::-1], tiles.sides[::-1], strict=True):
             sides[run], left = min(side, left), left // min(side, left)
         shape = (1,) * bool(self.joined) + tuple(sides.get(run, 1) for run in self.runs)
@@ -68,13 +79,14 @@ class Source:
         return code("nvgpu.tma.create.descriptor", array, list(map(code.constant, shape)), to=type)
 
 
-class _Block:
+class _Ring:
+    """`turn` counts the stages that have been used, over all of a block's tiles."""
+
     def __init__(
-        self, code: Code, plan: Tiles, sources: Sequence[Source], maps: Sequence[Value], steps: Size
+        self, code: Code, plan: Tiles, sources: Sequence[Source], maps: Sequence[Value]
     ) -> None:
-        self.code, self.plan, self.sources, self.maps, self.steps = code, plan, sources, maps, steps
-        self.product = sources[0].product
-        self.stage_bytes = (plan.rows + plan.columns) * PANEL_BYTES
+        self.code, self.plan, self.sources, self.maps = code, plan, sources, maps
+        self.product, self.stage_bytes = sources[0].product, _stage_bytes(plan)
         self.raw = code(
             "gpu.dynamic_shared_memory", to=t.MemRefType((None,), t.i8, None, WORKGROUP)
         )
@@ -83,44 +95,39 @@ class _Block:
 
     def prepare(self) -> None:
         code = self.code
-        for stage in map(code.constant, range(self.plan.stages)):
+        for map in self.maps:
+            code.op("nvgpu.tma.prefetch.descriptor", map)
+        for stage in (code.constant(at) for at in range(self.plan.stages)):
             code.op("nvgpu.mbarrier.init", self.full, code.constant(1), stage)
             code.op("nvgpu.mbarrier.init", self.empty, code.constant(self.plan.threads), stage)
         code.op("nvvm.fence.mbarrier.init")
 
-    def _wait(self, barriers: Value, step: Size) -> None:
-        """For a stage's barrier to open in this turn of the ring."""
+    def _wait(self, barriers: Value, turn: Size) -> None:
         code, stages = self.code, self.plan.stages
-        phase = code.pure("arith.index_castui", code.value(step // stages % 2), to=t.i1)
-        patience, stage = code.constant(_PATIENCE), code.value(step % stages)
+        phase = code.pure("arith.index_castui", code.value(turn // stages % 2), to=t.i1)
+        patience, stage = code.constant(_PATIENCE), code.value(turn % stages)
         code.op("nvgpu.mbarrier.try_wait.parity", barriers, phase, patience, stage)
 
-    def load(self, tile: Tile, tiles: Sequence[Boxes], depth: Boxes, first: Size) -> None:
-        code, plan = self.code, self.plan
+    def _release(self, turn: Size) -> None:
+        stage = self.code.value(turn % self.plan.stages)
+        self.code.op("nvgpu.mbarrier.arrive", self.empty, stage, to=nvgpu.BARRIER_TOKEN)
 
-        def step(number: Size, _: Values) -> None:
-            stage, start = code.value(number % plan.stages), number % plan.stages * self.stage_bytes
-            self._wait(self.empty, number + plan.stages)
-            size = code.constant(self.stage_bytes)
-            code.op("nvgpu.mbarrier.arrive.expect_tx", self.full, size, stage)
-            known = {run: tile.batch.counters[run.axis] for run in self.product.batch_runs}
-            known.update(zip(depth.runs, depth.counters(first + number, 0), strict=True))
-            sides = (tile.row, plan.rows), (tile.column, plan.columns)
-            for source, map, own, (box, extent) in zip(
-                self.sources, self.maps, tiles, sides, strict=True
-            ):
-                assert isinstance(map.type, nvgpu.TensorMap)
-                shape = [size or 0 for size in map.type.tensor.shape]
-                for place in range(0, extent, PANEL_ROWS):
-                    known.update(zip(own.runs, own.counters(box, place), strict=True))
-                    corner = source.corner(known)
-                    panel = code.carved(self.raw, start, shape, self.product.narrow_type)
-                    code.op("nvgpu.tma.async.load", panel, self.full, map, corner, stage)
-                    start += _PANEL
+    def load(self, turn: Size, corners: Iterable[tuple[int, list[Value]]]) -> None:
+        """Fill a stage. Each corner is that of a panel of the first or the second factor."""
+        code, stages = self.code, self.plan.stages
+        stage, start = code.value(turn % stages), turn % stages * self.stage_bytes
+        self._wait(self.empty, turn + stages)
+        code.op(
+            "nvgpu.mbarrier.arrive.expect_tx", self.full, code.constant(self.stage_bytes), stage
+        )
+        for number, (side, corner) in enumerate(corners):
+            map = self.maps[side]
+            assert isinstance(map.type, nvgpu.TensorMap)
+            shape = [size or 0 for size in map.type.tensor.shape]
+            panel = code.carved(self.raw, start + number * _PANEL, shape, self.product.narrow_type)
+            code.op("nvgpu.tma.async.load", panel, self.full, map, corner, stage)
 
-        code.loop(0, self.steps, step, unroll=1)
-
-    def multiply(self, team: Size) -> Value:
+    def multiply(self, first_turn: Size, steps: Size, team: Size) -> Value:
         code, plan, element = self.code, self.plan, self.product.narrow_type
         type = nvgpu.Accumulator(t.VectorType(plan.share, self.product.type))
         shapes = (plan.share[0], plan.depth), (plan.depth, plan.columns)
@@ -128,82 +135,110 @@ class _Block:
         first, second = (not source.along_depth for source in self.sources)
 
         def step(number: Size, sums: Values) -> Values:
-            self._wait(self.full, number)
-            descriptors = []
+            turn, descriptors = first_turn + number, []
+            self._wait(self.full, turn)
             for start, shape, map in zip(starts, shapes, self.maps, strict=True):
-                stage = number % plan.stages * self.stage_bytes
+                stage = turn % plan.stages * self.stage_bytes
                 view = code.carved(self.raw, stage + start, shape, element)
-                described = nvgpu.TileDescriptor(t.as_memref(view.type))
-                descriptors.append(
-                    code("nvgpu.warpgroup.generate.descriptor", view, map, to=described)
-                )
+                tile = nvgpu.TileDescriptor(t.as_memref(view.type))
+                descriptors.append(code("nvgpu.warpgroup.generate.descriptor", view, map, to=tile))
             # This product stays in flight. The one before it has ended, so its stage is free.
             options = {"waitGroup": 1, "transposeA": first, "transposeB": second}
             sum = code("nvgpu.warpgroup.mma", *descriptors, sums[0], **options)
-
-            def release() -> None:
-                stage = code.value((number + plan.stages - 1) % plan.stages)
-                code.op("nvgpu.mbarrier.arrive", self.empty, stage, to=nvgpu.BARRIER_TOKEN)
-
-            code.when(code.less(0, number), release)
+            code.when(code.less(0, number), partial(self._release, turn + plan.stages - 1))
             return [sum]
 
         zeros = code("nvgpu.warpgroup.mma.init.accumulator", to=type)
-        [sums] = code.loop(0, self.steps, step, [zeros], unroll=1)
+        [sums] = code.loop(0, steps, step, [zeros], unroll=1)
         code.op("nvvm.wgmma.wait.group.sync.aligned", group=0)
+        last = first_turn + steps + plan.stages - 1
+        code.when(code.less(0, steps), partial(self._release, last))
         return sums
 
     def store(self, sums: Value, thread: Size, output: Output) -> None:
-        """The sums pass through the stages' memory, so that a warp writes whole rows."""
+        """A warp's 16 rows pass through its patch a strip at a time, to become vectors."""
         code, plan, type = self.code, self.plan, self.product.type
-        team, pitch, rows = thread // _WARPGROUP, _pitch(plan), plan.share[0]
-        patch = code.carved(self.raw, team * rows * pitch * 4, [rows * pitch], type)
-        everyone = code.constant(1, t.i32), code.constant(plan.threads, t.i32)
-        code.op("nvvm.barrier", *everyone, to=())
-        code.op("nvgpu.warpgroup.mma.store", sums, code.view(patch, 0, plan.share, (pitch, 1)))
-        code.op("nvvm.barrier", *everyone, to=())
-        output.drain(
-            patch, 0, plan.share, pitch, (team * rows, 0), (_WARPGROUP, thread % _WARPGROUP)
-        )
+        warp, lane = thread // _WARP, thread % _WARP
+        count = plan.threads // _WARP * _PATCH
+        patch = code.carved(self.raw, plan.stages * self.stage_bytes, [count], type)
+
+        def put(strip: int) -> None:
+            for at in range(_STRIP // 8):
+                first, four = (strip * _STRIP // 8 + at) * 4, t.VectorType((4,), type)
+                own = code("mlirun.own_sums", sums, to=four, first=first)
+                put_fragment(code, own, patch, warp * _PATCH + at * 8, _PITCH, lane)
+
+        def strip(number: Size, _: Values) -> None:
+            for at in range(plan.columns // _STRIP):
+                code.when(code.equal(number, at), partial(put, at))
+            code.op("nvvm.bar.warp.sync", code.constant(-1, t.i32))
+            corner = warp * 16, number * _STRIP
+            output.drain(patch, warp * _PATCH, (16, _STRIP), _PITCH, corner, (_WARP, lane))
+            code.op("nvvm.bar.warp.sync", code.constant(-1, t.i32))
+
+        code.loop(0, plan.columns // _STRIP, strip, unroll=1)
 
 
-def _pitch(plan: Tiles) -> int:
-    return plan.columns + 8
+def _stage_bytes(plan: Tiles) -> int:
+    return (plan.rows + plan.columns) * PANEL_BYTES
 
 
 def launch_hopper(code: Code, sources: Sequence[Source], plan: Tiles, partials: Partials) -> None:
     product, runs = sources[0].product, sources[0].depth
-    tiles = sources[0].boxes(plan.rows), sources[1].boxes(plan.columns)
+    extents = plan.rows, plan.columns
+    boxes = [source.boxes(extent) for source, extent in zip(sources, extents, strict=True)]
     depth = Boxes(runs, [1] * (len(runs) - 1) + [plan.depth])
-    maps = [source.map(own) for source, own in zip(sources, tiles, strict=True)]
-    grid = Grid(product, tiles[0].count // plan.rows, tiles[1].count // plan.columns, plan.parts)
+    maps = [source.map(own) for source, own in zip(sources, boxes, strict=True)]
+    grid = Grid(product, boxes[0].count // plan.rows, boxes[1].count // plan.columns, plan.parts)
     every_step = depth.count // plan.depth
     each = parts(every_step, plan.parts)
+    blocks = least(grid.blocks, code.target.processors * plan.blocks_together)
 
-    def kernel(number: Size, thread: Size) -> None:
-        code.kernel.attrs["nvvm.minctasm"] = IntegerAttr(plan.blocks_together, t.i32)
-        tile = grid.tile(number)
-        steps = clamped(every_step - tile.part * each, 0, each)
-        block, is_loader = (
-            _Block(code, plan, sources, maps, steps),
-            code.equal(thread, plan.threads),
-        )
-        code.when(is_loader, block.prepare)
+    def corners(tile: Tile, step: Size) -> Iterator[tuple[int, list[Value]]]:
+        known = {run: tile.batch.counters[run.axis] for run in product.batch_runs}
+        known.update(zip(runs, depth.counters(tile.part * each + step, 0), strict=True))
+        for side, box in enumerate((tile.row, tile.column)):
+            for place in range(0, extents[side], PANEL_ROWS):
+                known.update(zip(boxes[side].runs, boxes[side].counters(box, place), strict=True))
+                yield side, sources[side].corner(known)
+
+    def kernel(block: Size, thread: Size) -> None:
+        code.fit_together(plan.blocks_together)
+        ring, is_loader = _Ring(code, plan, sources, maps), code.equal(thread, plan.threads)
+        code.when(is_loader, ring.prepare)
         code.barrier()
 
-        def locate(row: Size, column: Size, width: int) -> Point:
-            return tiles[0].point(tile.row, row) | tiles[1].point(tile.column, column, width)
+        def for_each_tile(work: Callable[[Tile, Size, Size], None]) -> None:
+            def one(round: Size, carried: Values) -> Values:
+                number = code.value(block + round * blocks)
+                tile = grid.tile(symbol(number, 0, min(highest(grid.blocks), LONGEST) - 1))
+                turn = symbol(carried[0], 0, 2 * plan.stages - 1)
+                steps = clamped(every_step - tile.part * each, 0, least(each, LONGEST // 2))
+                work(tile, turn, steps)
+                return [code.value((turn + steps) % (2 * plan.stages))]
 
-        def multiply() -> None:
-            sums, values = block.multiply(thread // _WARPGROUP), Evaluator(code, product.nest)
-            widest = min(tiles[1].sides[-1], 8)
-            block.store(sums, thread, Output(values, partials, tile, locate, widest))
+            code.loop(0, parts(grid.blocks - block, blocks), one, [code.constant(0)], unroll=1)
 
-        def load() -> None:
-            code.when(is_loader, lambda: block.load(tile, tiles, depth, tile.part * each))
+        def multiply(tile: Tile, turn: Size, steps: Size) -> None:
+            def locate(row: Size, column: Size, width: int) -> Point:
+                return boxes[0].point(tile.row, row) | boxes[1].point(tile.column, column, width)
 
-        code.when(code.less(thread, plan.threads), multiply, load)
+            sums, values = (
+                ring.multiply(turn, steps, worker // _WARPGROUP),
+                Evaluator(code, product.nest),
+            )
+            widest = min(boxes[1].sides[-1], 8)
+            ring.store(sums, worker, Output(values, partials, tile, locate, widest))
 
-    ring = plan.stages * (plan.rows + plan.columns) * PANEL_BYTES
-    shared = max(ring, plan.rows * _pitch(plan) * 4)
-    code.launch(grid.blocks, plan.threads + _WARP, plan, kernel, shared)
+        def load(tile: Tile, turn: Size, steps: Size) -> None:
+            code.loop(0, steps, lambda at, _: ring.load(turn + at, corners(tile, at)), unroll=1)
+
+        worker = symbol(code.value(thread), 0, plan.threads - 1)
+        code.when(
+            code.less(thread, plan.threads),
+            partial(for_each_tile, multiply),
+            lambda: code.when(is_loader, partial(for_each_tile, load)),
+        )
+
+    shared = plan.stages * _stage_bytes(plan) + plan.threads // _WARP * _PATCH * 4
+    code.launch(blocks, plan.threads + _WARP, plan, kernel, shared)

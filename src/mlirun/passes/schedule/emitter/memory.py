@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from mlirun.ir import types as t
@@ -95,7 +97,13 @@ class Place:
         return self.code("arith.addi", vectors.spread(self.code, first, self.width), offsets)
 
     def load(self) -> Value:
-        """What does not exist is 0, or else a neighbour that does."""
+        """What does not exist is 0, or else a neighbour that does. Windows share their loads."""
+        key = self.access, self.index, self.stride, self.width, self.room, self._exists
+        loaded: Value = self.code.recall(key) or self._load()
+        self.code.remember(key, loaded)
+        return loaded
+
+    def _load(self) -> Value:
         code = self.code
         if self.width == 1:
             return self._or_zero(self._exists, lambda: read(code, self._row, self.index))
@@ -109,8 +117,25 @@ class Place:
         def whole() -> Values:
             return [vectors.cast(code, read(code, self._row, self.index, self.width), passed)]
 
-        [loaded] = code.when(is_plain, whole, lambda: [vectors.cast(code, self._pieces(), passed)])
+        def pieces() -> Values:
+            with self._apart(is_plain, is_narrow):
+                return [vectors.cast(code, self._pieces(), passed)]
+
+        [loaded] = code.when(is_plain, whole, pieces)
         return vectors.cast(code, loaded, self.type)
+
+    @contextmanager
+    def _apart(self, is_plain: Condition, is_packed: bool = False) -> Iterator[None]:
+        """LLVM would join the pieces, and then use that unaligned access for both branches.
+
+        Under predicates, packing narrow pieces would wait for the other branch's loads.
+        """
+        is_needed = isinstance(is_plain, Value) and self.code.target.kind == "cuda"
+        if is_needed:
+            self.code.op("mlirun.keep_apart", branches=is_packed)
+        yield
+        if is_needed:
+            self.code.op("mlirun.keep_apart")
 
     def _or_zero(self, exists: Condition, make: vectors.Maker) -> Value:
         code = self.code
@@ -149,14 +174,15 @@ class Place:
         if self.width == 1:
             code.when(self._exists, lambda: write(code, value, self._row, self.index))
             return
-        value = vectors.spread(code, value, self.width)
+        value, is_plain = vectors.spread(code, value, self.width), self._is_plain()
 
         def pieces() -> None:
-            if self.room is not None and self.stride == 1:
-                start = [code.value(self.index)]
-                code.op("vector.maskedstore", self._row, start, self._mask(), value)
-            else:
-                code.when(self._exists, scatter)
+            with self._apart(is_plain):
+                if self.room is not None and self.stride == 1:
+                    start = [code.value(self.index)]
+                    code.op("vector.maskedstore", self._row, start, self._mask(), value)
+                else:
+                    code.when(self._exists, scatter)
 
         def scatter() -> None:
             for lane in range(self.width):
@@ -167,4 +193,4 @@ class Place:
                 exists = self.room is None or code.less(lane, self.room)
                 code.when(exists, partial(write, code, element, self._row, index))
 
-        code.when(self._is_plain(), lambda: write(code, value, self._row, self.index), pieces)
+        code.when(is_plain, lambda: write(code, value, self._row, self.index), pieces)

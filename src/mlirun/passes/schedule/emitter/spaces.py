@@ -29,6 +29,9 @@ class Bound(NamedTuple):
     value: Size
     limit: Size
 
+    def concerns(self, axes: Axes) -> bool:
+        return not self.axes or not self.axes.isdisjoint(axes)
+
 
 @dataclass(frozen=True)
 class Point:
@@ -55,7 +58,7 @@ class Point:
 
     def exists(self, code: Code, axes: Axes | None = None) -> Condition:
         """Its bounds, or those that concern some axes. They say nothing of `room`."""
-        bounds = (x for x in self.bounds if axes is None or x.axes & axes)
+        bounds = (x for x in self.bounds if axes is None or x.concerns(axes))
         return code.all(code.less(each.value, each.limit) for each in bounds)
 
 
@@ -96,6 +99,11 @@ class Space:
         if self.runs and divides(self.granule, self.runs[-1].size):
             return replace(self, runs=joined_runs(self.runs, accesses))
         return replace(self, runs=[*joined_runs(self.runs[:-1], accesses), *self.runs[-1:]])
+
+    def in_whole_vectors(self, width: int) -> Space:
+        """With the knowledge that a width divides the last run."""
+        *others, last = self.runs
+        return replace(self, runs=[*others, last._replace(size=last.size // width * width)])
 
     def widest(self, width: int) -> int:
         """The widest vector, up to this, that never reaches from one row into the next."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mlirun.ir import types as t
-from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter import memory, vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
@@ -49,7 +48,7 @@ class _Stager:
         along = self.depth if self.along_depth else self.space
         sizes = [t.byte_size(each.element) for each in factor.accesses if each.memref]
         width = along.widest(16 // max([*sizes, t.byte_size(self.value.type)]))
-        width = min(width, plan.depth if self.along_depth else self.extent)
+        width = min(width, plan.depth if self.along_depth else self.extent, plan.widest)
         self.width = min(each.aligned_width(along.runs[-1], width) for each in factor.accesses)
         self.count = self.extent * plan.depth // self.width
 
@@ -96,14 +95,18 @@ class _Stager:
 
 
 def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials) -> None:
-    rows, columns, depth = spaces_of(product, 16 // t.byte_size(product.narrow_type), _MOST_WASTE)
+    width = 16 // t.byte_size(product.narrow_type)
+    whole = product.loaded_runs if plan.has_whole_vectors else []
+    rows, columns, depth = (
+        each.in_whole_vectors(width) if each.runs[-1] in whole else each
+        for each in spaces_of(product, width, _MOST_WASTE)
+    )
     counts = parts(rows.count, plan.rows), parts(columns.count, plan.columns)
     grid = Grid(product, *counts, plan.parts)
     steps = most(parts(parts(depth.count, plan.depth), plan.parts), 1)
 
     def kernel(block: Size, thread: Size) -> None:
-        if plan.blocks_together > 1 and code.target.kind == "cuda":
-            code.kernel.attrs["nvvm.minctasm"] = IntegerAttr(plan.blocks_together, t.i32)
+        code.fit_together(plan.blocks_together)
         values, tile = Evaluator(code, product.nest), grid.tile(block)
         stagers = [
             _Stager(values, product, factor, plan, (space, depth))
@@ -121,12 +124,16 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
             ]
             for stager, own_pieces in zip(stagers, pieces, strict=True):
                 values.preload([stager.value], [each.point for each in own_pieces])
-            staged = unit.stage_size * ((number + 1) % 2)
+            staged = unit.stage_size * ((number + 1) % plan.stages)
             next = code.when(
                 code.less(0, number), lambda: unit.multiply(sums, staged), lambda: sums
             )
+            if plan.stages == 1:
+                code.barrier()
             for stager, own_pieces, layout in zip(stagers, pieces, unit.layouts, strict=True):
-                stager.stage(own_pieces, unit.buffer, unit.stage_size * (number % 2), layout)
+                stager.stage(
+                    own_pieces, unit.buffer, unit.stage_size * (number % plan.stages), layout
+                )
             code.barrier()
             return next
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -11,10 +12,10 @@ from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.folds import Folds
 from mlirun.passes.schedule.emitter.kept import KeptRow
 from mlirun.passes.schedule.emitter.sharing import Partials, across_threads
-from mlirun.passes.schedule.emitter.spaces import Point, Space
+from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Nest, runs_of
-from mlirun.passes.schedule.nests.sizes import Size, least, parts
+from mlirun.passes.schedule.nests.sizes import Size, divides, least, parts
 from mlirun.passes.schedule.plans.model import Sweep
 
 _Steps: TypeAlias = Sequence[tuple[Size, Point]]  # Along the inner axes, with their positions.
@@ -31,7 +32,14 @@ class Sweeper:
             Space(runs_of(axes, nest.sizes, nest.accesses), width)
             for axes, width in zip((nest.parallel, inner), widths, strict=True)
         )
-        self.is_alone = plan.threads == plan.repeat == 1
+        if plan.has_whole_vectors:
+            self.inner = self.inner.in_whole_vectors(plan.width)
+        self.stacked = self.outer.runs[-2] if plan.is_stacked else None
+        if self.stacked:
+            *others, _, last = self.outer.runs
+            stacks = self.stacked._replace(size=parts(self.stacked.size, plan.repeat))
+            self.outer = replace(self.outer, runs=[*others, stacks, last])
+        self.spread = 1 if plan.is_stacked else plan.repeat
         self.lane: Size = 0
         self.thread: Size = 0
         self.part: Size = 0
@@ -40,11 +48,12 @@ class Sweeper:
     def launch(self) -> None:
         plan, outer = self.plan, self.outer
         side = plan.threads // plan.lanes
-        taken = side * plan.repeat * plan.serial * outer.granule
+        taken = side * self.spread * plan.serial * outer.granule
         blocks = parts(outer.count, taken)
 
         def kernel(block: Size, thread: Size) -> None:
             self.thread = thread
+            self.code.fit_together(plan.blocks_together)
             if plan.parts != 1:
                 self.part, block = block // blocks, block % blocks
             if plan.along_inner:
@@ -54,23 +63,34 @@ class Sweeper:
                     (thread // side, thread % side) if plan.lanes != 1 else (0, thread)
                 )
             first, width = block * taken, outer.granule
-            if self.is_alone:
+            if plan.threads == plan.repeat == 1:
                 self.kept.choose()
+            if plan.threads == self.spread == 1:
                 end = least(first + taken, outer.count)
                 outer.walk(self.code, first, end, width, lambda _, point, __: self._at([point]))
                 return
 
             def batch(number: Size, _: Values) -> None:
-                places = ((number * plan.repeat + at) * side + place for at in range(plan.repeat))
+                places = ((number * self.spread + at) * side + place for at in range(self.spread))
                 self._at([outer.point(first + each * width, width) for each in places])
 
             self.code.loop(0, plan.serial, batch)
 
         self.code.launch(blocks * plan.parts, plan.threads, plan, kernel)
 
+    def _stack(self, point: Point) -> Iterator[Point]:
+        run, height = self.stacked, self.plan.repeat
+        if run is None:
+            yield point
+            return
+        for counter in (point.counters[run.axis] * height + at for at in range(height)):
+            edge = Bound(frozenset(run.axes), counter, run.size)
+            yield point | Point({run.axis: counter}, () if divides(height, run.size) else (edge,))
+
     def _at(self, points: Sequence[Point]) -> None:
         """All the work for some points of the parallel axes."""
         code, nest, values = self.code, self.nest, self.values
+        points = [each for point in points for each in self._stack(point)]
         if not nest.inner:
             values.preload([value for _, value in nest.writes], points)
             for point in points:
@@ -158,12 +178,16 @@ class Sweeper:
             end = inner.count if plan.parts == 1 else least(first + trips * stride, inner.count)
             return inner.walk(code, first, end, width, lambda *x: visit([x[:2]], x[2]), carried)
 
-        def trip(number: Size, carried: Values) -> Values | None:
-            places = (at * plan.lanes + self.lane for at in range(plan.unroll))
-            positions = [first + number * stride + place * width for place in places]
-            return visit([(each, inner.point(each, width)) for each in positions], carried)
+        def trip(start: Size, unroll: int, carried: Values) -> Values:
+            places = (at * plan.lanes + self.lane for at in range(unroll))
+            positions = [start + place * width for place in places]
+            return visit([(each, inner.point(each, width)) for each in positions], carried) or ()
 
-        # What the first trip computes outside a loop stays in registers for the later sweeps.
-        resident = int(self.nest.sweeps > 1)
-        carried = (trip(0, carried) or ()) if resident else carried
-        return code.loop(resident, trips, trip, carried, unroll=1)
+        if self.nest.sweeps == 1:
+            return code.loop(
+                0, trips, lambda at, x: trip(first + at * stride, plan.unroll, x), carried, unroll=1
+            )
+        # What the first trip computes stays in registers for the later sweeps.
+        carried, step = trip(0, plan.unroll, carried), plan.lanes * width
+        rest = plan.unroll, parts(inner.count, step)
+        return code.loop(*rest, lambda at, x: trip(at * step, 1, x), carried, unroll=1)

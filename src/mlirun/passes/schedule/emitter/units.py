@@ -60,7 +60,7 @@ class Unit:
         return False
 
     def _allocate(self) -> Value:
-        return self.code.shared(2 * self.stage_size, self.element)
+        return self.code.shared(self.plan.stages * self.stage_size, self.element)
 
     def zeros(self) -> Values:
         raise NotImplementedError
@@ -137,7 +137,7 @@ class _Warps(Unit):
             for start, share in zip(self.corner, plan.share, strict=True)
         )
         self.patch_start = warp * _SIDE * self.pitch
-        staged, summed = 2 * self.stage_size, plan.threads // _WARP * _SIDE * self.pitch
+        staged, summed = plan.stages * self.stage_size, plan.threads // _WARP * _SIDE * self.pitch
         raw = code.shared(max(staged * t.byte_size(self.element), summed * 4), t.i8)
         self.patch = code.carved(raw, 0, [summed], self.sum)
         return code.carved(raw, 0, [staged], self.element)
@@ -241,11 +241,21 @@ class _MmaSync(_Warps):
         return sums
 
     def _put(self, sums: Values) -> None:
-        code, pair = self.code, t.VectorType((2,), self.sum)
-        start = self.patch_start + self.lane // 4 * self.pitch + self.lane % 4 * 2
-        for (at, sum), half in product(enumerate(sums), (0, 1)):
-            vector = code("vector.extract", sum, to=pair, static_position=(half,))
-            memory.write(code, vector, self.patch, start + half * 8 * self.pitch + at * 8)
+        for at, sum in enumerate(sums):
+            four = self.code("vector.shape_cast", sum, to=t.VectorType((4,), self.sum))
+            put_fragment(
+                self.code, four, self.patch, self.patch_start + at * 8, self.pitch, self.lane
+            )
+
+
+def put_fragment(
+    code: Code, sums: Value, patch: Value, start: Size, pitch: int, lane: Size
+) -> None:
+    """Write a lane's four sums of 16 by 8: two neighbours in a row, and two more 8 rows down."""
+    start += lane // 4 * pitch + lane % 4 * 2
+    for half in (0, 1):
+        pair = vectors.picked(code, (2 * half, 2 * half + 1), sums)
+        memory.write(code, pair, patch, start + half * 8 * pitch)
 
 
 UNITS: dict[str, type[Unit]] = {

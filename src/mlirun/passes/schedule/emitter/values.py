@@ -24,7 +24,7 @@ class Evaluator:
         axes = self.body.axes(value)
         if (id(point), axes) not in self._places:  # Formulas are slow to compare.
             counters = frozenset(x for x in point.counters.items() if x[0] in axes)
-            bounds = frozenset(each for each in point.bounds if each.axes & axes)
+            bounds = frozenset(each for each in point.bounds if each.concerns(axes))
             vector = (point.axis, point.width, point.room) if point.axis in axes else None
             token = self._tokens.setdefault((counters, bounds, vector), object())
             self._places[id(point), axes] = point, token

@@ -75,7 +75,7 @@ def _sizes(factor: Factor) -> Sequence[int]:
     return [guess(outer[0].size, 1), *(guess(run.size, _USUAL_SIDE) for run in factor.runs[1:])]
 
 
-def sides(product: Product, factor: Factor, extent: int) -> tuple[int, ...]:
+def tile_sides(product: Product, factor: Factor, extent: int) -> tuple[int, ...]:
     """For each of a factor's own runs, that of a tile with so many rows."""
     sizes, narrowest = _sizes(factor), 1 if along_depth(product, factor) else PANEL_ROWS
 

@@ -34,7 +34,11 @@ class Sweep:
     lanes: Size = 1  # How many threads share a reduction. It is a power of two.
     unroll: int = 1  # How many vectors of the inner axes a thread has in flight.
     parts: Size = 1  # How many blocks share a reduction.
+    blocks_together: int = 1  # How many must fit on one multiprocessor.
     is_literal: bool = False  # Whether reductions are computed just as they are written.
+    # Whether the repeated vectors are neighbours in the next run out, which share windows' loads.
+    is_stacked: bool = False
+    has_whole_vectors: bool = False  # A `Choice` has made sure that the width divides the rows.
 
     def __str__(self) -> str:
         outer, inner = (1, self.width) if self.along_inner else (self.width, 1)
@@ -79,6 +83,8 @@ class Tiles:
     stages: int = 2
     blocks_together: int = 1  # How many must fit on one multiprocessor.
     parts: Size = 1  # How many blocks share the depth.
+    widest: int = 16  # The most elements that a thread loads at once.
+    has_whole_vectors: bool = False  # A `Choice` has made sure of that, for `Product.loaded_runs`.
 
     @property
     def teams(self) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.passes.schedule.nests.products import Factor, Product
-from mlirun.passes.schedule.nests.sizes import Size, clamped, guess, least, most, parts
+from mlirun.passes.schedule.nests.sizes import Size, clamped, divides, guess, least, most, parts
 from mlirun.passes.schedule.plans import boxes
 from mlirun.passes.schedule.plans.model import Choice, Panels, Tiles, Unit
 from mlirun.targets.target import MatrixProduct, Target
@@ -35,10 +35,11 @@ CANDIDATES = {
     # rows, columns, depth, the share's rows and columns, stages, together, speed, overhead
     "threads": _candidates(
         "threads",
-        (128, 128, 8, 8, 8, 2, 2, 165, 24),
-        (64, 128, 8, 8, 8, 2, 4, 150, 24),
-        (128, 64, 8, 8, 8, 2, 4, 150, 24),
-        (64, 64, 16, 4, 4, 2, 3, 105, 24),
+        (128, 128, 16, 8, 8, 2, 2, 182, 24),
+        (64, 128, 16, 8, 8, 2, 3, 170, 24),
+        (128, 64, 16, 8, 8, 2, 3, 165, 24),
+        (64, 64, 16, 8, 8, 2, 6, 158, 24),
+        (64, 64, 16, 4, 4, 2, 3, 118, 24),
         (32, 32, 16, 4, 4, 2, 8, 75, 24),
         (16, 128, 16, 4, 4, 2, 4, 75, 24),
         (128, 16, 16, 4, 4, 2, 4, 75, 24),
@@ -54,16 +55,16 @@ CANDIDATES = {
     "wgmma": _candidates(
         "wgmma",
         (128, 256, 64, 64, 256, 4, 1, 2900, 400),
-        (128, 128, 64, 64, 128, 3, 2, 2500, 150),
+        (128, 128, 64, 64, 128, 6, 1, 2500, 150),
         (64, 256, 64, 64, 256, 2, 2, 2000, 150),
         (64, 128, 64, 64, 128, 4, 2, 1700, 150),
-        (128, 64, 64, 64, 64, 4, 2, 1700, 150),
-        (64, 64, 64, 64, 64, 4, 3, 1200, 150),
+        (128, 64, 64, 64, 64, 3, 2, 1700, 150),
+        (64, 64, 64, 64, 64, 3, 3, 1200, 150),
     ),
 }
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _LAUNCH_NANOSECONDS, _BYTES_A_NANOSECOND = 2500, 2000
-_LARGE, _SMALL = 1 << 15, 128  # What a dynamic side is taken for, in each of two plans.
+_LARGE, _MEDIUM = 1 << 15, 1 << 10  # What a dynamic side is taken for, in each of two plans.
 _FEWEST_FOR_TENSOR_MAPS = 1 << 26  # In smaller products, packing could cost more than it saves.
 
 
@@ -86,7 +87,12 @@ def candidates_for(product: Product, unit: Unit, target: Target) -> Iterator[Can
     for each in CANDIDATES.get(unit, CANDIDATES["warps"]):
         depth = each.plan.depth * (2 if size == 1 else 1)
         plan = replace(each.plan, unit=unit, depth=depth)
-        needed = 2 * size * (plan.rows + plan.columns) * (depth + (unit != "threads") * 16 // size)
+        needed = (
+            plan.stages
+            * size
+            * (plan.rows + plan.columns)
+            * (depth + (unit != "threads") * 16 // size)
+        )
         fits = unit == "wgmma" or needed + 1024 <= target.most_shared_bytes
         if fits and (size < 8 or plan.share[0] < 8):
             yield each._replace(plan=plan)
@@ -96,7 +102,7 @@ def _tiles(product: Product, plan: Tiles) -> Size:
     def along(factor: Factor, extent: int) -> Size:
         if plan.unit != "wgmma":
             return parts(factor.count, extent)
-        pairs = zip(factor.runs, boxes.sides(product, factor, extent), strict=True)
+        pairs = zip(factor.runs, boxes.tile_sides(product, factor, extent), strict=True)
         return prod((parts(run.size, side) for run, side in pairs), start=1)
 
     batches = product.nest.count(product.batch)
@@ -120,31 +126,34 @@ def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
         partials = batches * rows * columns * split * 8 / _BYTES_A_NANOSECOND
         return time + (split > 1) * (_LAUNCH_NANOSECONDS + partials)
 
-    splits = (
-        _SPLITS
-        if usual == _SMALL or isinstance(product.nest.count(product.nest.parallel), int)
-        else (1,)
-    )
+    splits = _SPLITS if isinstance(product.nest.count(product.nest.parallel), int) else (1,)
     options = ((x, split) for x in candidates_for(product, unit, target) for split in splits)
     best, split = min(options, key=lambda option: nanoseconds(*option))
     return replace(best.plan, parts=split)
 
 
 def on_gpu(product: Product, target: Target) -> Tiles | Choice:
+    """With dynamic sizes, one plan is for large and regular products, and one for all others."""
     unit, nest = unit_for(product, target), product.nest
     large = _fastest(product, target, unit, _LARGE)
     if isinstance(nest.count([*nest.parallel, *product.depth]), int):
         return large
-    small = _fastest(product, target, unit, 8 * _SMALL)
+    small = _fastest(product, target, unit, _MEDIUM)
     room = target.processors * small.blocks_together // _tiles(product, small)
-    small = replace(
-        small, parts=most(least(room, nest.count(product.depth) // (16 * small.depth)), 1)
-    )
-    if replace(large, parts=1) == replace(small, parts=1):
+    split = most(least(room, nest.count(product.depth) // (16 * small.depth)), 1)
+    small, count = replace(small, parts=split), _tiles(product, large)
+    width = 16 // t.byte_size(product.narrow_type)
+    ragged = [x.size for x in product.loaded_runs if not isinstance(x.size, int)]
+    if ragged and unit != "wgmma":  # Masks within vectors would take too many registers.
+        is_even = all(
+            divides(width, x.size) for x in product.loaded_runs if isinstance(x.size, int)
+        )
+        count *= 1 - least(sum(size % width for size in ragged), 1)
+        large = replace(large, has_whole_vectors=is_even)
+        small = replace(small, widest=1) if unit == "threads" else small
+    if large == replace(small, parts=1):
         return small
-    return Choice(
-        _tiles(product, large), target.processors * 3 // 4, replace(large, parts=1), small
-    )
+    return Choice(count, target.processors * 3 // 4, replace(large, parts=1), small)
 
 
 _PACKED_BYTES = 272 << 10  # Of each factor, and of the sums.

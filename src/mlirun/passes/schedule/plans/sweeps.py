@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from mlirun.builders.launches import BLOCK
 from mlirun.ir import types as t
 from mlirun.passes.schedule.nests.model import Access, Choosing, Nest, Run, runs_of
 from mlirun.passes.schedule.nests.sizes import (
     Size,
     clamped,
+    divides,
     guess,
     highest,
     least,
@@ -15,12 +18,13 @@ from mlirun.passes.schedule.nests.sizes import (
     parts,
     power_of_two,
 )
-from mlirun.passes.schedule.plans.model import Sweep, Turn
+from mlirun.passes.schedule.plans.model import Choice, Sweep, Turn
 from mlirun.targets.target import Target
 
 _SHORT = 16  # A reduction of fewer steps stays with one thread.
 _BLOCKS_ON_EACH = 8  # So many fill a GPU's multiprocessor.
 _IN_FLIGHT = 4
+_MOST_WRITTEN_OUT = 36  # Steps.
 _CORE_SHARE = 1 << 15  # Elements that are worth handing to another core.
 _MOST_CORE_PARTS = 64
 
@@ -80,7 +84,7 @@ class _Shape:
         return None
 
 
-def on_gpu(nest: Nest, target: Target) -> Sweep | Turn:
+def on_gpu(nest: Nest, target: Target) -> Sweep | Turn | Choice:
     shape = _Shape(nest)
     if not nest.parallel and not nest.inner:
         return Sweep(1)
@@ -114,19 +118,47 @@ def _parts(shape: _Shape, blocks: Size, trips: Size, filling: int) -> Size:
     return most(least(filling // blocks, trips // 4), 1) if shape.can_split else 1
 
 
-def _rows_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
+def _rows_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep | Choice:
+    length = shape.inner[-1].size
+    if shape.nest.sweeps == 1 or divides(width, length):
+        return _rows_of_width(shape, width, filling)
+    scalars = _rows_of_width(shape, 1, filling)
+    if isinstance(length, int):
+        return scalars
+    # Masks within vectors would take the registers that the row needs.
+    vectors = replace(_rows_of_width(shape, width, filling), has_whole_vectors=True)
+    return Choice(width - length % width, width, vectors, scalars)
+
+
+def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
     nest, count = shape.nest, shape.vectors(shape.inner, width)
     unroll = _IN_FLIGHT * (2 if width == 1 else 1) if nest.has_lanes else 1
-    is_known = isinstance(count, int)
     most_lanes = BLOCK if nest.sweeps == 1 else 2 * BLOCK
     # Fewer lanes than a cache line has vectors would waste its loads.
     lanes = clamped(power_of_two(parts(count, unroll)), least(power_of_two(count), 8), most_lanes)
-    if is_known:
+    if isinstance(count, int):
         unroll = max(min(guess(parts(count, lanes)), 2 * unroll if nest.sweeps > 1 else unroll), 1)
     threads = max(highest(lanes), BLOCK // 2)
     blocks = parts(nest.count(nest.parallel), threads // lanes)
     split = _parts(shape, blocks, count // (lanes * unroll), filling)
-    return Sweep(threads, width, True, lanes=lanes, unroll=unroll, parts=split)
+    together = 2 if nest.sweeps > 1 and not isinstance(count, int) else 1
+    return Sweep(
+        threads, width, True, lanes=lanes, unroll=unroll, parts=split, blocks_together=together
+    )
+
+
+def _stacked(shape: _Shape, plan: Sweep) -> Sweep:
+    """With small windows written out, and several outputs that share their loads."""
+    steps = shape.steps
+    if not shape.is_window or not isinstance(steps, int) or not shape.nest.has_lanes:
+        return plan
+    heights = [x for x in (4, 2) if x * steps <= _MOST_WRITTEN_OUT and len(shape.outer) > 1]
+    height = next(
+        (x for x in heights if -guess(shape.outer[-2].size) % x * 6 < guess(shape.outer[-2].size)),
+        1,
+    )
+    unroll = steps if 0 < steps <= _MOST_WRITTEN_OUT else 1
+    return replace(plan, repeat=height, is_stacked=height > 1, unroll=unroll)
 
 
 def _columns_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
@@ -134,7 +166,7 @@ def _columns_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
     is_short = guess(shape.steps) < _SHORT or (shape.is_window and len(shape.inner) > 1)
     if nest.is_ordered or is_short:
         unroll = _IN_FLIGHT if nest.has_lanes and not is_short else 1
-        return Sweep(BLOCK if is_short else BLOCK // 4, width, unroll=unroll)
+        return _stacked(shape, Sweep(BLOCK if is_short else BLOCK // 4, width, unroll=unroll))
     wanted = clamped(power_of_two(filling * BLOCK // 2 // count), 1, 8)
     spare = power_of_two(BLOCK // least(power_of_two(count), BLOCK))
     lanes = least(most(wanted, spare), power_of_two(shape.steps // _IN_FLIGHT))
