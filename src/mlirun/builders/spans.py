@@ -31,8 +31,11 @@ def span_of(b: Builder, user: Operation, memref: Value) -> Span:
         for size, stride in zip(parts.sizes, parts.strides, strict=True)
     ]
     size, ends = t.byte_size(t.as_memref(memref.type).element), []
-    for extreme, past in (("minsi", 0), ("maxsi", 1)):  # A stride may be negative.
-        steps = (emit.arith(b, extreme, reach, 0) for reach in reaches)
+    for extreme, pick, past in (("minsi", min, 0), ("maxsi", max, 1)):  # A stride may be negative.
+        steps = (
+            pick(reach, 0) if isinstance(reach, int) else emit.arith(b, extreme, reach, 0)
+            for reach in reaches
+        )
         end = reduce(lambda x, y: emit.add(b, x, y), steps, emit.add(b, parts.offset, past))
         ends.append(emit.arith(b, "addi", base, emit.multiply(b, end, size)))
     return Span(*ends)

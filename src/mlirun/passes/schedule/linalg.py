@@ -40,7 +40,7 @@ class Scheduler:
     def run(self, ops: Sequence[Operation]) -> None:
         """The ops that every device could run."""
         for op in ops if self.target.kind == "cpu" else ():
-            write_out_functions(op)
+            write_out_functions(op, self.target)
         loops = {op: Loops(op) for op in ops}
         nests = {op: each for op, each in loops.items() if each.is_nest}
         blocks = filter(None, dict.fromkeys(op.block for op in nests))

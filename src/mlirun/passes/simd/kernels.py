@@ -25,7 +25,7 @@ def widen(kernel: Operation, symbols: Symbols, target: Target) -> None:
     try:
         prepare.simplify(copy, symbols)
         counters = use_private_counters(copy)
-        pauses = prepare.expand(copy, symbols)
+        pauses = prepare.expand(copy, symbols, target)
         CSE().run(copy, Context())
         pauses += share_loops(copy)
         for phase in split_into_phases(copy, pauses):

@@ -27,6 +27,7 @@ from mlirun.passes.simplify.inline import inline_call
 from mlirun.support.errors import CompileError
 from mlirun.syntax.functions import has_body
 from mlirun.targets.cpu import LANES
+from mlirun.targets.target import Target
 
 MOST_OPS = 4000  # LLVM would take too long over more.
 
@@ -62,7 +63,7 @@ def simplify(kernel: Operation, symbols: Symbols) -> None:
     _refuse_waiting(kernel)
 
 
-def expand(kernel: Operation, symbols: Symbols) -> list[Operation]:
+def expand(kernel: Operation, symbols: Symbols, target: Target) -> list[Operation]:
     """Gives the barriers that it adds although they order nothing."""
     expander = _Expander(kernel, symbols)
     expander.run(_EXPANSIONS)
@@ -74,7 +75,7 @@ def expand(kernel: Operation, symbols: Symbols) -> list[Operation]:
     if any(op.name.startswith("math.") for op in kernel.walk()):
         from mlirun.passes.expand.maths.for_lanes import write_out_functions
 
-        write_out_functions(kernel)
+        write_out_functions(kernel, target)
     return expander.pauses
 
 

@@ -69,6 +69,20 @@ def exp(x: Term, tail: Operand = 0.0, doublings: int = 0) -> Term:
     return scaled(1 + p, k + doublings)
 
 
+def fused_exp(x: Term) -> Term:
+    """For f32, in half the steps where `math.fma` is one instruction."""
+    x, (high, low), rounder = x.clamped(_limit(x)), _ln2(x), x.like(1.5 * 2**23)
+    shifted = x.apply("math.fma", float(1 / _LN2), rounder)  # Its lowest bits are an integer.
+    k = shifted - rounder
+    exact, small = k.apply("math.fma", -high, x), k * -low
+    r = exact + small
+    tail = x.like(1 / factorial(7))
+    for n in range(6, 1, -1):
+        tail = tail.apply("math.fma", r, 1 / factorial(n))
+    p = exact + (r * r).apply("math.fma", tail, small)
+    return scaled(1 + p, shifted.bits() - rounder.bits())
+
+
 def exp2(x: Term) -> Term:
     x = x.clamped(1.5 * _limit(x))
     k = x.apply("math.roundeven")

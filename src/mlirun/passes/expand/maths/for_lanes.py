@@ -6,7 +6,9 @@ from mlirun.builders.formula import Term
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
+from mlirun.passes.expand.maths.exponential import fused_exp
 from mlirun.passes.expand.maths.functions import FORMULAS
+from mlirun.targets.target import Target
 
 _MOST_FUNCTIONS = 16  # Each takes up to some hundreds of ops.
 
@@ -15,7 +17,7 @@ _IN_F32 = ("exp", "log", "log1p", "tanh")
 _IN_F64 = ("exp", "log10", "log1p", "tanh", "cosh", "cbrt")
 
 
-def write_out_functions(kernel: Operation) -> None:
+def write_out_functions(kernel: Operation, target: Target) -> None:
     calls = kernel.find(*(f"math.{name}" for name in FORMULAS))
     for op in calls if len(calls) <= _MOST_FUNCTIONS else ():
         name, type = op.name.removeprefix("math."), op.result.type
@@ -23,7 +25,9 @@ def write_out_functions(kernel: Operation) -> None:
             continue
         working = t.f32 if type is not t.f64 and name in _IN_F32 else t.f64
         terms = [Term(Builder.before(op), value) for value in op.operands]
-        result = FORMULAS[name](*(x if type is working else x.cast("extf", working) for x in terms))
+        is_fused = (name, working) == ("exp", t.f32) and target.fuses_products
+        formula = fused_exp if is_fused else FORMULAS[name]
+        result = formula(*(x if type is working else x.cast("extf", working) for x in terms))
         for narrower in (t.f32, type):
             if t.bit_width(type) <= t.bit_width(narrower) < t.bit_width(result.type):
                 result = result.cast("truncf", narrower)

@@ -276,11 +276,16 @@ class Code(Builder):
 
     def scratch(self, count: Size, element: Type) -> Value:
         """New memory on the device. The caller frees it."""
-        type = t.MemRefType((None,), element)
-        return self("gpu.alloc", (), [self.value(count)], to=type)
+        type, size = t.MemRefType((None,), element), [self.value(count)]
+        if self.is_cpu:
+            return self("memref.alloc", size, to=type)
+        return self("gpu.alloc", (), size, to=type)
 
     def free(self, scratch: Value) -> None:
-        self.op("gpu.dealloc", (), scratch, to=())
+        if self.is_cpu:
+            self.op("memref.dealloc", scratch)
+        else:
+            self.op("gpu.dealloc", (), scratch, to=())
 
     def view(
         self, memref: Value, offset: Size, shape: Sequence[Size], steps: Sequence[Size]

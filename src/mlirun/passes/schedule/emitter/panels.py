@@ -119,8 +119,16 @@ class _Core:
 
             depth.walk(code, width, square)
 
+        def down(at: Size, point: Point) -> None:
+            def put(deep: Size, fixed: Point) -> None:
+                self._put(factor, point, fixed, self.second, self._in_second(at, deep))
+
+            depth.walk(code, 1, put)
+
         if is_turned:
             columns.walk(code, width, strip)
+        elif len(columns.space.runs) > 1 and any(each.is_window for each in factor.accesses):
+            columns.walk(code, widths[0], down)  # Its rows are short, and cost more to find.
         else:
             depth.walk(code, 1, line)
         self._clear(columns.count, self.plan.share[1], depth.count, self.second, self._in_second)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from mlirun.passes.schedule.emitter.code import Code, Condition, Values
@@ -65,6 +66,13 @@ class Point:
 Visit: TypeAlias = Callable[[Size, Point, Values], "Values | None"]
 
 
+def _counters(runs: Sequence[Run], number: Size) -> dict[int, Size]:
+    counters: dict[int, Size] = {}
+    for run in runs[:0:-1]:
+        number, counters[run.axis] = number // run.size, number % run.size
+    return counters | {run.axis: number for run in runs[:1]}
+
+
 def _edge(run: Run, counter: Size, width: int) -> tuple[tuple[Bound, ...], Size | None]:
     """The bound or the room of a vector that starts at a multiple of its width."""
     if lowest(run.size - counter) >= width:
@@ -111,12 +119,6 @@ class Space:
             width //= 2
         return width if self.runs else 1
 
-    def _row(self, number: Size) -> dict[int, Size]:
-        counters: dict[int, Size] = {}
-        for run in self.runs[-2:0:-1]:
-            number, counters[run.axis] = number // run.size, number % run.size
-        return counters | ({self.runs[0].axis: number} if len(self.runs) > 1 else {})
-
     def point(self, position: Size, width: int = 1, is_inside: bool = False) -> Point:
         """With `is_inside`, the position is known to be below the count."""
         is_inside |= highest(position - self.count) < 0
@@ -128,7 +130,7 @@ class Space:
         bounds, room = _edge(last, counter, width)
         if (is_inside or not is_row) and divides(max(width, self.granule), last.size):
             bounds = ()
-        counters = self._row(position // self.length) | {last.axis: counter}
+        counters = _counters(self.runs[:-1], position // self.length) | {last.axis: counter}
         axis = last.axis if width > 1 else None
         return Point(counters, bounds + (() if is_row else beyond), axis, width, room)
 
@@ -141,41 +143,63 @@ class Space:
         """
         if not self.runs:
             return visit(0, Point(), carried) or ()
-        last, length, is_whole = self.runs[-1], self.length, (start, end) == (0, self.count)
-        axis = last.axis if width > 1 else None
+        lengths = [*(run.size for run in self.runs[:-1]), self.length]
+        # The runs from this one on are visited whole, as plain loops.
+        first_whole = next(
+            at
+            for at in range(len(lengths) + 1)
+            if (start, end) == (0, self.count)
+            or at == len(lengths)
+            or (at and all(divides(total(lengths[at:]), each) for each in (start, end)))
+        )
+        is_cut = first_whole == len(lengths)
 
-        def row(number: Size, counters: Mapping[int, Size], carried: Values) -> Values:
-            first = number * length
-            low, high = (0, length) if is_whole else (start - first, end - first)
-            if len(self.runs) > 1:
-                low, high = most(low, 0), least(high, length)
-            low, high = low // width, parts(high, width)
+        def nested(number: Size, counters: dict[int, Size], carried: Values) -> Values:
+            if len(counters) == len(lengths) - 1:
+                first = number * self.length
+                ends = (start - first, end - first) if is_cut else (0, self.length)
+                return self._walk_row(code, first, counters, ends, width, visit, carried)
+            run = self.runs[len(counters)]
 
-            def vector(is_last: bool, at: Size, carried: Values) -> Values | None:
-                bounds, room = _edge(last, at * width, width) if is_last else ((), None)
-                point = Point({**counters, last.axis: at * width}, bounds, axis, width, room)
-                return visit(first + at * width, point, carried)
+            def step(at: Size, carried: Values) -> Values:
+                return nested(number * run.size + at, {**counters, run.axis: at}, carried)
 
-            middle = high if last.size == length and divides(width, length) else last.size // width
-            middle = middle if is_whole or middle == high else clamped(middle, low, high)
-            carried = code.loop(low, middle, lambda at, x: vector(False, at, x), carried)
-            return code.loop(middle, high, lambda at, x: vector(True, at, x), carried, unroll=1)
+            return code.loop(0, run.size, step, carried)
 
-        def nested(outer: Sequence[Size], carried: Values) -> Values:
-            if len(outer) < len(self.runs) - 1:
-                size = self.runs[len(outer)].size
-                return code.loop(0, size, lambda at, x: nested([*outer, at], x), carried)
-            number: Size = 0
-            for run, counter in zip(self.runs, outer, strict=False):
-                number = number * run.size + counter
-            return row(
-                number, {x.axis: at for x, at in zip(self.runs, outer, strict=False)}, carried
-            )
+        outer = self.runs[: first_whole - is_cut]
+        if not outer:
+            return nested(0, {}, carried)
+        each = total(lengths[len(outer) :])
+        numbers = start // each, parts(end, each)
+        return code.loop(*numbers, lambda at, x: nested(at, _counters(outer, at), x), carried)
 
-        if is_whole or len(self.runs) == 1:
-            return nested([], carried)
-        rows = start // length, parts(end, length)
-        return code.loop(*rows, lambda at, x: row(at, self._row(at), x), carried)
+    def _walk_row(
+        self,
+        code: Code,
+        first: Size,
+        counters: Mapping[int, Size],
+        ends: tuple[Size, Size],
+        width: int,
+        visit: Visit,
+        carried: Values,
+    ) -> Values:
+        (low, high), last = ends, self.runs[-1]
+        if len(self.runs) > 1:
+            low, high = most(low, 0), least(high, self.length)
+        low, high = low // width, parts(high, width)
+
+        def vector(is_last: bool, at: Size, carried: Values) -> Values | None:
+            bounds, room = _edge(last, at * width, width) if is_last else ((), None)
+            axis = last.axis if width > 1 else None
+            point = Point({**counters, last.axis: at * width}, bounds, axis, width, room)
+            return visit(first + at * width, point, carried)
+
+        if last.size == self.length and divides(width, last.size):
+            return code.loop(low, high, partial(vector, False), carried)
+        full = last.size // width
+        full = full if ends == (0, self.length) else clamped(full, low, high)
+        carried = code.loop(low, full, partial(vector, False), carried)
+        return code.loop(full, high, partial(vector, True), carried, unroll=1)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ a divisor, which removes the masks that cannot matter. `emitter/code.py` turns i
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from math import gcd
 from operator import mul
 from typing import NamedTuple, TypeAlias
 
@@ -107,9 +108,13 @@ def highest(size: Size) -> int:
     return size if isinstance(size, int) else size.form.high
 
 
-def divides(number: int, size: Size) -> bool:
+def _divisor(size: Size) -> int:
+    return size if isinstance(size, int) else size.form.divisor
+
+
+def divides(number: Size, size: Size) -> bool:
     """Whether it surely does."""
-    return (size if isinstance(size, int) else size.form.divisor) % number == 0
+    return isinstance(number, int) and number > 0 and _divisor(size) % number == 0
 
 
 def guess(size: Size, usual: int = 4096) -> int:
@@ -133,15 +138,20 @@ def rounded_up(size: Size, part: int) -> Size:
 def least(first: Size, second: Size) -> Size:
     if highest(first - second) <= 0 or lowest(first - second) >= 0:
         return first if highest(first - second) <= 0 else second
-    bounds = (min(end(first), end(second)) for end in (lowest, highest))
-    return symbol(Applied("minsi", (first, second)), *bounds)
+    return _either("minsi", min, first, second)
 
 
 def most(first: Size, second: Size) -> Size:
     if highest(first - second) <= 0 or lowest(first - second) >= 0:
         return second if highest(first - second) <= 0 else first
-    bounds = (max(end(first), end(second)) for end in (lowest, highest))
-    return symbol(Applied("maxsi", (first, second)), *bounds)
+    return _either("maxsi", max, first, second)
+
+
+def _either(mnemonic: str, pick: Callable[[int, int], int], first: Size, second: Size) -> Size:
+    low, high = (pick(end(first), end(second)) for end in (lowest, highest))
+    return symbol(
+        Applied(mnemonic, (first, second)), low, high, gcd(_divisor(first), _divisor(second))
+    )
 
 
 def clamped(size: Size, low: Size, high: Size) -> Size:

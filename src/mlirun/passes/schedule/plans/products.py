@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.passes.schedule.nests.products import Factor, Product
-from mlirun.passes.schedule.nests.sizes import Size, clamped, divides, guess, least, most, parts
+from mlirun.passes.schedule.nests.sizes import (
+    Size,
+    clamped,
+    divides,
+    guess,
+    least,
+    most,
+    parts,
+    total,
+)
 from mlirun.passes.schedule.plans import boxes
 from mlirun.passes.schedule.plans.model import Choice, Panels, Tiles, Unit
 from mlirun.targets.target import MatrixProduct, Target
@@ -191,13 +200,18 @@ def on_cpu(product: Product, target: Target) -> Panels:
     )
     split = most(least(wanted // (down * across), depth // (4 * deepest)), 1)
 
+    # A stage that holds whole windows is packed by plain loops.
+    window = total(run.size for run in product.depth_runs[1:])
+    is_small = isinstance(window, int) and 0 < lcm(window, width) <= deepest
+    stride = lcm(guess(window), width) if is_small else width
+
     def even(count: Size, pieces: Size, step: int, top: int) -> Size:
         return clamped(parts(parts(count, pieces), step), 1, top // step) * step
 
     return Panels(
         even(rows, down, step, longest),
         even(columns, across, share[1], widest),
-        even(depth, parts(depth, deepest), width, deepest),
+        even(depth, parts(depth, deepest // stride * stride), stride, deepest),
         share,
         width,
         split,
