@@ -100,11 +100,12 @@ def _reciprocal(rw: NvgpuConverter, op: Operation) -> Value:
 
 @PATTERNS("nvgpu.warpgroup.generate.descriptor")
 def _describe(rw: NvgpuConverter, op: Operation) -> Value:
-    address = rw("llvm.ptrtoint", rw.address(op.operands[0]), to=t.i64)
+    address = rw("llvm.ptrtoint", rw.address(op.operands[0]), to=t.i32)
     start = arith(rw, "andi", arith(rw, "divui", address, _UNIT), _FIELD)
     next_panel = (t.product(rw.tensor_map(op).tensor.shape[:-1]) or 0) * _PANEL_BYTES // _UNIT
     next_rows = _SWIZZLED_ROWS * _PANEL_BYTES // _UNIT
-    return arith(rw, "ori", start, 1 << 62 | next_rows << 32 | (next_panel & _FIELD) << 16)
+    low = emit.resize(rw, arith(rw, "ori", start, (next_panel & _FIELD) << 16), t.i64)
+    return arith(rw, "ori", low, 1 << 62 | next_rows << 32)
 
 
 @PATTERNS("nvgpu.warpgroup.mma.init.accumulator")
@@ -116,7 +117,9 @@ def _moved(rw: NvgpuConverter, descriptor: Value, row: int, byte: int, rows: int
     """The descriptor of the part of a stored tile that starts at a byte of a row."""
     panel, within = divmod(byte, _PANEL_BYTES)
     distance = (panel * rows + row) * _PANEL_BYTES + within
-    return arith(rw, "addi", descriptor, distance // _UNIT) if distance else descriptor
+    # Nothing carries into the upper word, which so stays a constant.
+    low = arith(rw, "addi", emit.resize(rw, descriptor, t.i32), distance // _UNIT)
+    return arith(rw, "ori", arith(rw, "andi", descriptor, -1 << 32), emit.resize(rw, low, t.i64))
 
 
 @PATTERNS("nvgpu.warpgroup.mma")

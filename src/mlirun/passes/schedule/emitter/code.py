@@ -103,6 +103,13 @@ class Code(Builder):
         return self.pure("arith.muli", value, self.constant(factor), on_host=on_host)
 
     def _atom(self, atom: Atom, on_host: bool) -> Value:
+        value: Value | None = self.recall((atom, on_host))
+        if value is None:
+            value = self._new_atom(atom, on_host)
+            self._scopes[self._levels.get(value.home, 0)].known[atom, on_host] = value
+        return value
+
+    def _new_atom(self, atom: Atom, on_host: bool) -> Value:
         name = atom.name
         if isinstance(atom, Division):
             return self._division(atom)
@@ -115,7 +122,7 @@ class Code(Builder):
         if isinstance(name, Part):
             return self._part(name)
         if isinstance(name, Applied):
-            return self._applied(name)
+            return self._applied(name.mnemonic, *name.operands)
         assert isinstance(name, Value)
         return name
 
@@ -124,15 +131,14 @@ class Code(Builder):
         lift = -(form.low // by) if form.low < 0 else 0  # Whole steps that make it positive.
         if lift * by < _WORD:
             mnemonic = "remui" if division.is_remainder else "divui"
-            value = self._applied(Applied(mnemonic, (sizes.of(form + lift * by), by)))
+            value = self._applied(mnemonic, sizes.of(form + lift * by), by)
             return value if division.is_remainder else self.value(sizes.symbol(value) - lift, True)
-        quotient = self._applied(Applied("floordivsi", (sizes.of(form), by)))
+        quotient = self._applied("floordivsi", sizes.of(form), by)
         if not division.is_remainder:
             return quotient
         return self.value(sizes.of(form) - sizes.symbol(quotient) * by, on_host=True)
 
-    def _applied(self, applied: Applied) -> Value:
-        mnemonic, operands = applied
+    def _applied(self, mnemonic: str, *operands: Size) -> Value:
         values = [self.value(each, on_host=True) for each in operands]
         if mnemonic == "power_of_two":
             last = self.value(operands[0] * 2 - 1, on_host=True)
@@ -141,12 +147,22 @@ class Code(Builder):
             power = self.pure("arith.shrui", self.constant(-1 << 63, t.i64), zeros, on_host=True)
             return self.pure("arith.index_castui", power, to=t.index, on_host=True)
         by = operands[1]
-        is_shift = isinstance(by, int) and by.bit_count() == 1
-        if mnemonic.endswith("ui") and not is_shift and max(map(highest, operands)) < _WORD:
+        if mnemonic == "remui" and sizes.is_power_of_two(by):
+            return self.pure("arith.andi", values[0], self.value(by - 1, True), on_host=True)
+        if mnemonic == "divui" and sizes.is_power_of_two(by):
+            return self.pure("arith.shrui", values[0], self._logarithm(by), on_host=True)
+        if mnemonic.endswith("ui") and max(map(highest, operands)) < _WORD:
             words = (self.pure("arith.index_castui", x, to=t.i32, on_host=True) for x in values)
             result = self.pure(f"arith.{mnemonic}", *words, on_host=True)
             return self.pure("arith.index_castui", result, to=t.index, on_host=True)
         return self.pure(f"arith.{mnemonic}", *values, on_host=True)
+
+    def _logarithm(self, power: Size) -> Value:
+        if isinstance(power, int):
+            return self.constant(power.bit_length() - 1)
+        wide = self.pure("arith.index_castui", self.value(power, True), to=t.i64, on_host=True)
+        zeros = self.pure("math.cttz", wide, on_host=True)
+        return self.pure("arith.index_castui", zeros, to=t.index, on_host=True)
 
     def _part(self, part: Part) -> Value:
         memref, position = part

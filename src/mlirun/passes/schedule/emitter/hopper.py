@@ -10,15 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+from mlirun.builders import emit
 from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.nvgpu import types as nvgpu
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
-from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.code import Code, Condition, Values
 from mlirun.passes.schedule.emitter.packing import Packer
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Boxes, Point
-from mlirun.passes.schedule.emitter.tiles import Grid, Output, Tile
+from mlirun.passes.schedule.emitter.tiles import Grid, Output, Tile, stored_width
 from mlirun.passes.schedule.emitter.units import put_fragment
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Run
@@ -80,7 +81,7 @@ class Source:
 
 
 class _Ring:
-    """`turn` counts the stages that have been used, over all of a block's tiles."""
+    """A turn goes twice round the ring, since a barrier's phase flips each time."""
 
     def __init__(
         self, code: Code, plan: Tiles, sources: Sequence[Source], maps: Sequence[Value]
@@ -99,61 +100,74 @@ class _Ring:
             code.op("nvgpu.tma.prefetch.descriptor", map)
         for stage in (code.constant(at) for at in range(self.plan.stages)):
             code.op("nvgpu.mbarrier.init", self.full, code.constant(1), stage)
-            code.op("nvgpu.mbarrier.init", self.empty, code.constant(self.plan.threads), stage)
+            code.op(
+                "nvgpu.mbarrier.init", self.empty, code.constant(self.plan.threads // _WARP), stage
+            )
         code.op("nvvm.fence.mbarrier.init")
 
-    def _wait(self, barriers: Value, turn: Size) -> None:
+    def _stage(self, turn: Value) -> Size:
         code, stages = self.code, self.plan.stages
-        phase = code.pure("arith.index_castui", code.value(turn // stages % 2), to=t.i1)
-        patience, stage = code.constant(_PATIENCE), code.value(turn % stages)
-        code.op("nvgpu.mbarrier.try_wait.parity", barriers, phase, patience, stage)
+        stage = emit.select(code, self._is_odd(turn), emit.arith(code, "subi", turn, stages), turn)
+        return symbol(emit.resize(code, stage, t.index), 0, stages - 1)
 
-    def _release(self, turn: Size) -> None:
-        stage = self.code.value(turn % self.plan.stages)
-        self.code.op("nvgpu.mbarrier.arrive", self.empty, stage, to=nvgpu.BARRIER_TOKEN)
+    def _is_odd(self, turn: Value) -> Value:
+        return emit.compare(self.code, "uge", turn, self.plan.stages)
 
-    def load(self, turn: Size, corners: Iterable[tuple[int, list[Value]]]) -> None:
+    def _next(self, turn: Value) -> Value:
+        is_last = emit.compare(self.code, "eq", turn, 2 * self.plan.stages - 1)
+        return emit.select(self.code, is_last, 0, emit.arith(self.code, "addi", turn, 1))
+
+    def _wait(self, barriers: Value, stage: Size, phase: Value) -> None:
+        patience, at = self.code.constant(_PATIENCE), self.code.value(stage)
+        self.code.op("nvgpu.mbarrier.try_wait.parity", barriers, phase, patience, at)
+
+    def _release(self, stage: Value, is_used: Condition, lane: Size) -> None:
+        def arrive() -> None:
+            self.code.op("nvgpu.mbarrier.arrive", self.empty, stage, to=nvgpu.BARRIER_TOKEN)
+
+        self.code.when(self.code.all([is_used, self.code.equal(lane, 0)]), arrive)
+
+    def load(self, turn: Value, corners: Iterable[tuple[int, list[Value]]]) -> Value:
         """Fill a stage. Each corner is that of a panel of the first or the second factor."""
-        code, stages = self.code, self.plan.stages
-        stage, start = code.value(turn % stages), turn % stages * self.stage_bytes
-        self._wait(self.empty, turn + stages)
-        code.op(
-            "nvgpu.mbarrier.arrive.expect_tx", self.full, code.constant(self.stage_bytes), stage
-        )
+        code, stage = self.code, self._stage(turn)
+        at, start = code.value(stage), stage * self.stage_bytes
+        self._wait(self.empty, stage, emit.arith(code, "xori", self._is_odd(turn), 1))
+        code.op("nvgpu.mbarrier.arrive.expect_tx", self.full, code.constant(self.stage_bytes), at)
         for number, (side, corner) in enumerate(corners):
             map = self.maps[side]
             assert isinstance(map.type, nvgpu.TensorMap)
             shape = [size or 0 for size in map.type.tensor.shape]
             panel = code.carved(self.raw, start + number * _PANEL, shape, self.product.narrow_type)
-            code.op("nvgpu.tma.async.load", panel, self.full, map, corner, stage)
+            code.op("nvgpu.tma.async.load", panel, self.full, map, corner, at)
+        return self._next(turn)
 
-    def multiply(self, first_turn: Size, steps: Size, team: Size) -> Value:
+    def multiply(self, turn: Value, steps: Size, thread: Size) -> tuple[Value, Value]:
+        """Gives the sums, and the next turn."""
         code, plan, element = self.code, self.plan, self.product.narrow_type
         type = nvgpu.Accumulator(t.VectorType(plan.share, self.product.type))
         shapes = (plan.share[0], plan.depth), (plan.depth, plan.columns)
-        starts = team * plan.share[0] * PANEL_BYTES, plan.rows * PANEL_BYTES
+        starts = thread // _WARPGROUP * plan.share[0] * PANEL_BYTES, plan.rows * PANEL_BYTES
         first, second = (not source.along_depth for source in self.sources)
 
-        def step(number: Size, sums: Values) -> Values:
-            turn, descriptors = first_turn + number, []
-            self._wait(self.full, turn)
+        def step(number: Size, carried: Values) -> Values:
+            sums, turn, previous = carried
+            stage, descriptors = self._stage(turn), []
+            self._wait(self.full, stage, self._is_odd(turn))
             for start, shape, map in zip(starts, shapes, self.maps, strict=True):
-                stage = turn % plan.stages * self.stage_bytes
-                view = code.carved(self.raw, stage + start, shape, element)
+                view = code.carved(self.raw, stage * self.stage_bytes + start, shape, element)
                 tile = nvgpu.TileDescriptor(t.as_memref(view.type))
                 descriptors.append(code("nvgpu.warpgroup.generate.descriptor", view, map, to=tile))
             # This product stays in flight. The one before it has ended, so its stage is free.
             options = {"waitGroup": 1, "transposeA": first, "transposeB": second}
-            sum = code("nvgpu.warpgroup.mma", *descriptors, sums[0], **options)
-            code.when(code.less(0, number), partial(self._release, turn + plan.stages - 1))
-            return [sum]
+            sums = code("nvgpu.warpgroup.mma", *descriptors, sums, **options)
+            self._release(previous, code.less(0, number), thread % _WARP)
+            return [sums, self._next(turn), code.value(stage)]
 
         zeros = code("nvgpu.warpgroup.mma.init.accumulator", to=type)
-        [sums] = code.loop(0, steps, step, [zeros], unroll=1)
+        sums, turn, last = code.loop(0, steps, step, [zeros, turn, code.constant(0)], unroll=1)
         code.op("nvvm.wgmma.wait.group.sync.aligned", group=0)
-        last = first_turn + steps + plan.stages - 1
-        code.when(code.less(0, steps), partial(self._release, last))
-        return sums
+        self._release(last, code.less(0, steps), thread % _WARP)
+        return sums, turn
 
     def store(self, sums: Value, thread: Size, output: Output) -> None:
         """A warp's 16 rows pass through its patch a strip at a time, to become vectors."""
@@ -208,30 +222,32 @@ def launch_hopper(code: Code, sources: Sequence[Source], plan: Tiles, partials: 
         code.when(is_loader, ring.prepare)
         code.barrier()
 
-        def for_each_tile(work: Callable[[Tile, Size, Size], None]) -> None:
-            def one(round: Size, carried: Values) -> Values:
+        def for_each_tile(work: Callable[[Tile, Value, Size], Value]) -> None:
+            def one(round: Size, turn: Values) -> Values:
                 number = code.value(block + round * blocks)
                 tile = grid.tile(symbol(number, 0, min(highest(grid.blocks), LONGEST) - 1))
-                turn = symbol(carried[0], 0, 2 * plan.stages - 1)
                 steps = clamped(every_step - tile.part * each, 0, least(each, LONGEST // 2))
-                work(tile, turn, steps)
-                return [code.value((turn + steps) % (2 * plan.stages))]
+                return [work(tile, turn[0], steps)]
 
-            code.loop(0, parts(grid.blocks - block, blocks), one, [code.constant(0)], unroll=1)
+            code.loop(
+                0, parts(grid.blocks - block, blocks), one, [code.constant(0, t.i32)], unroll=1
+            )
 
-        def multiply(tile: Tile, turn: Size, steps: Size) -> None:
+        def multiply(tile: Tile, turn: Value, steps: Size) -> Value:
             def locate(row: Size, column: Size, width: int) -> Point:
                 return boxes[0].point(tile.row, row) | boxes[1].point(tile.column, column, width)
 
-            sums, values = (
-                ring.multiply(turn, steps, worker // _WARPGROUP),
-                Evaluator(code, product.nest),
-            )
-            widest = min(boxes[1].sides[-1], 8)
-            ring.store(sums, worker, Output(values, partials, tile, locate, widest))
+            sums, turn = ring.multiply(turn, steps, worker)
+            widest = min(boxes[1].sides[-1], stored_width(product.nest, boxes[1].runs))
+            output = Output(Evaluator(code, product.nest), partials, tile, locate, widest)
+            ring.store(sums, worker, output)
+            return turn
 
-        def load(tile: Tile, turn: Size, steps: Size) -> None:
-            code.loop(0, steps, lambda at, _: ring.load(turn + at, corners(tile, at)), unroll=1)
+        def load(tile: Tile, turn: Value, steps: Size) -> Value:
+            def step(number: Size, turn: Values) -> Values:
+                return [ring.load(turn[0], corners(tile, number))]
+
+            return code.loop(0, steps, step, [turn], unroll=1)[0]
 
         worker = symbol(code.value(thread), 0, plan.threads - 1)
         code.when(

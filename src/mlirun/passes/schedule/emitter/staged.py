@@ -11,7 +11,7 @@ from mlirun.passes.schedule.emitter import memory, vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
-from mlirun.passes.schedule.emitter.tiles import Grid, Output, factor_at, spaces_of
+from mlirun.passes.schedule.emitter.tiles import Grid, Output, factor_at, spaces_of, stored_width
 from mlirun.passes.schedule.emitter.units import UNITS, Layout
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.products import Factor, Product
@@ -95,12 +95,8 @@ class _Stager:
 
 
 def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials) -> None:
-    width = 16 // t.byte_size(product.narrow_type)
-    whole = product.loaded_runs if plan.has_whole_vectors else []
-    rows, columns, depth = (
-        each.in_whole_vectors(width) if each.runs[-1] in whole else each
-        for each in spaces_of(product, width, _MOST_WASTE)
-    )
+    width = min(16 // t.byte_size(product.narrow_type), plan.widest)
+    rows, columns, depth = spaces_of(product, width, _MOST_WASTE)
     counts = parts(rows.count, plan.rows), parts(columns.count, plan.columns)
     grid = Grid(product, *counts, plan.parts)
     steps = most(parts(parts(depth.count, plan.depth), plan.parts), 1)
@@ -144,6 +140,15 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
             point = down.point(tile.row * plan.rows + row)
             return point | across.point(tile.column * plan.columns + column, width)
 
-        unit.finish(sums, Output(values, partials, tile, locate, across.widest(8)))
+        unit.finish(
+            sums,
+            Output(
+                values,
+                partials,
+                tile,
+                locate,
+                across.widest(stored_width(product.nest, across.runs)),
+            ),
+        )
 
     code.launch(grid.blocks, plan.threads, plan, kernel)

@@ -15,7 +15,7 @@ from mlirun.passes.schedule.emitter.sharing import Partials, across_threads
 from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Nest, runs_of
-from mlirun.passes.schedule.nests.sizes import Size, divides, least, parts
+from mlirun.passes.schedule.nests.sizes import Size, divides, least, most, parts
 from mlirun.passes.schedule.plans.model import Sweep
 
 _Steps: TypeAlias = Sequence[tuple[Size, Point]]  # Along the inner axes, with their positions.
@@ -188,6 +188,8 @@ class Sweeper:
                 0, trips, lambda at, x: trip(first + at * stride, plan.unroll, x), carried, unroll=1
             )
         # What the first trip computes stays in registers for the later sweeps.
-        carried, step = trip(0, plan.unroll, carried), plan.lanes * width
-        rest = plan.unroll, parts(inner.count, step)
-        return code.loop(*rest, lambda at, x: trip(at * step, 1, x), carried, unroll=1)
+        carried = trip(0, plan.unroll, carried)
+        unroll = plan.unroll if isinstance(trips, int) else min(plan.unroll, 2)
+        step = plan.lanes * unroll * width
+        rest = parts(most(inner.count - stride, 0), step)
+        return code.loop(0, rest, lambda at, x: trip(stride + at * step, unroll, x), carried, 1)

@@ -13,14 +13,24 @@ from mlirun.passes.schedule.emitter.folds import Folds
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Point, Space
 from mlirun.passes.schedule.emitter.values import Evaluator
+from mlirun.passes.schedule.nests.model import Nest, Run
 from mlirun.passes.schedule.nests.products import Product
-from mlirun.passes.schedule.nests.sizes import Size, guess, parts
+from mlirun.passes.schedule.nests.sizes import (
+    Size,
+    clamped,
+    divided,
+    divides,
+    highest,
+    least,
+    parts,
+)
 
 # Neighbours in a row of a tile: their row, their first column, and their sums.
 Sums: TypeAlias = tuple[Size, Size, Value]
 Locate: TypeAlias = Callable[[Size, Size, int], Point]  # From a row, a column and a width.
 
 _IN_FLIGHT = 4
+_BAND = 16
 
 
 class Tile(NamedTuple):
@@ -38,12 +48,18 @@ class Grid:
         self.parts, self.blocks = parts, self.batches.count * rows * columns * parts
 
     def tile(self, block: Size) -> Tile:
-        """The shorter side changes fastest, so that the longer factor passes the cache once."""
-        if guess(self.rows) < guess(self.columns):
-            row, column = block % self.rows, block // self.rows % self.columns
+        """Blocks go down a band of rows, so that those which run together share their factors."""
+        rest, number = block // (self.rows * self.columns), block % (self.rows * self.columns)
+        if min(highest(self.rows), highest(self.columns)) <= _BAND // 2:
+            down, across = divided(number, self.columns), divided(number, self.rows)[::-1]
+            row, column = across if highest(self.rows) < highest(self.columns) else down
         else:
-            row, column = block // self.columns % self.rows, block % self.columns
-        rest = block // (self.rows * self.columns)
+            band, number = divided(number, _BAND * self.columns)
+            height = (
+                _BAND if divides(_BAND, self.rows) else clamped(self.rows - band * _BAND, 1, _BAND)
+            )
+            column, row = divided(number, height)
+            row, column = least(row + band * _BAND, self.rows - 1), least(column, self.columns - 1)
         batch = self.batches.point(rest // self.parts, is_inside=True)
         return Tile(batch, row, column, rest % self.parts)
 
@@ -82,7 +98,7 @@ class Output:
         code, (rows, columns), (threads, thread) = self.code, shape, team
         width = min(self.widest, max(16 // self.element, 4), 8, rows * columns // threads)
         rounds = rows * columns // width // threads
-        together = min(rounds, _IN_FLIGHT // 2)
+        together = min(rounds, _IN_FLIGHT)
 
         def some(number: Size, _: Values) -> None:
             sums = []
@@ -94,6 +110,13 @@ class Output:
             self.take(sums)
 
         code.loop(0, parts(rounds, together), some, unroll=1)
+
+
+def stored_width(nest: Nest, columns: Sequence[Run]) -> int:
+    """The widest vector of results that is likely to be aligned."""
+    last = columns[-1]
+    widest = 8 if isinstance(last.size, int) or len(columns) == 1 else 2
+    return min(access.aligned_width(last, widest) for access, _ in nest.writes)
 
 
 def spaces_of(product: Product, width: int, most_waste: float) -> list[Space]:

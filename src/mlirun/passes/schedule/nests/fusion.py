@@ -24,7 +24,7 @@ from mlirun.passes.schedule.nests.sizes import Size, guess, highest, total
 
 _MOST_OPS = 32
 # Several sweeps along a row cannot be spread over blocks, so long rows must be many.
-_LONG_ROW, _MANY_ROWS = 1 << 15, 1 << 10
+_LONG_ROW, _MANY_ROWS, _MANY_COLUMNS = 1 << 15, 16, 1 << 10
 
 
 class Member(NamedTuple):
@@ -108,12 +108,11 @@ class Group:
         return axes if pairs else None
 
     def _can_sweep_again(self) -> bool:
-        row = guess(total(self.sizes[axis] for axis in self.inner), _LONG_ROW)
-        rows = [size for axis, size in enumerate(self.sizes) if axis not in self.inner]
-        is_known = all(isinstance(self.sizes[axis], int) for axis in self.inner)
-        return self.has_rows and (
-            (is_known and row <= _LONG_ROW) or guess(total(rows)) >= (_MANY_ROWS if is_known else 8)
-        )
+        length = total(self.sizes[axis] for axis in self.inner)
+        rows = guess(total(size for axis, size in enumerate(self.sizes) if axis not in self.inner))
+        is_short = isinstance(length, int) and length <= _LONG_ROW
+        is_last = len(self.sizes) - 1 in self.inner or not isinstance(length, int)
+        return self.has_rows and (is_short or rows >= (_MANY_ROWS if is_last else _MANY_COLUMNS))
 
     def _stays_in_step(self, member: Member) -> bool:
         return all(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import gcd
 from typing import NamedTuple, TypeAlias
 
 from mlirun.ir import types as t
@@ -52,13 +53,13 @@ class Access:
         return self.strides.get(along) == 1 and self.strides.get(across, 1) != 1
 
     def aligned_width(self, run: Run, width: int) -> int:
-        """`width`, unless it is known that a GPU cannot load such vectors along a run. Then 1."""
+        """The widest vector along a run, up to this, that is not known to be misaligned."""
         stride = self.strides.get(run.axis)
         if self.memref is None or stride is None:
             return width
         steps = [self.offset, *(x for axis, x in self.strides.items() if axis not in run.axes)]
-        is_off = any(isinstance(step, int) and step % width for step in steps)
-        return 1 if is_off or (isinstance(stride, int) and stride != 1) else width
+        is_dense = stride == 1 or not isinstance(stride, int)
+        return gcd(width, *(step for step in steps if isinstance(step, int))) if is_dense else 1
 
     @property
     def is_window(self) -> bool:

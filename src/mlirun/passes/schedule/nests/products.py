@@ -91,12 +91,6 @@ class Product:
         return along_depth < across and not is_window
 
     @property
-    def loaded_runs(self) -> list[Run]:
-        """Those along which the factors are loaded and the sums stored, if they stand alone."""
-        sides = [self.depth_runs if self.runs_along_depth(x) else x.runs for x in self.factors]
-        return [runs[0] for runs in (*sides, self.columns.runs) if len(runs) == 1]
-
-    @property
     def operations(self) -> int:
         return guess(self.nest.count([*self.nest.parallel, *self.depth]), 1 << 36)
 

@@ -13,6 +13,7 @@ from functools import reduce
 from math import gcd
 from operator import mul
 from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 from mlirun.ir.core import Value
 from mlirun.ir.indexing import Atom, Index, Variable
@@ -29,9 +30,22 @@ class Part(NamedTuple):
     position: int
 
 
-class Applied(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Applied:
+    """Equal ones are the same object, since comparing nested formulas takes exponential time."""
+
     mnemonic: str  # Of an op in the arith dialect, or "power_of_two".
     operands: tuple[Size, ...]
+    is_power_of_two: bool  # Or 0.
+
+
+_APPLIED: WeakValueDictionary[Hashable, Applied] = WeakValueDictionary()
+
+
+def applied(mnemonic: str, *operands: Size) -> Applied:
+    keeps_powers = mnemonic in ("minsi", "maxsi", "divui") and all(map(is_power_of_two, operands))
+    made = Applied(mnemonic, operands, keeps_powers or mnemonic == "power_of_two")
+    return _APPLIED.setdefault((mnemonic, operands), made)
 
 
 class Factors(tuple[Atom, ...]):
@@ -131,6 +145,10 @@ def parts(size: Size, part: Size) -> Size:
     return size if part == 1 else (size + part - 1) // most(part, 1)
 
 
+def divided(size: Size, by: Size) -> tuple[Size, Size]:
+    return size // by, size % by
+
+
 def rounded_up(size: Size, part: int) -> Size:
     return parts(size, part) * part
 
@@ -150,7 +168,7 @@ def most(first: Size, second: Size) -> Size:
 def _either(mnemonic: str, pick: Callable[[int, int], int], first: Size, second: Size) -> Size:
     low, high = (pick(end(first), end(second)) for end in (lowest, highest))
     return symbol(
-        Applied(mnemonic, (first, second)), low, high, gcd(_divisor(first), _divisor(second))
+        applied(mnemonic, first, second), low, high, gcd(_divisor(first), _divisor(second))
     )
 
 
@@ -161,7 +179,15 @@ def clamped(size: Size, low: Size, high: Size) -> Size:
 def power_of_two(size: Size) -> Size:
     """The least that is no smaller."""
     low, high = (1 << max(end(size) - 1, 0).bit_length() for end in (lowest, highest))
-    return symbol(Applied("power_of_two", (most(size, 1),)), low, high, low)
+    return symbol(applied("power_of_two", most(size, 1)), low, high, low)
+
+
+def is_power_of_two(size: Size) -> bool:
+    """Whether it surely is one, or else 0."""
+    if isinstance(size, int):
+        return size.bit_count() == 1
+    name = size.form.atom.name if size.form.atom else None
+    return isinstance(name, Applied) and name.is_power_of_two
 
 
 def _times(first: Atom, second: Atom) -> Variable:
@@ -177,11 +203,11 @@ def _times(first: Atom, second: Atom) -> Variable:
 def _quotient(size: Size, by: Size) -> Size:
     by = most(by, 1)
     low = max(lowest(size), 0) // highest(by)
-    return symbol(Applied("divui", (size, by)), low, highest(size) // lowest(by))
+    return symbol(applied("divui", size, by), low, highest(size) // lowest(by))
 
 
 def _remainder(size: Size, by: Size) -> Size:
     by = most(by, 1)
     if highest(size) < lowest(by):
         return size
-    return symbol(Applied("remui", (size, by)), 0, min(highest(size), highest(by) - 1))
+    return symbol(applied("remui", size, by), 0, min(highest(size), highest(by) - 1))

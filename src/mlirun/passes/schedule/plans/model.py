@@ -84,7 +84,6 @@ class Tiles:
     blocks_together: int = 1  # How many must fit on one multiprocessor.
     parts: Size = 1  # How many blocks share the depth.
     widest: int = 16  # The most elements that a thread loads at once.
-    has_whole_vectors: bool = False  # A `Choice` has made sure of that, for `Product.loaded_runs`.
 
     @property
     def teams(self) -> tuple[int, int]:

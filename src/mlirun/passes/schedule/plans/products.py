@@ -12,7 +12,6 @@ from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import (
     Size,
     clamped,
-    divides,
     guess,
     least,
     most,
@@ -26,51 +25,59 @@ from mlirun.targets.target import MatrixProduct, Target
 
 class Candidate(NamedTuple):
     plan: Tiles
-    speed: float  # Of a full multiprocessor, in products a nanosecond. Measured on an H100.
+    # Of a full multiprocessor, in products a nanosecond, as measured on Hopper cards: with loads of
+    # vectors, of single elements, and of windows.
+    speeds: tuple[int, int, int]
     overhead: int  # What a tile costs to start and to store, in steps along the depth.
 
 
-def _candidates(
-    unit: Unit, *rows: tuple[int, int, int, int, int, int, int, int, int]
-) -> list[Candidate]:
-    return [
-        Candidate(Tiles(unit, m, n, depth, (height, width), stages, together), speed, overhead)
-        for m, n, depth, height, width, stages, together, speed, overhead in rows
-    ]
+def _threads(
+    *tile: int, share: tuple[int, int], together: int, speeds: tuple[int, int, int]
+) -> Candidate:
+    rows, columns, depth = tile
+    return Candidate(Tiles("threads", rows, columns, depth, share, 2, together), speeds, 24)
 
 
-# The depths are for elements of 4 bytes with threads, and of 2 bytes with tensor cores.
-CANDIDATES = {
-    # rows, columns, depth, the share's rows and columns, stages, together, speed, overhead
-    "threads": _candidates(
-        "threads",
-        (128, 128, 16, 8, 8, 2, 2, 182, 24),
-        (64, 128, 16, 8, 8, 2, 3, 170, 24),
-        (128, 64, 16, 8, 8, 2, 3, 165, 24),
-        (64, 64, 16, 8, 8, 2, 6, 158, 24),
-        (64, 64, 16, 4, 4, 2, 3, 118, 24),
-        (32, 32, 16, 4, 4, 2, 8, 75, 24),
-        (16, 128, 16, 4, 4, 2, 4, 75, 24),
-        (128, 16, 16, 4, 4, 2, 4, 75, 24),
-    ),
-    "warps": _candidates(
-        "mma.sync",
-        (128, 128, 32, 64, 32, 2, 2, 1200, 128),
-        (64, 128, 32, 32, 32, 2, 2, 900, 128),
-        (128, 64, 32, 32, 32, 2, 2, 900, 128),
-        (64, 64, 64, 32, 32, 2, 4, 700, 128),
-        (32, 32, 64, 16, 16, 2, 4, 300, 128),
-    ),
-    "wgmma": _candidates(
-        "wgmma",
-        (128, 256, 64, 64, 256, 4, 1, 2900, 400),
-        (128, 128, 64, 64, 128, 6, 1, 2500, 150),
-        (64, 256, 64, 64, 256, 2, 2, 2000, 150),
-        (64, 128, 64, 64, 128, 4, 2, 1700, 150),
-        (128, 64, 64, 64, 64, 3, 2, 1700, 150),
-        (64, 64, 64, 64, 64, 3, 3, 1200, 150),
-    ),
-}
+def _warps(*tile: int, share: tuple[int, int], stages: int, together: int, speed: int) -> Candidate:
+    rows, columns, depth = tile
+    gathering = speed // 3 if depth == 32 else speed // 6
+    plan = Tiles("mma.sync", rows, columns, depth, share, stages, together)
+    return Candidate(plan, (speed, gathering, gathering), 128)
+
+
+def _warpgroups(rows: int, columns: int, stages: int, together: int, speed: int) -> Candidate:
+    plan = Tiles("wgmma", rows, columns, 64, (64, columns), stages, together)
+    return Candidate(plan, (speed,) * 3, 100 if together > 1 else 200)
+
+
+# With tensor cores, the depths are for elements of 2 bytes.
+_THREADS = (
+    _threads(128, 256, 8, share=(8, 16), together=1, speeds=(168, 178, 120)),
+    _threads(128, 128, 16, share=(8, 8), together=2, speeds=(182, 140, 125)),
+    _threads(64, 128, 16, share=(8, 8), together=3, speeds=(165, 165, 160)),
+    _threads(128, 64, 16, share=(8, 8), together=3, speeds=(162, 160, 160)),
+    _threads(64, 64, 16, share=(8, 8), together=6, speeds=(155, 135, 155)),
+    _threads(64, 64, 16, share=(4, 4), together=3, speeds=(118, 110, 108)),
+    _threads(32, 32, 16, share=(4, 4), together=8, speeds=(85, 70, 60)),
+    _threads(16, 128, 16, share=(4, 4), together=4, speeds=(85, 70, 60)),
+    _threads(128, 16, 16, share=(4, 4), together=4, speeds=(85, 70, 60)),
+)
+_WARPS = (
+    _warps(128, 128, 64, share=(64, 64), stages=1, together=2, speed=1250),
+    _warps(128, 128, 32, share=(64, 32), stages=2, together=2, speed=1100),
+    _warps(64, 128, 32, share=(32, 32), stages=2, together=2, speed=850),
+    _warps(128, 64, 32, share=(32, 32), stages=2, together=2, speed=850),
+    _warps(64, 64, 64, share=(32, 32), stages=2, together=4, speed=700),
+    _warps(32, 32, 64, share=(16, 16), stages=2, together=4, speed=300),
+)
+_WARPGROUPS = (
+    _warpgroups(128, 256, stages=4, together=1, speed=3000),
+    _warpgroups(128, 128, stages=6, together=1, speed=2500),
+    _warpgroups(64, 128, stages=4, together=2, speed=2200),
+    _warpgroups(64, 128, stages=8, together=1, speed=2200),
+    _warpgroups(128, 64, stages=3, together=2, speed=1900),
+    _warpgroups(64, 64, stages=4, together=3, speed=1600),
+)
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _LAUNCH_NANOSECONDS, _BYTES_A_NANOSECOND = 2500, 2000
 _LARGE, _MEDIUM = 1 << 15, 1 << 10  # What a dynamic side is taken for, in each of two plans.
@@ -93,7 +100,7 @@ def unit_for(product: Product, target: Target) -> Unit:
 
 def candidates_for(product: Product, unit: Unit, target: Target) -> Iterator[Candidate]:
     size = t.byte_size(product.type if unit == "threads" else product.narrow_type)
-    for each in CANDIDATES.get(unit, CANDIDATES["warps"]):
+    for each in {"threads": _THREADS, "wgmma": _WARPGROUPS}.get(unit, _WARPS):
         depth = each.plan.depth * (2 if size == 1 else 1)
         plan = replace(each.plan, unit=unit, depth=depth)
         needed = (
@@ -118,31 +125,45 @@ def _tiles(product: Product, plan: Tiles) -> Size:
     return batches * along(product.rows, plan.rows) * along(product.columns, plan.columns)
 
 
+def _kind_of_loads(product: Product, unit: Unit) -> int:
+    """Which of a candidate's speeds holds."""
+    if any(access.is_window for factor in product.factors for access in factor.accesses):
+        return 2
+    for factor in product.factors:
+        last = (product.depth_runs if product.runs_along_depth(factor) else factor.runs)[-1]
+        is_open = unit == "threads" and not isinstance(last.size, int)
+        if is_open or any(access.aligned_width(last, 2) == 1 for access in factor.accesses):
+            return 1
+    return 0
+
+
 def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
     """By a model of time. A dynamic side is taken to be `usual`."""
-    depth = guess(product.nest.count(product.depth))
+    nest, loads = product.nest, _kind_of_loads(product, unit)
+    depth, batches = guess(nest.count(product.depth)), guess(nest.count(product.batch), 1)
     rows, columns = (guess(factor.count, usual) for factor in product.factors)
-    batches = guess(product.nest.count(product.batch), 1)
 
-    def nanoseconds(each: Candidate, split: int) -> float:
-        plan, tiles = each.plan, _tiles(product, each.plan)
+    def nanoseconds(each: Candidate, tiles: Size, split: int) -> float:
+        plan = each.plan
         if not isinstance(tiles, int):
             tiles = batches * ceil(rows / plan.rows) * ceil(columns / plan.columns)
         turns = ceil(tiles * split / target.processors)
         steps = ceil(depth / split / plan.depth) * plan.depth + each.overhead
-        busy = min(turns / plan.blocks_together, 1) ** (0.1 if unit == "wgmma" else 0.35)
-        time: float = turns * plan.rows * plan.columns * steps / (each.speed * busy or 1)
+        busy = min(turns / plan.blocks_together, 1) ** (0.15 if unit == "wgmma" else 0.35)
+        time: float = turns * plan.rows * plan.columns * steps / (each.speeds[loads] * busy)
         partials = batches * rows * columns * split * 8 / _BYTES_A_NANOSECOND
         return time + (split > 1) * (_LAUNCH_NANOSECONDS + partials)
 
-    splits = _SPLITS if isinstance(product.nest.count(product.nest.parallel), int) else (1,)
-    options = ((x, split) for x in candidates_for(product, unit, target) for split in splits)
-    best, split = min(options, key=lambda option: nanoseconds(*option))
-    return replace(best.plan, parts=split)
+    splits = _SPLITS if isinstance(nest.count([*nest.parallel, *nest.inner]), int) else (1,)
+    counted = [(x, _tiles(product, x.plan)) for x in candidates_for(product, unit, target)]
+    options = ((each, tiles, split) for each, tiles in counted for split in splits)
+    best, _, split = min(options, key=lambda option: nanoseconds(*option))
+    # Masks within vectors would take too many registers.
+    return replace(best.plan, parts=split, widest=1 if (unit, loads) == ("threads", 1) else 16)
 
 
 def on_gpu(product: Product, target: Target) -> Tiles | Choice:
-    """With dynamic sizes, one plan is for large and regular products, and one for all others."""
+    """With dynamic sizes, one plan is for large products, and one for all others."""
     unit, nest = unit_for(product, target), product.nest
     large = _fastest(product, target, unit, _LARGE)
     if isinstance(nest.count([*nest.parallel, *product.depth]), int):
@@ -150,19 +171,12 @@ def on_gpu(product: Product, target: Target) -> Tiles | Choice:
     small = _fastest(product, target, unit, _MEDIUM)
     room = target.processors * small.blocks_together // _tiles(product, small)
     split = most(least(room, nest.count(product.depth) // (16 * small.depth)), 1)
-    small, count = replace(small, parts=split), _tiles(product, large)
-    width = 16 // t.byte_size(product.narrow_type)
-    ragged = [x.size for x in product.loaded_runs if not isinstance(x.size, int)]
-    if ragged and unit != "wgmma":  # Masks within vectors would take too many registers.
-        is_even = all(
-            divides(width, x.size) for x in product.loaded_runs if isinstance(x.size, int)
-        )
-        count *= 1 - least(sum(size % width for size in ragged), 1)
-        large = replace(large, has_whole_vectors=is_even)
-        small = replace(small, widest=1) if unit == "threads" else small
-    if large == replace(small, parts=1):
-        return small
-    return Choice(count, target.processors * 3 // 4, replace(large, parts=1), small)
+    if large == small:
+        return replace(small, parts=split)
+    count = _tiles(product, large)
+    if isinstance(count, int):
+        return large if count >= target.processors // 2 else replace(small, parts=split)
+    return Choice(count, target.processors * 3 // 4, large, replace(small, parts=split))
 
 
 _PACKED_BYTES = 272 << 10  # Of each factor, and of the sums.

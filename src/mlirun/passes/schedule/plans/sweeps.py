@@ -24,6 +24,7 @@ from mlirun.targets.target import Target
 _SHORT = 16  # A reduction of fewer steps stays with one thread.
 _BLOCKS_ON_EACH = 8  # So many fill a GPU's multiprocessor.
 _IN_FLIGHT = 4
+SCALARS = False
 _MOST_WRITTEN_OUT = 36  # Steps.
 _CORE_SHARE = 1 << 15  # Elements that are worth handing to another core.
 _MOST_CORE_PARTS = 64
@@ -89,7 +90,10 @@ def on_gpu(nest: Nest, target: Target) -> Sweep | Turn | Choice:
     if not nest.parallel and not nest.inner:
         return Sweep(1)
     if shape.outer and (axis := shape.turned_axis()) is not None:
-        width = min(16 // shape.element_bytes(), 8)
+        sides = [run for run in shape.outer if run.axis == axis] + shape.outer[-1:]
+        dense = [(x, run) for run in sides for x in shape.accesses if x.strides.get(run.axis) == 1]
+        aligned = min(access.aligned_width(run, 8) for access, run in dense)
+        width = min(16 // shape.element_bytes(), max(aligned, 4))
         across = guess(power_of_two(least(parts(shape.outer[-1].size, width), 8)))
         down = guess(power_of_two(parts(nest.count([axis]), width)))
         across = max(across, min(BLOCK // down, 32)) if across == 8 and down < 4 else across
@@ -107,10 +111,12 @@ def _gpu_width(shape: _Shape) -> int:
     nest = shape.nest
     if not nest.has_lanes or not shape.runs or (shape.chooses and not shape.along_inner):
         return 1
-    last, width = shape.runs[-1], 16 // shape.element_bytes()
-    if shape.is_window:  # Neighbours share most of their loads, whether those are vectors or not.
-        return min(width, guess(power_of_two(last.size))) if guess(last.size) >= 4 else 1
-    return shape.leader.aligned_width(last, min(width, guess(power_of_two(last.size))))
+    last, size = shape.runs[-1], shape.element_bytes()
+    # With several words in flight, a reduction is as fast without vectors and their masks.
+    is_open = bool(nest.inner) and not isinstance(last.size, int)
+    if shape.is_window or (is_open and size >= 4 and (nest.sweeps == 1 or SCALARS)):
+        return max(4 // size, 1)
+    return shape.leader.aligned_width(last, min(16 // size, guess(power_of_two(last.size))))
 
 
 def _parts(shape: _Shape, blocks: Size, trips: Size, filling: int) -> Size:
@@ -133,7 +139,9 @@ def _rows_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep | Choice:
 def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
     nest, count = shape.nest, shape.vectors(shape.inner, width)
     unroll = _IN_FLIGHT * (2 if width == 1 else 1) if nest.has_lanes else 1
-    most_lanes = BLOCK if nest.sweeps == 1 else 2 * BLOCK
+    is_open = nest.sweeps > 1 and not isinstance(count, int)
+    unroll *= 2 if is_open else 1  # More work for each thread pays for its arithmetic.
+    most_lanes = BLOCK if nest.sweeps == 1 or (is_open and width > 1) else 2 * BLOCK
     # Fewer lanes than a cache line has vectors would waste its loads.
     lanes = clamped(power_of_two(parts(count, unroll)), least(power_of_two(count), 8), most_lanes)
     if isinstance(count, int):
@@ -141,7 +149,7 @@ def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
     threads = max(highest(lanes), BLOCK // 2)
     blocks = parts(nest.count(nest.parallel), threads // lanes)
     split = _parts(shape, blocks, count // (lanes * unroll), filling)
-    together = 2 if nest.sweeps > 1 and not isinstance(count, int) else 1
+    together = 2 if is_open else 1
     return Sweep(
         threads, width, True, lanes=lanes, unroll=unroll, parts=split, blocks_together=together
     )
@@ -170,7 +178,7 @@ def _columns_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
     wanted = clamped(power_of_two(filling * BLOCK // 2 // count), 1, 8)
     spare = power_of_two(BLOCK // least(power_of_two(count), BLOCK))
     lanes = least(most(wanted, spare), power_of_two(shape.steps // _IN_FLIGHT))
-    unroll = _IN_FLIGHT if nest.has_lanes else 1
+    unroll = _IN_FLIGHT * (2 if width == 1 else 1) if nest.has_lanes else 1
     split = _parts(shape, parts(count, BLOCK // lanes), shape.steps // (lanes * unroll), filling)
     return Sweep(BLOCK, width, lanes=lanes, unroll=unroll, parts=split)
 
