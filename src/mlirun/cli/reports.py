@@ -58,6 +58,7 @@ def _rows(report: dict[str, Any]) -> Iterator[tuple[Sequence[str], list[Sequence
             for x in report["kernels"]
         ],
     )
+    yield ("kernel", "plan"), [(x["name"], x["plan"]) for x in report["kernels"] if "plan" in x]
     yield (
         ("copy", "calls", "bytes", "total", "GB/s"),
         [
@@ -85,7 +86,7 @@ def show(report: dict[str, Any], as_json: bool, stream: TextIO) -> None:
     for (first, *others), rows in _rows(report):
         table = Table(first, box=None, pad_edge=False)
         for heading in others:
-            table.add_column(heading, justify="right")
+            table.add_column(heading, justify="left" if heading == "plan" else "right")
         for row in rows:
             table.add_row(*map(str, row))
         if rows:

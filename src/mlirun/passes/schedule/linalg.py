@@ -35,11 +35,12 @@ class Scheduler:
     def __init__(self, aliases: Aliases, target: Target, optimizes: bool) -> None:
         self.sharing, self.target = Sharing(aliases), target
         self.strategy = strategy_for(optimizes)
+        self.writes_out_functions = optimizes and target.kind == "cpu"
         self.left: list[Operation] = []  # The ops that are no nests. Their operands lie apart.
 
     def run(self, ops: Sequence[Operation]) -> None:
         """The ops that every device could run."""
-        for op in ops if self.target.kind == "cpu" else ():
+        for op in ops if self.writes_out_functions else ():
             write_out_functions(op, self.target)
         loops = {op: Loops(op) for op in ops}
         nests = {op: each for op, each in loops.items() if each.is_nest}

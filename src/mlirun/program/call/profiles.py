@@ -12,12 +12,14 @@ from mlirun.support.files import write_output
 
 def summary(loaded: Loaded, profiler: Profiler) -> dict[str, Any]:
     device = loaded.executable.device
+    plans = {name: {"plan": plan} for name, plan in loaded.compiled.plans}
     return {
         "device": device.name,
         "clock": "device" if device.has_own_clock else "host",
         "stages": [{"name": name, "seconds": seconds} for name, _, seconds in loaded.stages],
         "kernels": [
             {"name": name, "calls": total.calls, "seconds": total.seconds, **total.resources}
+            | plans.get(name, {})
             for name, total in sorted(profiler.kernels.items(), key=lambda x: -x[1].seconds)
         ],
         "copies": [

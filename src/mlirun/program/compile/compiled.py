@@ -49,6 +49,7 @@ class Compiled(NamedTuple):
     holders: tuple[str, ...] | None = ()
     # For the kernels that share globals, the function among `functions` that launches each.
     launchers: tuple[tuple[str, str], ...] = ()
+    plans: tuple[tuple[str, str], ...] = ()  # Of the kernels that the scheduler made, by name.
     data: tuple[LinkedData, ...] = ()
 
     def to_bytes(self, blobs: Sequence[Blob]) -> bytes:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gc
 
+from mlirun.dialects.mlirun import PLAN
+from mlirun.ir.attributes import StringAttr
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of
 from mlirun.passes.host.entries import KeepEntries
@@ -56,6 +58,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             lowering.match_interfaces(module, request.libraries)
             steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
             lowering.lower(module, steps[:-1], target, dump)
+            plans = _plans(module)
             if len(request.source.text) > _LARGE_TEXT:
                 gc.collect()  # Replaced ops hold cycles, and the writers need their room.
         with stages.timing("kernel code"):
@@ -66,8 +69,17 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         functions=signatures.with_effects(described, module, built.outside, printing),
         kernels=kernels,
         holders=holders,
+        plans=plans,
         launchers=tuple((kernel, each.name) for kernel, each in sharing.items()),
     )
+
+
+def _plans(module: Operation) -> tuple[tuple[str, str], ...]:
+    kernels = (
+        op for each in module.body.ops() if each.name == "gpu.module" for op in each.body.ops()
+    )
+    found = ((kernel, kernel.attrs.get(PLAN)) for kernel in kernels)
+    return tuple((name_of(op), plan.value) for op, plan in found if isinstance(plan, StringAttr))
 
 
 def _check_device(module: Operation, kind: str) -> None:

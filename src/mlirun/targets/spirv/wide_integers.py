@@ -9,7 +9,7 @@ integers are done without, and a shader with f64, which cannot avoid them, multi
 from __future__ import annotations
 
 import struct
-from functools import cache
+from functools import cache, cached_property
 
 from mlirun.targets.spirv import words
 from mlirun.targets.spirv.editing import Editor
@@ -46,6 +46,9 @@ class _Rewriter(Editor):
             multiplies = (
                 self._has_doubles and each.name == "IMul" and powers.isdisjoint(each.operands[2:])
             )
+            if multiplies and shapes.get(each.operands[0]) == ("TypeInt", 32, 1):
+                self._multiply_words(*each.operands)
+                continue
             if not (multiplies or each.name in THROUGH_FLOATS) or each.operands[0] not in wide:
                 self.functions.append(each)
                 continue
@@ -124,6 +127,20 @@ class _Rewriter(Editor):
             )
             high = self.value("IAdd", word, high, self.value("IMul", word, upper, other))
         return self._joined(low, high)
+
+    def _multiply_words(self, type: int, result: int, x: int, y: int) -> None:
+        """The driver looks behind a factor that was cut from 64 bits."""
+        word = self.type("Int", 32, 0)
+        factors = (self.value("IAdd", word, each, self._zero_word) for each in (x, y))
+        pair = self.value("UMulExtended", self.type("Struct", word, word), *factors)
+        self.emit(
+            "IAdd", type, result, self.value("CompositeExtract", word, pair, 0), self._zero_word
+        )
+
+    @cached_property
+    def _zero_word(self) -> int:
+        """Adding it gives a word the sign of the sum's type."""
+        return self.define("Constant", self.type("Int", 32, 0), 0)
 
     def _divided(self, name: str, x: int, y: int) -> int:
         if name in ("UDiv", "UMod"):

@@ -21,14 +21,23 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.indexing import Atom, Division, Index
 from mlirun.passes.schedule.nests import sizes
-from mlirun.passes.schedule.nests.sizes import Applied, Factors, Part, Size, highest, lowest
+from mlirun.passes.schedule.nests.model import Access
+from mlirun.passes.schedule.nests.sizes import (
+    Applied,
+    Factors,
+    Formula,
+    Part,
+    Size,
+    highest,
+    lowest,
+)
 from mlirun.targets import UNROLL
 from mlirun.targets.target import Target
 
 Condition: TypeAlias = Value | bool
 Values: TypeAlias = Sequence[Value]
 
-_WORD = 1 << 31
+_WORD, _SHORT = 1 << 31, 1 << 16
 _MOST_UNROLLED = 32
 
 
@@ -45,6 +54,7 @@ class Code(Builder):
         self.origin, self.target = op, target
         self._scopes = [_Scope(op.block, op, {})]
         self._levels: dict[Block | None, int] = {}
+        self.aligned: set[Access] = set()  # The host has seen that their offsets are.
         self._floor = 0  # The scope of the kernel that is being built.
 
     @property
@@ -106,6 +116,11 @@ class Code(Builder):
         value: Value | None = self.recall((atom, on_host))
         if value is None:
             value = self._new_atom(atom, on_host)
+            is_passed = not on_host and self._levels.get(value.home, 0) < self._floor
+            if is_passed and atom.low >= 0 and atom.high < _SHORT:  # Tell the kernel of its range.
+                value = self.pure(
+                    "arith.andi", value, self.constant(2 ** atom.high.bit_length() - 1)
+                )
             self._scopes[self._levels.get(value.home, 0)].known[atom, on_host] = value
         return value
 
@@ -180,6 +195,8 @@ class Code(Builder):
     def less(self, first: Size, second: Size) -> Condition:
         if highest(first - second) < 0 or lowest(first - second) >= 0:
             return highest(first - second) < 0
+        if isinstance(first, Formula) and highest(first) < _SHORT and lowest(second) >= 0:
+            second = sizes.least(second, highest(first) + 1)  # Then 32 bits will do.
         return self.pure("arith.cmpi", self.value(first), self.value(second), predicate="slt")
 
     def equal(self, first: Size, second: Size) -> Condition:

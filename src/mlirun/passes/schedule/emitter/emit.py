@@ -10,6 +10,7 @@ from mlirun.passes.schedule.emitter.code import Code
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.nests.model import Nest
 from mlirun.passes.schedule.nests.products import Product, product_of
+from mlirun.passes.schedule.nests.sizes import Size
 from mlirun.passes.schedule.plans.model import Choice, Panels, Plan, Sweep, Tiles, Turn
 from mlirun.targets.target import Target
 
@@ -24,6 +25,8 @@ def emit_nest(code: Code, planner: Planner, nest: Nest) -> None:
         first = choice.then if isinstance(choice, Choice) else choice
         if isinstance(first, Tiles) and first.unit == "wgmma":
             _on_hopper(code, _product(nest), choice, schedule)
+        elif isinstance(first, Sweep):
+            _sweep(code, nest, choice, first.parts, schedule)
         else:
             _choose(code, choice, partial(_launch, code, nest, schedule))
 
@@ -44,28 +47,37 @@ def _product(nest: Nest) -> Product:
     return product
 
 
+def _sweep(
+    code: Code, nest: Nest, choice: Plan | Choice, parts: Size, schedule: Callable[[Nest], None]
+) -> None:
+    """All plans of the choice have as many parts."""
+    from mlirun.passes.schedule.emitter.sweeps import Sweeper
+
+    def launch(plan: Plan) -> None:
+        assert isinstance(plan, Sweep)
+        Sweeper(code, nest, plan, partials).launch()
+
+    partials = Partials(code, nest, parts)
+    _choose(code, choice, launch)
+    partials.gather(schedule)
+
+
 def _launch(code: Code, nest: Nest, schedule: Callable[[Nest], None], plan: Plan) -> None:
     if isinstance(plan, Turn):
         from mlirun.passes.schedule.emitter.turns import launch_turn
 
         launch_turn(code, nest, plan)
         return
-    if isinstance(plan, Sweep):
-        from mlirun.passes.schedule.emitter.sweeps import Sweeper
+    product = _product(nest)
+    partials = Partials(code, product.nest, plan.parts)
+    if isinstance(plan, Panels):
+        from mlirun.passes.schedule.emitter.panels import launch_panels
 
-        partials = Partials(code, nest, plan.parts)
-        Sweeper(code, nest, plan, partials).launch()
-    else:
-        product = _product(nest)
-        partials = Partials(code, product.nest, plan.parts)
-        if isinstance(plan, Panels):
-            from mlirun.passes.schedule.emitter.panels import launch_panels
+        launch_panels(code, product, plan, partials)
+    elif isinstance(plan, Tiles):
+        from mlirun.passes.schedule.emitter.staged import launch_staged
 
-            launch_panels(code, product, plan, partials)
-        else:
-            from mlirun.passes.schedule.emitter.staged import launch_staged
-
-            launch_staged(code, product, plan, partials)
+        launch_staged(code, product, plan, partials)
     partials.gather(schedule)
 
 

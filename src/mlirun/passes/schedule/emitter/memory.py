@@ -23,6 +23,12 @@ def alignment(code: Code, type: Type) -> int | None:
     return None if code.is_cpu else min(size & -size, ALIGNMENT)
 
 
+def starts_aligned(code: Code, access: Access) -> Condition:
+    assert access.memref is not None
+    start = 0 if access.is_aligned else code.address(access.memref)
+    return code.equal((start + access.offset * t.byte_size(access.element)) % ALIGNMENT, 0)
+
+
 def read(code: Code, buffer: Value, index: Size, width: int = 1) -> Value:
     """From a buffer of one dimension, in which a vector is aligned."""
     if width == 1:
@@ -80,6 +86,8 @@ class Place:
                     tests.append(code.equal(stride % count, 0))
             assert access.memref is not None
             address = 0 if access.is_aligned else code.address(access.memref)
+            if access in code.aligned:
+                address, start = 0, start - access.offset
             tests.append(False not in tests and code.equal((address + start * size) % aligned, 0))
         return code.all(tests)
 

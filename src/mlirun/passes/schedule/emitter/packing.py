@@ -9,6 +9,7 @@ from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.memory import starts_aligned
 from mlirun.passes.schedule.nests.fusion import in_memory_order
 from mlirun.passes.schedule.nests.model import Access, Nest, Run, indexed, joined_runs
 from mlirun.passes.schedule.nests.operands import ALIGNMENT
@@ -71,8 +72,7 @@ class Packer:
         for stride in outer:
             tests += [code.less(0, stride), code.equal(stride * size % ALIGNMENT, 0)]
         tests += [code.less(0, run.size) for run in runs]
-        start = 0 if access.is_aligned else code.address(access.memref)
-        return code.all([*tests, code.equal((start + access.offset * size) % ALIGNMENT, 0)])
+        return code.all([*tests, starts_aligned(code, access)])
 
     def _rearranged(self, factor: Factor, load: Access, runs: Sequence[Run]) -> Access | None:
         """A copy of the whole memref with other dimensions last, such as NHWC for NCHW.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from mlirun.ir import types as t
@@ -14,6 +15,7 @@ from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
 from mlirun.passes.schedule.emitter.tiles import Grid, Output, factor_at, spaces_of, stored_width
 from mlirun.passes.schedule.emitter.units import UNITS, Layout
 from mlirun.passes.schedule.emitter.values import Evaluator
+from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import Size, least, most, parts
 from mlirun.passes.schedule.plans.model import Tiles
@@ -111,7 +113,7 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
         element, directions = stagers[0].value.type, [each.along_depth for each in stagers]
         unit = UNITS[plan.unit](code, plan, element, product.type, directions, thread)
 
-        def step(number: Size, sums: Values) -> Values:
+        def advance(number: Size, multiply: Callable[[], Values]) -> Values:
             """The loads come first and their stores last, so the products hide the wait."""
             fetched = tile.part * steps + least(number, steps - 1)
             pieces = [
@@ -120,20 +122,24 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
             ]
             for stager, own_pieces in zip(stagers, pieces, strict=True):
                 values.preload([stager.value], [each.point for each in own_pieces])
-            staged = unit.stage_size * ((number + 1) % plan.stages)
-            next = code.when(
-                code.less(0, number), lambda: unit.multiply(sums, staged), lambda: sums
-            )
+            sums = multiply()
             if plan.stages == 1:
                 code.barrier()
             for stager, own_pieces, layout in zip(stagers, pieces, unit.layouts, strict=True):
                 stager.stage(
-                    own_pieces, unit.buffer, unit.stage_size * (number % plan.stages), layout
+                    own_pieces, unit.buffer, number % plan.stages * unit.stage_size, layout
                 )
             code.barrier()
-            return next
+            return sums
 
-        sums = code.loop(0, steps + 1, step, unit.zeros(), unroll=1)
+        def step(number: Size, sums: Values) -> Values:
+            multiply = partial(unit.multiply, sums, (number + 1) % plan.stages * unit.stage_size)
+            return advance(number, lambda: code.when(code.less(0, number), multiply, lambda: sums))
+
+        # A first step without products halves the code, but a driver would copy its matrices.
+        first = int(plan.unit == "subgroup_mma")
+        zeros = advance(0, unit.zeros) if first else unit.zeros()
+        sums = code.loop(first, steps + 1, step, zeros, unroll=1)
         down, across = (each.seen_by(product.nest.outer_accesses) for each in (rows, columns))
 
         def locate(row: Size, column: Size, width: int) -> Point:
@@ -151,4 +157,13 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
             ),
         )
 
-    code.launch(grid.blocks, plan.threads, plan, kernel)
+    def launch(aligned: Sequence[Access] = ()) -> None:
+        code.aligned = set(aligned)
+        code.launch(grid.blocks, plan.threads, plan, kernel)
+        code.aligned = set()
+
+    # In a shader, the mere presence of the unaligned loads slows the matrices down.
+    loads = [x for factor in product.factors for x in factor.accesses if x.memref]
+    tested = loads if plan.unit == "subgroup_mma" else []
+    is_aligned = code.all(memory.starts_aligned(code, access) for access in tested)
+    code.when(is_aligned, partial(launch, tested), launch)

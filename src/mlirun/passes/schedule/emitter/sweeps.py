@@ -21,6 +21,8 @@ from mlirun.passes.schedule.plans.model import Sweep
 _Steps: TypeAlias = Sequence[tuple[Size, Point]]  # Along the inner axes, with their positions.
 _Visit: TypeAlias = Callable[[_Steps, Values], "Values | None"]
 
+_BESIDE_THE_ROW = 8  # Elements of an operand that the last sweep loads at once.
+
 
 class Sweeper:
     def __init__(self, code: Code, nest: Nest, plan: Sweep, partials: Partials) -> None:
@@ -152,9 +154,11 @@ class Sweeper:
         written = [value for _, value in writes]
 
         def visit(steps: _Steps, _: Values) -> None:
-            self._fetch(written, points, steps, len(self.nest.rounds))
-            for point in (outer | inner for outer in points for _, inner in steps):
-                self.values.store(writes, point)
+            together = max(_BESIDE_THE_ROW // self.plan.width, 1)
+            for some in (steps[at : at + together] for at in range(0, len(steps), together)):
+                self._fetch(written, points, some, len(self.nest.rounds))
+                for point in (outer | inner for outer in points for _, inner in some):
+                    self.values.store(writes, point)
 
         if writes:
             for point in points:

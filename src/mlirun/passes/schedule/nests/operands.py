@@ -78,7 +78,7 @@ class Operand(NamedTuple):
         memref, type = self.memref, t.as_memref(self.memref.type)
         extents = [
             sizes[axes[loop]]
-            if loop is not None and loop in axes and size is None
+            if loop is not None and loop in axes and not size
             else size_of(memref, dim)
             for dim, (loop, size) in enumerate(zip(self.spans, type.shape, strict=True))
         ]
@@ -95,8 +95,9 @@ class Operand(NamedTuple):
 
 
 def size_of(memref: Value, dim: int) -> Size:
+    """A static 0 counts as dynamic, so that nothing else has to think of it."""
     known = t.as_memref(memref.type).shape[dim]
-    return symbol(Part(memref, 1 + dim)) if known is None else known
+    return known or symbol(Part(memref, 1 + dim), 0, HIGHEST if known is None else 1)
 
 
 def _has_same_dimensions(view: Operation) -> bool:

@@ -17,8 +17,6 @@ def literal(nest: Nest, target: Target) -> Plan:
 
 
 def fastest(nest: Nest, target: Target) -> Plan | Choice:
-    if nest.count([*nest.parallel, *nest.inner]) == 0:
-        return sweeps.literal(nest)
     product = product_of(nest)
     if product is None or not _is_worth_tiles(product):
         return (sweeps.on_cpu if target.kind == "cpu" else sweeps.on_gpu)(nest, target)

@@ -52,9 +52,9 @@ def _warpgroups(rows: int, columns: int, stages: int, together: int, speed: int)
 
 # With tensor cores, the depths are for elements of 2 bytes.
 _THREADS = (
-    _threads(128, 256, 8, share=(8, 16), together=1, speeds=(168, 178, 120)),
-    _threads(128, 128, 16, share=(8, 8), together=2, speeds=(182, 140, 125)),
-    _threads(64, 128, 16, share=(8, 8), together=3, speeds=(165, 165, 160)),
+    _threads(128, 256, 8, share=(8, 16), together=1, speeds=(168, 160, 120)),
+    _threads(128, 128, 16, share=(8, 8), together=2, speeds=(182, 168, 125)),
+    _threads(64, 128, 16, share=(8, 8), together=3, speeds=(165, 172, 160)),
     _threads(128, 64, 16, share=(8, 8), together=3, speeds=(162, 160, 160)),
     _threads(64, 64, 16, share=(8, 8), together=6, speeds=(155, 135, 155)),
     _threads(64, 64, 16, share=(4, 4), together=3, speeds=(118, 110, 108)),
@@ -72,7 +72,7 @@ _WARPS = (
 )
 _WARPGROUPS = (
     _warpgroups(128, 256, stages=4, together=1, speed=3000),
-    _warpgroups(128, 128, stages=6, together=1, speed=2500),
+    _warpgroups(128, 128, stages=6, together=1, speed=2750),
     _warpgroups(64, 128, stages=4, together=2, speed=2200),
     _warpgroups(64, 128, stages=8, together=1, speed=2200),
     _warpgroups(128, 64, stages=3, together=2, speed=1900),
@@ -137,6 +137,16 @@ def _kind_of_loads(product: Product, unit: Unit) -> int:
     return 0
 
 
+def _with_more_registers(each: Candidate) -> Candidate:
+    """Dynamic strides take some for each load. Fewer blocks then fit, which costs speed."""
+    plan, together = each.plan, max(each.plan.blocks_together * 2 // 3, 1)
+    kept = (together / plan.blocks_together) ** 0.35
+    first, second, third = (round(speed * kept) for speed in each.speeds)
+    return each._replace(
+        plan=replace(plan, blocks_together=together), speeds=(first, second, third)
+    )
+
+
 def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
     """By a model of time. A dynamic side is taken to be `usual`."""
     nest, loads = product.nest, _kind_of_loads(product, unit)
@@ -155,7 +165,10 @@ def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
         return time + (split > 1) * (_LAUNCH_NANOSECONDS + partials)
 
     splits = _SPLITS if isinstance(nest.count([*nest.parallel, *nest.inner]), int) else (1,)
-    counted = [(x, _tiles(product, x.plan)) for x in candidates_for(product, unit, target)]
+    candidates = list(candidates_for(product, unit, target))
+    if (unit, loads) == ("threads", 1) and splits != _SPLITS:
+        candidates = list(map(_with_more_registers, candidates))
+    counted = [(each, _tiles(product, each.plan)) for each in candidates]
     options = ((each, tiles, split) for each, tiles in counted for split in splits)
     best, _, split = min(options, key=lambda option: nanoseconds(*option))
     # Masks within vectors would take too many registers.

@@ -24,7 +24,6 @@ from mlirun.targets.target import Target
 _SHORT = 16  # A reduction of fewer steps stays with one thread.
 _BLOCKS_ON_EACH = 8  # So many fill a GPU's multiprocessor.
 _IN_FLIGHT = 4
-SCALARS = False
 _MOST_WRITTEN_OUT = 36  # Steps.
 _CORE_SHARE = 1 << 15  # Elements that are worth handing to another core.
 _MOST_CORE_PARTS = 64
@@ -112,9 +111,7 @@ def _gpu_width(shape: _Shape) -> int:
     if not nest.has_lanes or not shape.runs or (shape.chooses and not shape.along_inner):
         return 1
     last, size = shape.runs[-1], shape.element_bytes()
-    # With several words in flight, a reduction is as fast without vectors and their masks.
-    is_open = bool(nest.inner) and not isinstance(last.size, int)
-    if shape.is_window or (is_open and size >= 4 and (nest.sweeps == 1 or SCALARS)):
+    if shape.is_window:
         return max(4 // size, 1)
     return shape.leader.aligned_width(last, min(16 // size, guess(power_of_two(last.size))))
 
@@ -126,14 +123,17 @@ def _parts(shape: _Shape, blocks: Size, trips: Size, filling: int) -> Size:
 
 def _rows_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep | Choice:
     length = shape.inner[-1].size
-    if shape.nest.sweeps == 1 or divides(width, length):
+    is_narrow = shape.element_bytes() < 4 or bool(shape.nest.replaced)
+    if divides(width, length) or (
+        shape.nest.sweeps == 1 and (is_narrow or (len(shape.inner) == 1 and not shape.outer))
+    ):
         return _rows_of_width(shape, width, filling)
     scalars = _rows_of_width(shape, 1, filling)
     if isinstance(length, int):
         return scalars
     # Masks within vectors would take the registers that the row needs.
     vectors = replace(_rows_of_width(shape, width, filling), has_whole_vectors=True)
-    return Choice(width - length % width, width, vectors, scalars)
+    return Choice(width - length % width, width, vectors, replace(scalars, parts=vectors.parts))
 
 
 def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
@@ -142,14 +142,16 @@ def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
     is_open = nest.sweeps > 1 and not isinstance(count, int)
     unroll *= 2 if is_open else 1  # More work for each thread pays for its arithmetic.
     most_lanes = BLOCK if nest.sweeps == 1 or (is_open and width > 1) else 2 * BLOCK
-    # Fewer lanes than a cache line has vectors would waste its loads.
-    lanes = clamped(power_of_two(parts(count, unroll)), least(power_of_two(count), 8), most_lanes)
+    fewest = 2 if is_open and width > 1 else 8  # Fewer would waste much of each cache line.
+    lanes = clamped(
+        power_of_two(parts(count, unroll)), least(power_of_two(count), fewest), most_lanes
+    )
     if isinstance(count, int):
         unroll = max(min(guess(parts(count, lanes)), 2 * unroll if nest.sweeps > 1 else unroll), 1)
     threads = max(highest(lanes), BLOCK // 2)
     blocks = parts(nest.count(nest.parallel), threads // lanes)
     split = _parts(shape, blocks, count // (lanes * unroll), filling)
-    together = 2 if is_open else 1
+    together = (3 if width > 1 else 2) if is_open else 1
     return Sweep(
         threads, width, True, lanes=lanes, unroll=unroll, parts=split, blocks_together=together
     )
@@ -178,7 +180,7 @@ def _columns_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
     wanted = clamped(power_of_two(filling * BLOCK // 2 // count), 1, 8)
     spare = power_of_two(BLOCK // least(power_of_two(count), BLOCK))
     lanes = least(most(wanted, spare), power_of_two(shape.steps // _IN_FLIGHT))
-    unroll = _IN_FLIGHT * (2 if width == 1 else 1) if nest.has_lanes else 1
+    unroll = _IN_FLIGHT if nest.has_lanes else 1
     split = _parts(shape, parts(count, BLOCK // lanes), shape.steps // (lanes * unroll), filling)
     return Sweep(BLOCK, width, lanes=lanes, unroll=unroll, parts=split)
 
