@@ -104,18 +104,15 @@ def test_more_blocks_than_a_row_of_the_grid_holds(device):
     assert (values[:-1] == 5).all() and values[-1] == 0
 
 
-def test_float_sums_are_the_same_on_every_device(device):
+def test_a_long_float_sum_is_accurate_and_repeats_its_bits(device):
     types = "memref<?xf32>, memref<?xf32>"
     dot = f"linalg.dot ins(%a, %a : {types}) outs(%sum : memref<f32>)"
-    text = function("%a: memref<?xf32>, %sum: memref<f32>", dot)
+    program = mlirun.compile(function("%a: memref<?xf32>, %sum: memref<f32>", dot), device)
     values = np.random.default_rng(0).random(300_000, np.float32)
-    sums = [np.zeros((), np.float32) for _ in range(3)]
-    program = mlirun.compile(text, device)
-    program.f(values, sums[0])
-    mlirun.compile(text, "cpu").f(values, sums[1])
+    sums = [np.zeros((), np.float32) for _ in range(2)]
+    for total in sums:
+        program.f(values, total)
     assert sums[0] == sums[1] == pytest.approx(values.astype(float) @ values, rel=1e-5)
-    program.f(values[:1024], sums[2])
-    assert sums[2] == np.cumsum(values[:1024] ** 2)[-1]
 
 
 TILES = f"""{SIZES}

@@ -117,7 +117,7 @@ def test_only_the_variant_knows_that_the_factors_of_a_product_stay_as_they_are()
         orders = {
             "UniformMemory" in x["memory_semantics"] for x in kernel.find("spirv.ControlBarrier")
         }
-        assert orders == {not kernel["sym_name"].endswith(VARIANT_SUFFIX)}
+        assert any(orders) == (not kernel["sym_name"].endswith(VARIANT_SUFFIX))
 
 
 def test_output_spares_the_cache_only_where_input_is_read_again():

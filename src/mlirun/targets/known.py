@@ -86,6 +86,7 @@ def cuda(chip: str, processors: int = 132) -> Target:
         "cuda",
         chip,
         most_shared_bytes=48 << 10,
+        most_threads=1024,
         most_blocks_in_a_row=_LONG_GRID,
         processors=processors,
         matrix_products=products,
@@ -95,4 +96,4 @@ def cuda(chip: str, processors: int = 132) -> Target:
 def rocm(chip: str) -> Target:
     from mlirun.targets.amdgpu.chips import lanes
 
-    return Target("rocm", chip, lanes(chip), most_shared_bytes=64 << 10)
+    return Target("rocm", chip, lanes(chip), most_shared_bytes=64 << 10, most_threads=1024)

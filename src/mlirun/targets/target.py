@@ -52,6 +52,7 @@ class Target(NamedTuple):
     most_shared_bytes: int = 32768
     most_push_constant_bytes: int = 128
     most_iterations: int | None = None  # After so many in all, the driver silently ends each loop.
+    most_threads: int = 256  # In a block. A device may allow more.
     most_blocks_in_a_row: int = 65535  # Along x of a grid.
     processors: int = (
         128  # Cores or multiprocessors. Where a driver is silent, those of a large card.

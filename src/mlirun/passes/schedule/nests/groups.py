@@ -127,7 +127,7 @@ def _memrefs_in(op: Operation) -> list[Value]:
 
 
 def _is_plainly_shared(pair: Pair) -> bool:
-    return behind_views(pair.written) is behind_views(pair.other)
+    return pair.other is not None and behind_views(pair.written) is behind_views(pair.other)
 
 
 def _is_unread(buffer: Value, group: Group, order: dict[Operation, int]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial, reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 from mlirun.analysis.aliases import Aliases
@@ -18,13 +19,17 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import memrefs
 from mlirun.passes.schedule.nests.fusion import Touch
 from mlirun.passes.schedule.nests.operands import Loops
+from mlirun.passes.schedule.nests.sizes import HIGHEST
 
 
 class Pair(NamedTuple):
-    """A memref that is written, and another that may show some of its memory."""
+    """A memref that is written, and another that may show some of its memory.
+
+    Without another, the question is whether two of its own elements are one.
+    """
 
     written: Value
-    other: Value
+    other: Value | None
     may_be_same: bool = False  # No harm is done if they are the very same view.
 
 
@@ -50,6 +55,7 @@ class Sharing:
                     is_in_step &= other < loops.inputs
                     if not (is_in_step and known[at][0] is known[other][0]):
                         yield Pair(written, value, is_in_step)
+            yield from [Pair(written, None)] if _may_fold(written) else ()
             yield from (Pair(written, x) for x in outside if self.may_overlap(written, x))
 
     def across(self, earlier: Sequence[Touch], later: Sequence[Touch]) -> Iterator[Pair]:
@@ -65,6 +71,21 @@ class Sharing:
                         yield Pair(second.memref, first.memref, old.place == new.place)
 
 
+def _may_fold(memref: Value) -> bool:
+    """Whether its strides may lead to one element from several indices."""
+    while view := memref.made_by("memref.subview", "memref.transpose", "memref.expand_shape"):
+        if not all(view.props.get("static_strides", ())):
+            return True
+        memref = view.operands[0]
+    type = t.as_memref(memref.type)
+    assert type.strided is not None
+    steps = [(x, n) for x, n in zip(type.strided.strides, type.shape, strict=True) if n != 1]
+    known = sorted((abs(x), n or HIGHEST) for x, n in steps if x is not None)
+    reaches = accumulate((stride * (size - 1) for stride, size in known), initial=0)
+    is_apart = all(stride > reach for (stride, _), reach in zip(known, reaches, strict=False))
+    return type.layout is not None and (len(known) < len(steps) or not is_apart)
+
+
 def _is_visible(value: Value, op: Operation) -> bool:
     """False for the values of a function that the op calls."""
     return any(outer.block is value.home for outer in (op, *op.ancestors()))
@@ -74,16 +95,17 @@ def are_harmless(b: Builder, user: Operation, pairs: Sequence[Pair]) -> Value:
     spans = cache(partial(span_of, b, user))
 
     def is_harmless(pair: Pair) -> Value:
-        types = [each.type for each in pair[:2]]
-        if not all(isinstance(each, t.MemRefType) for each in types):
+        if pair.other is None:
+            return _Layout(b, user, pair.written).has_distinct_elements()
+        if not isinstance(pair.other.type, t.MemRefType):
             return emit.constant(b, 0, t.i1)
         first, second = _Layout(b, user, pair.written), _Layout(b, user, pair.other)
         ends = spans(pair.written), spans(pair.other)
         ways = [are_apart(b, *ends)]
         if pair.may_be_same and first.size == second.size:
             ways.append(first.equals(second, ends))
-        if first.has_gaps and second.has_gaps:
-            ways += [first.misses(second, ends, period) for period in first.strides]
+        periods = next((each.strides for each in (first, second) if each.has_gaps), [])
+        ways += [first.misses(second, ends, period) for period in periods]
         return reduce(partial(emit.arith, b, "ori"), ways)
 
     return reduce(partial(emit.arith, b, "andi"), map(is_harmless, pairs))
@@ -98,6 +120,20 @@ class _Layout:
         kept = [dim for dim, size in enumerate(type.shape) if size != 1]
         self.sizes = [parts.sizes[dim] for dim in kept]
         self.strides = [emit.multiply(b, parts.strides[dim], self.size) for dim in kept]
+
+    def has_distinct_elements(self) -> Value:
+        """Whether each stride passes all that the shorter ones reach."""
+        b, holds = self.b, emit.constant(self.b, 1, t.i1)
+        steps = [b("math.absi", emit.constant(b, stride)) for stride in self.strides]
+        for at, (step, size) in enumerate(zip(steps, self.sizes, strict=True)):
+            reach: emit.Size = 0
+            for other in (x for x in range(len(steps)) if x != at):
+                own = emit.multiply(b, steps[other], emit.add(b, self.sizes[other], -1))
+                is_shorter = emit.compare(b, "ule", steps[other], step)
+                reach = emit.add(b, reach, emit.select(b, is_shorter, own, 0))
+            ways = emit.compare(b, "sgt", step, reach), emit.compare(b, "sle", size, 1)
+            holds = emit.arith(b, "andi", holds, emit.arith(b, "ori", *ways))
+        return holds
 
     def equals(self, other: _Layout, spans: tuple[Span, Span]) -> Value:
         pairs = [*zip(*spans, strict=True), *zip(self.strides, other.strides, strict=True)]

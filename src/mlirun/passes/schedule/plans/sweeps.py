@@ -102,8 +102,7 @@ def on_gpu(nest: Nest, target: Target) -> Sweep | Turn | Choice:
         is_large = nest.has_lanes and guess(nest.count(nest.parallel), 1 << 30) >= 1 << 20
         in_flight = 16 // (width * shape.element_bytes()) if is_large else 1
         return Sweep(BLOCK, width, repeat=max(min(in_flight, _IN_FLIGHT), 1))
-    filling = target.processors * _BLOCKS_ON_EACH
-    return (_rows_on_gpu if shape.along_inner else _columns_on_gpu)(shape, width, filling)
+    return (_rows_on_gpu if shape.along_inner else _columns_on_gpu)(shape, width, target)
 
 
 def _gpu_width(shape: _Shape) -> int:
@@ -116,32 +115,34 @@ def _gpu_width(shape: _Shape) -> int:
     return shape.leader.aligned_width(last, min(16 // size, guess(power_of_two(last.size))))
 
 
-def _parts(shape: _Shape, blocks: Size, trips: Size, filling: int) -> Size:
+def _parts(shape: _Shape, blocks: Size, trips: Size, target: Target) -> Size:
     """Enough to fill the device, while each is still worth a second launch."""
+    filling = target.processors * _BLOCKS_ON_EACH
     return most(least(filling // blocks, trips // 4), 1) if shape.can_split else 1
 
 
-def _rows_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep | Choice:
+def _rows_on_gpu(shape: _Shape, width: int, target: Target) -> Sweep | Choice:
     length = shape.inner[-1].size
     is_narrow = shape.element_bytes() < 4 or bool(shape.nest.replaced)
     if divides(width, length) or (
         shape.nest.sweeps == 1 and (is_narrow or (len(shape.inner) == 1 and not shape.outer))
     ):
-        return _rows_of_width(shape, width, filling)
-    scalars = _rows_of_width(shape, 1, filling)
+        return _rows_of_width(shape, width, target)
+    scalars = _rows_of_width(shape, 1, target)
     if isinstance(length, int):
         return scalars
     # Masks within vectors would take the registers that the row needs.
-    vectors = replace(_rows_of_width(shape, width, filling), has_whole_vectors=True)
+    vectors = replace(_rows_of_width(shape, width, target), has_whole_vectors=True)
     return Choice(width - length % width, width, vectors, replace(scalars, parts=vectors.parts))
 
 
-def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
+def _rows_of_width(shape: _Shape, width: int, target: Target) -> Sweep:
     nest, count = shape.nest, shape.vectors(shape.inner, width)
     unroll = _IN_FLIGHT * (2 if width == 1 else 1) if nest.has_lanes else 1
     is_open = nest.sweeps > 1 and not isinstance(count, int)
     unroll *= 2 if is_open else 1  # More work for each thread pays for its arithmetic.
-    most_lanes = BLOCK if nest.sweeps == 1 or (is_open and width > 1) else 2 * BLOCK
+    is_roomy = nest.sweeps > 1 and not (is_open and width > 1) and target.most_threads > BLOCK
+    most_lanes = 2 * BLOCK if is_roomy else BLOCK
     fewest = 2 if is_open and width > 1 else 8  # Fewer would waste much of each cache line.
     lanes = clamped(
         power_of_two(parts(count, unroll)), least(power_of_two(count), fewest), most_lanes
@@ -150,7 +151,7 @@ def _rows_of_width(shape: _Shape, width: int, filling: int) -> Sweep:
         unroll = max(min(guess(parts(count, lanes)), 2 * unroll if nest.sweeps > 1 else unroll), 1)
     threads = max(highest(lanes), BLOCK // 2)
     blocks = parts(nest.count(nest.parallel), threads // lanes)
-    split = _parts(shape, blocks, count // (lanes * unroll), filling)
+    split = _parts(shape, blocks, count // (lanes * unroll), target)
     together = (3 if width > 1 else 2) if is_open else 1
     return Sweep(
         threads, width, True, lanes=lanes, unroll=unroll, parts=split, blocks_together=together
@@ -171,17 +172,17 @@ def _stacked(shape: _Shape, plan: Sweep) -> Sweep:
     return replace(plan, repeat=height, is_stacked=height > 1, unroll=unroll)
 
 
-def _columns_on_gpu(shape: _Shape, width: int, filling: int) -> Sweep:
+def _columns_on_gpu(shape: _Shape, width: int, target: Target) -> Sweep:
     nest, count = shape.nest, shape.vectors(shape.outer, width)
     is_short = guess(shape.steps) < _SHORT or (shape.is_window and len(shape.inner) > 1)
     if nest.is_ordered or is_short:
         unroll = _IN_FLIGHT if nest.has_lanes and not is_short else 1
         return _stacked(shape, Sweep(BLOCK if is_short else BLOCK // 4, width, unroll=unroll))
-    wanted = clamped(power_of_two(filling * BLOCK // 2 // count), 1, 8)
+    wanted = clamped(power_of_two(target.processors * _BLOCKS_ON_EACH * BLOCK // 2 // count), 1, 8)
     spare = power_of_two(BLOCK // least(power_of_two(count), BLOCK))
     lanes = least(most(wanted, spare), power_of_two(shape.steps // _IN_FLIGHT))
     unroll = _IN_FLIGHT if nest.has_lanes else 1
-    split = _parts(shape, parts(count, BLOCK // lanes), shape.steps // (lanes * unroll), filling)
+    split = _parts(shape, parts(count, BLOCK // lanes), shape.steps // (lanes * unroll), target)
     return Sweep(BLOCK, width, lanes=lanes, unroll=unroll, parts=split)
 
 

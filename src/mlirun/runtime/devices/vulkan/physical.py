@@ -207,6 +207,7 @@ class Physical:
             most_shared_bytes=self.limits.maxComputeSharedMemorySize,
             most_push_constant_bytes=self.limits.maxPushConstantsSize,
             most_iterations=self.loop_limit,
+            most_threads=self.limits.maxComputeWorkGroupInvocations,
             most_blocks_in_a_row=self.limits.maxComputeWorkGroupCount[0],
             matrix_products=tuple(map(MatrixProduct._make, self.matrix_products)),
             capabilities=tuple(sorted(self.capabilities)),
