@@ -11,7 +11,7 @@ from mlirun.passes.schedule import linalg
 from mlirun.passes.schedule.nests import sizes
 from mlirun.passes.schedule.nests.model import Choosing, runs_of
 from mlirun.passes.schedule.nests.products import product_of
-from mlirun.passes.schedule.plans import boxes, choice, products
+from mlirun.passes.schedule.plans import boxes, choice, gpu_products
 from mlirun.passes.schedule.plans.model import Panels, Sweep, Turn
 
 TENSOR_CORE_TYPES = [("f16", "f32"), ("bf16", "f32"), ("i8", "i32")]
@@ -68,7 +68,7 @@ def tiled(rng, product, target, style):
         units = ["mma.sync"] if style != "random" else [*units, "mma.sync"]
         if target.chip == "sm_90a" and style != "sm_80" and boxes.suits(product):
             units = ["wgmma"] if style == "sm_90" else [*units, "wgmma", "wgmma"]
-    is_native = target.kind != "cpu" and products.unit_for(product, target) != "threads"
+    is_native = target.kind != "cpu" and gpu_products.unit_for(product, target) != "threads"
     if types == TENSOR_CORE_TYPES[0] and style == "random" and (is_native or target.kind == "cpu"):
         units.append("subgroup_mma")
     if target.kind == "cpu" and rng.random() < 0.5:
@@ -76,7 +76,7 @@ def tiled(rng, product, target, style):
         share = height, width * rng.choice([1, 2])
         extents = (x * rng.choice([1, 2, 5]) for x in (lcm(height, width), share[1], width))
         return Panels(*extents, share, width, parts)
-    plans = [each.plan for each in products.candidates_for(product, rng.choice(units), target)]
+    plans = [each.plan for each in gpu_products.candidates_for(product, rng.choice(units), target)]
     return replace(rng.choice(plans), parts=parts)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from mlirun.builders import emit, launches
@@ -101,16 +101,32 @@ class Code(Builder):
 
     def _sum(self, form: Index, on_host: bool) -> Value:
         """The constant comes last, where it can become part of an address."""
-        terms = [self._term(atom, factor, on_host) for atom, factor in form.terms.items()]
+        # LLVM finds out by itself where 32 bits will do, and a shader's compiler does not.
+        is_short = (
+            all(x.low >= 0 and by > 0 for x, by in form.terms.items())
+            and form.high < _WORD + form.constant
+        )
+        in_words = (
+            is_short and len(form.terms) > 1 and self._floor > 0 and self.target.kind == "vulkan"
+        )
+        type = t.i32 if in_words else t.index
+        terms = [self._term(atom, factor, type, on_host) for atom, factor in form.terms.items()]
         terms.sort(key=lambda term: self._levels.get(term.home, 0))
+        add = partial(self.pure, "arith.addi", on_host=on_host)
+        if in_words:
+            terms = [
+                self.pure("arith.index_castui", reduce(add, terms), to=t.index, on_host=on_host)
+            ]
         terms += [self.constant(form.constant)] if form.constant or not terms else []
-        return reduce(lambda x, y: self.pure("arith.addi", x, y, on_host=on_host), terms)
+        return reduce(add, terms)
 
-    def _term(self, atom: Atom, factor: int, on_host: bool) -> Value:
+    def _term(self, atom: Atom, factor: int, type: Type, on_host: bool) -> Value:
         value = self._atom(atom, on_host)
+        if type is not t.index:
+            value = self.pure("arith.index_castui", value, to=type, on_host=on_host)
         if factor == 1:
             return value
-        return self.pure("arith.muli", value, self.constant(factor), on_host=on_host)
+        return self.pure("arith.muli", value, self.constant(factor, type), on_host=on_host)
 
     def _atom(self, atom: Atom, on_host: bool) -> Value:
         value: Value | None = self.recall((atom, on_host))

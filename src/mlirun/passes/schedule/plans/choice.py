@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlirun.passes.schedule.nests.model import Nest
 from mlirun.passes.schedule.nests.products import Product, product_of
 from mlirun.passes.schedule.nests.sizes import guess
-from mlirun.passes.schedule.plans import sweeps
+from mlirun.passes.schedule.plans import cpu_products, cpu_sweeps, gpu_products, gpu_sweeps, shapes
 from mlirun.passes.schedule.plans.model import Choice, Plan
 from mlirun.targets.target import Target
 
@@ -13,16 +13,14 @@ _FEWEST_OPERATIONS = 1 << 12
 
 
 def literal(nest: Nest, target: Target) -> Plan:
-    return sweeps.literal(nest)
+    return shapes.literal(nest)
 
 
 def fastest(nest: Nest, target: Target) -> Plan | Choice:
-    product = product_of(nest)
-    if product is None or not _is_worth_tiles(product):
-        return (sweeps.on_cpu if target.kind == "cpu" else sweeps.on_gpu)(nest, target)
-    from mlirun.passes.schedule.plans import products
-
-    return (products.on_cpu if target.kind == "cpu" else products.on_gpu)(product, target)
+    product, is_cpu = product_of(nest), target.kind == "cpu"
+    if product and _is_worth_tiles(product):
+        return (cpu_products.plan if is_cpu else gpu_products.plan)(product, target)
+    return (cpu_sweeps.plan if is_cpu else gpu_sweeps.plan)(nest, target)
 
 
 def _is_worth_tiles(product: Product) -> bool:

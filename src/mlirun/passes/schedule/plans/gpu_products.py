@@ -1,25 +1,23 @@
-"""Choosing the tiles of a product."""
+"""Choosing the tiles of a product on a GPU."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil, lcm, prod
+from math import ceil, prod
 from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import (
     Size,
-    clamped,
     guess,
     least,
     most,
     parts,
-    total,
 )
 from mlirun.passes.schedule.plans import boxes
-from mlirun.passes.schedule.plans.model import Choice, Panels, Tiles, Unit
+from mlirun.passes.schedule.plans.model import Choice, Tiles, Unit
 from mlirun.targets.target import MatrixProduct, Target
 
 
@@ -175,7 +173,7 @@ def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
     return replace(best.plan, parts=split, widest=1 if (unit, loads) == ("threads", 1) else 16)
 
 
-def on_gpu(product: Product, target: Target) -> Tiles | Choice:
+def plan(product: Product, target: Target) -> Tiles | Choice:
     """With dynamic sizes, one plan is for large products, and one for all others."""
     unit, nest = unit_for(product, target), product.nest
     large = _fastest(product, target, unit, _LARGE)
@@ -190,56 +188,3 @@ def on_gpu(product: Product, target: Target) -> Tiles | Choice:
     if isinstance(count, int):
         return large if count >= target.processors // 2 else replace(small, parts=split)
     return Choice(count, target.processors * 3 // 4, large, replace(small, parts=split))
-
-
-_PACKED_BYTES = 272 << 10  # Of each factor, and of the sums.
-_WORTH_A_CORE = 1 << 19  # Products.
-
-
-def on_cpu(product: Product, target: Target) -> Panels:
-    size = t.byte_size(product.type)
-    width = target.vector_bytes // size
-    vectors = 4 if target.vector_registers == 32 and target.vector_bytes == 16 else 2
-    tallest = (target.vector_registers - vectors - 2) // vectors // 2 * 2
-    rows, columns = product.rows.count, product.columns.count
-    heights = range(min(tallest, 12), tallest // 2, -1)
-    height = (
-        min(heights, key=lambda x: ceil(guess(rows) / x) * (x + 0.5))
-        if isinstance(rows, int)
-        else heights[0]
-    )
-    share = height, vectors * width
-    nearest = target.cache_bytes[0] if target.cache_bytes else 32 << 10
-    deepest = min(max(nearest // 2 // (share[1] * size), 128), 256)
-    depth = product.nest.count(product.depth)
-    longest, widest = _PACKED_BYTES // size // 256, 1024 // size
-    wanted = clamped(
-        product.nest.count([*product.nest.parallel, *product.depth]) // _WORTH_A_CORE,
-        1,
-        target.processors,
-    )
-    wanted = parts(wanted, product.nest.count(product.batch))
-    # A factor that is packed along its rows is packed by whole vectors.
-    step = height if product.runs_along_depth(product.rows) else lcm(height, width)
-    across = most(parts(columns, widest), least(wanted, parts(columns, 4 * share[1])))
-    down = most(
-        parts(rows, longest // step * step), least(parts(wanted, across), parts(rows, 4 * height))
-    )
-    split = most(least(wanted // (down * across), depth // (4 * deepest)), 1)
-
-    # A stage that holds whole windows is packed by plain loops.
-    window = total(run.size for run in product.depth_runs[1:])
-    is_small = isinstance(window, int) and 0 < lcm(window, width) <= deepest
-    stride = lcm(guess(window), width) if is_small else width
-
-    def even(count: Size, pieces: Size, step: int, top: int) -> Size:
-        return clamped(parts(parts(count, pieces), step), 1, top // step) * step
-
-    return Panels(
-        even(rows, down, step, longest),
-        even(columns, across, share[1], widest),
-        even(depth, parts(depth, deepest // stride * stride), stride, deepest),
-        share,
-        width,
-        split,
-    )
