@@ -72,6 +72,7 @@ class Output:
     ) -> None:
         self.code, self.partials, self.tile, self.locate = values.code, partials, tile, locate
         self.folds, self.widest = Folds(values, values.nest.reductions), widest
+        self.is_static = isinstance(values.nest.count(values.nest.parallel), int)
         self.element = max(t.byte_size(access.element) for access, _ in values.nest.writes)
 
     def take(self, sums: Sequence[Sums]) -> None:

@@ -15,7 +15,7 @@ from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter import memory, vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.tiles import Output
-from mlirun.passes.schedule.nests.sizes import Size
+from mlirun.passes.schedule.nests.sizes import Size, divided
 from mlirun.passes.schedule.plans.model import Tiles
 
 _PADDING = 16  # In bytes. It spreads a column over the banks.
@@ -111,15 +111,27 @@ class _Threads(Unit):
         return code.loop(0, self.plan.depth, step, sums, unroll=self.plan.depth)
 
     def finish(self, sums: Values, output: Output) -> None:
-        (tops, height), (lefts, width) = self._places(0), self._places(1)
-        rows = [top + at for top in tops for at in range(height)]
-        output.take(
-            [
-                (row, left, vectors.picked(self.code, range(at * width, (at + 1) * width), sum))
-                for row, sum in zip(rows, sums, strict=True)
-                for at, left in enumerate(lefts)
-            ]
-        )
+        """In a loop whose sums move up each round, since written out it takes long to compile."""
+        code, ((top, *_), height), (lefts, width) = self.code, self._places(0), self._places(1)
+        together = height if output.is_static else 1
+
+        def some(number: Size, sums: Values) -> Values:
+            group, within = divided(number * together, height)
+            first = top + group * height * self.plan.teams[0] + within
+            output.take(
+                [
+                    (
+                        first + row,
+                        left,
+                        vectors.picked(code, range(at * width, (at + 1) * width), sum),
+                    )
+                    for row, sum in enumerate(sums[:together])
+                    for at, left in enumerate(lefts)
+                ]
+            )
+            return [*sums[together:], *sums[-together:]]
+
+        code.loop(0, len(sums) // together, some, sums, unroll=1)
 
 
 class _Warps(Unit):
