@@ -15,7 +15,8 @@ from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.nvgpu import types as nvgpu
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
-from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.packing import Packer
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Boxes, Point

@@ -8,7 +8,7 @@ from functools import partial
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter import memory
-from mlirun.passes.schedule.emitter.code import Condition
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.spaces import Point
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.sizes import Size, highest, least

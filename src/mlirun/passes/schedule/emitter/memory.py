@@ -10,7 +10,8 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter import vectors
-from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.spaces import Point
 from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.operands import ALIGNMENT

@@ -8,7 +8,8 @@ from dataclasses import replace
 from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
-from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.memory import starts_aligned
 from mlirun.passes.schedule.nests.fusion import in_memory_order
 from mlirun.passes.schedule.nests.model import Access, Nest, Run, indexed, joined_runs

@@ -11,7 +11,7 @@ from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.folds import Folds
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Point, Space
-from mlirun.passes.schedule.emitter.tiles import Grid, Tile, factor_at, spaces_of
+from mlirun.passes.schedule.emitter.tiles import Grid, Tile, factor_at, is_zero_beyond, spaces_of
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.products import Factor, Product
@@ -76,9 +76,8 @@ class _Core:
         return column // share * self.panel + deep * share + column % share
 
     def _put(self, factor: Factor, own: Point, depth: Point, buffer: Value, index: Size) -> None:
-        is_load = bool(factor.load) and depth.room is None
         point = self.tile.batch | own | depth
-        vector = factor_at(self.values, factor.value, point, depth, is_load)
+        vector = factor_at(self.values, factor.value, point, depth, is_zero_beyond(factor, depth))
         memory.write(self.code, vector, buffer, index)
 
     def pack_first(self, depth: _Span) -> None:
@@ -113,8 +112,9 @@ class _Core:
                 lanes = [along.lane(lane) for lane in range(width)]
                 rows = [self.tile.batch | point | lane for lane in lanes]
                 self.values.turn([factor.value], rows, along)
+                is_zero = is_zero_beyond(factor, along)
                 for number, (lane, row) in enumerate(zip(lanes, rows, strict=True)):
-                    vector = factor_at(self.values, factor.value, row, lane, bool(factor.load))
+                    vector = factor_at(self.values, factor.value, row, lane, is_zero)
                     memory.write(code, vector, self.second, self._in_second(at, deep + number))
 
             depth.walk(code, width, square)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from mlirun.passes.schedule.emitter.code import Code, Condition, Values
+from mlirun.passes.schedule.emitter.code import Code, Values
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.nests.model import Access, Axes, Run, joined_runs
 from mlirun.passes.schedule.nests.sizes import (
     Size,

@@ -12,7 +12,14 @@ from mlirun.passes.schedule.emitter import memory, vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
-from mlirun.passes.schedule.emitter.tiles import Grid, Output, factor_at, spaces_of, stored_width
+from mlirun.passes.schedule.emitter.tiles import (
+    Grid,
+    Output,
+    factor_at,
+    is_zero_beyond,
+    spaces_of,
+    stored_width,
+)
 from mlirun.passes.schedule.emitter.units import UNITS, Layout
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Access
@@ -70,30 +77,19 @@ class _Stager:
 
     def stage(self, pieces: Sequence[_Piece], buffer: Value, start: Size, layout: Layout) -> None:
         for piece in pieces:
-            access = self.factor.load
-            is_load = bool(access) and (piece.depth.room is None or self._is_dense(piece))
-            vector = factor_at(self.values, self.value, piece.point, piece.depth, is_load)
+            is_zero = is_zero_beyond(self.factor, piece.depth)
+            vector = factor_at(self.values, self.value, piece.point, piece.depth, is_zero)
             index = start + layout.place(piece.own, piece.deep)
-            self.code.when(
-                self.code.less(piece.number, self.count),
-                self._writer(vector, buffer, index, layout),
-            )
+            write = partial(self._write, vector, buffer, index, layout)
+            self.code.when(self.code.less(piece.number, self.count), write)
 
-    def _is_dense(self, piece: _Piece) -> bool:
-        return all(each.strides[self.depth.runs[-1].axis] == 1 for each in self.factor.accesses)
-
-    def _writer(
-        self, vector: Value, buffer: Value, index: Size, layout: Layout
-    ) -> Callable[[], None]:
-        def write() -> None:
-            if self.width == 1 or layout.along_depth == self.along_depth:
-                memory.write(self.code, vector, buffer, index)
-                return
-            for lane in range(self.width):
-                element = vectors.picked(self.code, [lane], vector)
-                memory.write(self.code, element, buffer, index + lane * layout.pitch)
-
-        return write
+    def _write(self, vector: Value, buffer: Value, index: Size, layout: Layout) -> None:
+        if self.width == 1 or layout.along_depth == self.along_depth:
+            memory.write(self.code, vector, buffer, index)
+            return
+        for lane in range(self.width):
+            element = vectors.picked(self.code, [lane], vector)
+            memory.write(self.code, element, buffer, index + lane * layout.pitch)
 
 
 def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials) -> None:
@@ -146,16 +142,8 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
             point = down.point(tile.row * plan.rows + row)
             return point | across.point(tile.column * plan.columns + column, width)
 
-        unit.finish(
-            sums,
-            Output(
-                values,
-                partials,
-                tile,
-                locate,
-                across.widest(stored_width(product.nest, across.runs)),
-            ),
-        )
+        widest = across.widest(stored_width(product.nest, across.runs))
+        unit.finish(sums, Output(values, partials, tile, locate, widest))
 
     def launch(aligned: Sequence[Access] = ()) -> None:
         code.aligned = set(aligned)

@@ -14,7 +14,7 @@ from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Point, Space
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.model import Nest, Run
-from mlirun.passes.schedule.nests.products import Product
+from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import (
     Size,
     clamped,
@@ -48,20 +48,21 @@ class Grid:
         self.parts, self.blocks = parts, self.batches.count * rows * columns * parts
 
     def tile(self, block: Size) -> Tile:
-        """Blocks go down a band of rows, so that those which run together share their factors."""
-        rest, number = block // (self.rows * self.columns), block % (self.rows * self.columns)
-        if min(highest(self.rows), highest(self.columns)) <= _BAND // 2:
-            down, across = divided(number, self.columns), divided(number, self.rows)[::-1]
-            row, column = across if highest(self.rows) < highest(self.columns) else down
-        else:
-            band, number = divided(number, _BAND * self.columns)
-            height = (
-                _BAND if divides(_BAND, self.rows) else clamped(self.rows - band * _BAND, 1, _BAND)
-            )
-            column, row = divided(number, height)
-            row, column = least(row + band * _BAND, self.rows - 1), least(column, self.columns - 1)
+        rest, number = divided(block, self.rows * self.columns)
         batch = self.batches.point(rest // self.parts, is_inside=True)
-        return Tile(batch, row, column, rest % self.parts)
+        return Tile(batch, *self._row_and_column(number), rest % self.parts)
+
+    def _row_and_column(self, number: Size) -> tuple[Size, Size]:
+        """Blocks go down a band of rows, so that those which run together share their factors."""
+        rows, columns = self.rows, self.columns
+        if min(highest(rows), highest(columns)) <= _BAND // 2:  # The short side is the band.
+            if highest(rows) < highest(columns):
+                return divided(number, rows)[::-1]
+            return divided(number, columns)
+        band, number = divided(number, _BAND * columns)
+        height = _BAND if divides(_BAND, rows) else clamped(rows - band * _BAND, 1, _BAND)
+        column, row = divided(number, height)
+        return least(row + band * _BAND, rows - 1), least(column, columns - 1)
 
 
 class Output:
@@ -130,11 +131,18 @@ def spaces_of(product: Product, width: int, most_waste: float) -> list[Space]:
     return spaces
 
 
-def factor_at(values: Evaluator, value: Value, point: Point, depth: Point, is_load: bool) -> Value:
-    """A factor, which is 0 beyond the depth. So is a plain load of neighbours by itself."""
+def is_zero_beyond(factor: Factor, depth: Point) -> bool:
+    """Whether it is a plain load that fills up with zeros. A gather repeats a neighbour instead."""
+    if factor.load is None or depth.room is None or depth.axis is None:
+        return factor.load is not None
+    return factor.load.strides[depth.axis] == 1
+
+
+def factor_at(values: Evaluator, value: Value, point: Point, depth: Point, is_zero: bool) -> Value:
+    """A factor, which is 0 beyond the depth. With `is_zero`, it is so by itself."""
     code: Code = values.code
     vector, counts = values.wide(value, point), depth.exists(code)
-    if is_load:
+    if is_zero:
         return vector
     if depth.room is not None:
         counts = vectors.mask(code, counts, depth.room, depth.width)

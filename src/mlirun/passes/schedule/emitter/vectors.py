@@ -10,7 +10,8 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
-from mlirun.passes.schedule.emitter.code import Code, Condition
+from mlirun.passes.schedule.emitter.code import Code
+from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.nests.sizes import Size, clamped
 
 Maker: TypeAlias = Callable[[], Value]

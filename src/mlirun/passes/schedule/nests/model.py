@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import gcd
@@ -166,7 +166,9 @@ class Body:
                     self._axes[each] = frozenset().union(*inputs)
         return self._axes.get(value, frozenset())
 
-    def behind(self, values: Iterable[Value], until: object = None) -> list[Value]:
+    def behind(
+        self, values: Iterable[Value], until: Callable[[Value], object] | None = None
+    ) -> list[Value]:
         """These values and all that they are computed from, inputs first.
 
         `until` may be a test for values that need not be followed.
@@ -178,7 +180,7 @@ class Body:
             value, is_ready = pending.pop()
             if is_ready:
                 found[value] = None
-            elif value not in seen and not (callable(until) and until(value)):
+            elif value not in seen and not (until and until(value)):
                 seen.add(value)
                 pending.append((value, True))
                 pending += [(x, False) for x in self.inputs(value.op)[::-1]] if value.op else []
