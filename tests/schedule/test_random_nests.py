@@ -40,7 +40,7 @@ def test_more_random_nests_on_other_routes(route, family):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["contraction", "convolution"])
-@pytest.mark.parametrize("route", ["cpu", "cuda", "cuda+random", "cuda+sm_80"])
+@pytest.mark.parametrize("route", ["cpu", "vulkan", "cuda", *(f"cuda+{x}" for x in STYLES)])
 def test_large_products_agree_with_numpy(route, family):
     support.need_device(route.partition("+")[0])
     assert faults(route, family, range(8), is_large=True) == {}

@@ -88,11 +88,23 @@ def _widen_bf16_vectors(text: str) -> str:
     return re.sub(rf"^  (%.*) = ({_ROUNDING_OP})<(\d+) x bfloat>(.*)", widened, text, flags=re.M)
 
 
+def _without_mixed_minnum(text: str) -> str:
+    """LLVM 22 aborts on vectorising a loop that reduces with `minnum` or `maxnum` in two types.
+
+    `minimumnum` and `maximumnum` are slower, but their results are among those allowed.
+    """
+    import re
+
+    scalar = re.compile(r'\b(half|bfloat|float|double)( @"llvm\.(?:min|max))num"')
+    is_mixed = len({type for type, _ in scalar.findall(text)}) > 1
+    return scalar.sub(r'\1\2imumnum"', text) if is_mixed else text
+
+
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
     has_bf16 = "bfloat" in job["text"]
-    module = llvm.parse_assembly(head + job.pop("text"), context)
+    module = llvm.parse_assembly(head + _without_mixed_minnum(job.pop("text")), context)
     for path in job["libraries"]:
         _link(llvm, module, path, context)
     module.verify()

@@ -28,11 +28,12 @@ class Layout(NamedTuple):
     start: int
     pitch: int
     along_depth: bool  # Whether its rows do.
+    skew: int = 0  # More padding after each eight steps of the depth, which share banks otherwise.
 
     def place(self, own: Size, deep: Size) -> Size:
-        return self.start + (
-            own * self.pitch + deep if self.along_depth else deep * self.pitch + own
-        )
+        if self.along_depth:
+            return self.start + own * self.pitch + deep
+        return self.start + deep * self.pitch + deep // 8 * self.skew + own
 
 
 class Unit:
@@ -52,8 +53,9 @@ class Unit:
         for extent, direction in zip((plan.rows, plan.columns), directions, strict=True):
             along_depth = self._stages_along_depth(direction)
             count, length = (extent, plan.depth) if along_depth else (plan.depth, extent)
-            self.layouts.append(Layout(self.stage_size, length + padding, along_depth))
-            self.stage_size += count * (length + padding)
+            skew = 2 * padding if direction and not along_depth and plan.depth > 8 else 0
+            self.layouts.append(Layout(self.stage_size, length + padding, along_depth, skew))
+            self.stage_size += count * (length + padding) + count // 8 * skew
         self.buffer = self._allocate()
 
     def _stages_along_depth(self, runs_along_depth: bool) -> bool:

@@ -30,10 +30,10 @@ class Candidate(NamedTuple):
 
 
 def _threads(
-    *tile: int, share: tuple[int, int], together: int, speeds: tuple[int, int, int]
+    *tile: int, share: tuple[int, int], together: int, speeds: tuple[int, int, int], stages: int = 2
 ) -> Candidate:
     rows, columns, depth = tile
-    return Candidate(Tiles("threads", rows, columns, depth, share, 2, together), speeds, 24)
+    return Candidate(Tiles("threads", rows, columns, depth, share, stages, together), speeds, 24)
 
 
 def _warps(*tile: int, share: tuple[int, int], stages: int, together: int, speed: int) -> Candidate:
@@ -50,9 +50,10 @@ def _warpgroups(rows: int, columns: int, stages: int, together: int, speed: int)
 
 # With tensor cores, the depths are for elements of 2 bytes.
 _THREADS = (
-    _threads(128, 256, 8, share=(8, 16), together=1, speeds=(168, 160, 120)),
-    _threads(128, 128, 16, share=(8, 8), together=2, speeds=(182, 168, 125)),
-    _threads(64, 128, 16, share=(8, 8), together=3, speeds=(165, 172, 160)),
+    _threads(128, 256, 16, share=(8, 16), together=1, speeds=(187, 165, 120), stages=1),
+    _threads(128, 128, 8, share=(8, 8), together=2, speeds=(181, 150, 110)),
+    _threads(128, 128, 16, share=(8, 8), together=2, speeds=(169, 168, 125)),
+    _threads(64, 128, 16, share=(8, 8), together=3, speeds=(170, 172, 160)),
     _threads(128, 64, 16, share=(8, 8), together=3, speeds=(162, 160, 160)),
     _threads(64, 64, 16, share=(8, 8), together=6, speeds=(155, 135, 155)),
     _threads(64, 64, 16, share=(4, 4), together=3, speeds=(118, 110, 108)),
@@ -101,6 +102,8 @@ def candidates_for(product: Product, unit: Unit, target: Target) -> Iterator[Can
     for each in {"threads": _THREADS, "wgmma": _WARPGROUPS}.get(unit, _WARPS):
         depth = each.plan.depth * (2 if size == 1 else 1)
         plan = replace(each.plan, unit=unit, depth=depth)
+        if target.kind == "vulkan" and unit == "threads":  # A shader pays for finding the stage.
+            plan = replace(plan, stages=1)
         needed = (
             plan.stages
             * size
@@ -169,8 +172,9 @@ def _fastest(product: Product, target: Target, unit: Unit, usual: int) -> Tiles:
     counted = [(each, _tiles(product, each.plan)) for each in candidates]
     options = ((each, tiles, split) for each, tiles in counted for split in splits)
     best, _, split = min(options, key=lambda option: nanoseconds(*option))
-    # Masks within vectors would take too many registers.
-    return replace(best.plan, parts=split, widest=1 if (unit, loads) == ("threads", 1) else 16)
+    # Masks within vectors take so many registers that only one block would fit.
+    avoids_masks = (unit, loads) == ("threads", 1) and best.plan.blocks_together > 1
+    return replace(best.plan, parts=split, widest=1 if avoids_masks else 16)
 
 
 def plan(product: Product, target: Target) -> Tiles | Choice:
