@@ -38,7 +38,7 @@ def assembly(text, target):
         ("sm_90a", "bf16", "bf16", "cp.async.bulk.tensor"),
         ("sm_80", "i8", "i32", "mma.sync"),
         ("sm_120", "bf16", "f32", "mma.sync"),
-        ("sm_75", "f16", "f32", "fma.rn.f32"),
+        ("sm_75", "f16", "f32", "wmma.mma"),
         ("gfx90a", "f16", "f32", "ds_read"),
         ("gfx1100", "f32", "f32", "ds_load"),
     ],

@@ -152,6 +152,6 @@ def launch_staged(code: Code, product: Product, plan: Tiles, partials: Partials)
 
     # In a shader, the mere presence of the unaligned loads slows the matrices down.
     loads = [x for factor in product.factors for x in factor.accesses if x.memref]
-    tested = loads if plan.unit == "subgroup_mma" else []
+    tested = loads if plan.unit == "subgroup_mma" and code.target.takes_spirv else []
     is_aligned = code.all(memory.starts_aligned(code, access) for access in tested)
     code.when(is_aligned, partial(launch, tested), launch)
