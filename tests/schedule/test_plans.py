@@ -118,3 +118,19 @@ def test_one_loop_finds_extremes_of_two_types(device, optimize):
     a, low, high = b.astype(np.float16), np.zeros(3, np.float16), np.zeros(3, np.float32)
     mlirun.compile(text, device, optimize=optimize).f(a, b, low, high)
     assert np.array_equal(low, np.nanmin(a, 1)) and np.array_equal(high, np.nanmax(b, 1))
+
+
+def test_a_reduction_in_order_keeps_all_lanes_of_its_vectors(device):
+    text = function(
+        "%x: memref<?x3x?xi8>, %last: memref<?x3xi8>",
+        """linalg.generic {
+          indexing_maps = [affine_map<(k, i, j) -> (k, j, i)>, affine_map<(k, i, j) -> (i, j)>],
+          iterator_types = ["reduction", "parallel", "parallel"]
+        } ins(%x : memref<?x3x?xi8>) outs(%last : memref<?x3xi8>) {
+        ^bb0(%new: i8, %old: i8):
+          linalg.yield %new : i8
+        }""",
+    )
+    x = np.random.default_rng(0).integers(1, 100, (2, 3, 40), np.int8)
+    mlirun.compile(text, device).f(x, last := np.zeros((40, 3), np.int8))
+    assert np.array_equal(last, x[-1].T)

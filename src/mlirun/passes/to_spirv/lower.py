@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 from mlirun.builders import emit
@@ -115,7 +116,7 @@ def _convert_kernel(
     quirks = env.device.quirks if env.device else ()
     work_around_arithmetic(kernel, quirks, rw.disguised)
     tidy(kernel)
-    work_around_control(kernel, quirks)
+    work_around_control(kernel, quirks, partial(threads.disguised_by_thread, rw))
     Converter(kernel, env, globals).run(INSTRUCTIONS | control.CONTROL | matrices.INSTRUCTIONS)
     remove_dead_ops(kernel)
     for op in kernel.walk()[1:]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlirun.builders import emit
 from mlirun.builders.emit import arith, resize
+from mlirun.builders.formula import Term
 from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
 from mlirun.dialects.spirv.attributes import ENTRY_POINT_ABI, WORKGROUP_SIZE, EntryPointAbi
@@ -51,6 +52,13 @@ def _built_in(rw: KernelRewriter, name: str, axis: int | None) -> Value:
     type = PointerType(scalar if axis is None else t.VectorType((3,), scalar), "Input")
     value = rw.once(name, lambda: rw.load(rw.variable(f"__builtin__{name}__", type, built_in=name)))
     return value if axis is None else rw("spirv.CompositeExtract", value, indices=(axis,))
+
+
+def disguised_by_thread(rw: KernelRewriter, x: Term) -> Term:
+    """The same integer, which a driver must take to differ from thread to thread."""
+    with rw.at(x.b.block, x.b.anchor):
+        thread = _built_in(rw, "LocalInvocationId", 0)
+    return x ^ (x.new(thread) >> 31).resized(x.type)
 
 
 def declare_block_size(rw: KernelRewriter) -> None:

@@ -25,7 +25,9 @@ def work_around_arithmetic(
             rewrite(kernel, disguise)
 
 
-def work_around_control(kernel: Operation, quirks: Collection[Quirk]) -> None:
+def work_around_control(kernel: Operation, quirks: Collection[Quirk], by_thread: Disguise) -> None:
     """Nothing may simplify the kernel after this."""
     if "overruns_loop_results" in quirks:
         lavapipe.carry_loop_results(kernel)
+    if "mistakes_skipped_barriers" in quirks:
+        pocl.hide_uniform_loops(kernel, by_thread)

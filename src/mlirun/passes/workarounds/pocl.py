@@ -1,4 +1,4 @@
-"""A rewrite that keeps PoCL 7.1 from computing wrong values for valid SPIR-V."""
+"""Rewrites that keep PoCL 7.1 from computing wrong values for valid SPIR-V."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.workarounds import Disguise
 
 _ALL_WHOLE = 2.0**52
 
@@ -21,6 +22,18 @@ def round_only_fractions(kernel: Operation) -> None:
         if op.result.type is t.f64:
             x = Term(Builder.before(op), op.operands[0])
             op.replace_with([where(abs(x) < _ALL_WHOLE, x.apply(op.name), x).value])
+
+
+def hide_uniform_loops(kernel: Operation, by_thread: Disguise) -> None:
+    """It puts barriers into a loop that all threads pass alike, and then mistakes the code behind.
+
+    There, all threads may take the first one's branch.
+    """
+    for loop in kernel.find("scf.for", "scf.while"):
+        if not loop.find("spirv.ControlBarrier"):
+            user = loop if loop.name == "scf.for" else loop.regions[0].blocks[0].terminator
+            first, *others = user.operands  # The lower bound, or the condition.
+            user.set_operands([by_thread(Term(Builder.before(user), first)).value, *others])
 
 
 class PlainKernelNames(Pass):

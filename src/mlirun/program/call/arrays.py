@@ -118,16 +118,15 @@ def _torch_reader() -> Reader:
 
 
 def _check_storage(tensor: Any) -> None:
-    if tensor.numel():
-        steps = sum(
-            (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
-        )
-        needed, storage = (
-            (tensor.storage_offset() + steps + 1) * tensor.element_size(),
-            tensor.untyped_storage(),
-        )
-        if storage.device.type == "meta" or not storage.data_ptr() or storage.nbytes() < needed:
-            raise TypeError("it has no storage for its elements")
+    if not (span := tensor.numel()):
+        return
+    if not tensor.is_contiguous():
+        pairs = zip(tensor.shape, tensor.stride(), strict=True)
+        span = sum((size - 1) * stride for size, stride in pairs) + 1
+    storage = tensor.untyped_storage()
+    needed = (tensor.storage_offset() + span) * tensor.element_size()
+    if storage.device.type == "meta" or not storage.data_ptr() or storage.nbytes() < needed:
+        raise TypeError("it has no storage for its elements")
 
 
 @cache
