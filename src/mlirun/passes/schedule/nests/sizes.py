@@ -1,7 +1,7 @@
 """Sizes and indices as formulas, which are plain numbers wherever they are known.
 
 So one heuristic, and one emitter, serves static and dynamic shapes. A formula knows its range and
-a divisor, which removes the masks that cannot matter. `emitter/code.py` turns it into IR.
+a divisor, which removes the masks that cannot matter. `emitter/formulas.py` turns it into IR.
 """
 
 from __future__ import annotations
