@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from mlirun.dialects.gpu import matrices
@@ -110,7 +111,13 @@ class _Threads(Unit):
             pairs = zip(firsts, sums, strict=True)
             return [vectors.multiply_add(code, first, second, sum) for first, sum in pairs]
 
-        return code.loop(0, self.plan.depth, step, sums, unroll=self.plan.depth)
+        # Written out in full, the largest share runs 7% faster, but takes twice as long to compile.
+        count = self.plan.depth if prod(self.plan.share) <= 64 else 4
+
+        def steps(number: Size, sums: Values) -> Values:
+            return code.loop(0, count, lambda at, x: step(number * count + at, x), sums, count)
+
+        return code.loop(0, self.plan.depth // count, steps, sums, unroll=1)
 
     def finish(self, sums: Values, output: Output) -> None:
         """In a loop whose sums move up each round, since written out it takes long to compile."""

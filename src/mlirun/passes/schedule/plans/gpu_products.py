@@ -50,8 +50,7 @@ def _warpgroups(rows: int, columns: int, stages: int, together: int, speed: int)
 
 # With tensor cores, the depths are for elements of 2 bytes.
 _THREADS = (
-    _threads(128, 256, 16, share=(8, 16), together=1, speeds=(187, 165, 120), stages=1),
-    _threads(128, 128, 8, share=(8, 8), together=2, speeds=(181, 150, 110)),
+    _threads(128, 256, 16, share=(8, 16), together=1, speeds=(176, 160, 120), stages=1),
     _threads(128, 128, 16, share=(8, 8), together=2, speeds=(169, 168, 125)),
     _threads(64, 128, 16, share=(8, 8), together=3, speeds=(170, 172, 160)),
     _threads(128, 64, 16, share=(8, 8), together=3, speeds=(162, 160, 160)),
