@@ -85,3 +85,12 @@ def test_a_tensor_without_storage_is_refused(torch, program, prepare, offset):
     for other in (torch.zeros(4, device="meta"), torch.zeros(4).to_sparse()):
         with pytest.raises(mlirun.Error, match="argument 2"):
             program.reals(source, other)
+
+
+def test_a_host_tensor_whose_storage_has_shrunk_is_refused(torch):
+    copy, source, x = mlirun.compile(SOURCE, "cpu").reals, torch.ones(4), torch.zeros(8)[::2]
+    copy(source, x)
+    copy(source, x)
+    x.untyped_storage().resize_(6 * 4)
+    with pytest.raises(mlirun.Error, match="no storage"):
+        copy(source, x)

@@ -65,7 +65,7 @@ def _peek_dlpack(array: Any, frame: Frame, is_written: bool) -> tuple[int, Hasha
     stream = None
     if array.__dlpack_device__()[0] in dlpack.WITH_STREAMS:
         stream = (frame.find_stream() if frame.find_stream else 0) or _LEGACY_STREAM
-        frame.find_stream = frame.find_stream or _null_stream
+        frame.find_stream = frame.find_stream or null_stream
         frame.must_wait = True
     capsule, address, layout = dlpack.export(array, stream)
     frame.kept += (capsule,)
@@ -74,7 +74,7 @@ def _peek_dlpack(array: Any, frame: Frame, is_written: bool) -> tuple[int, Hasha
     return address, Layout(*layout[:-1], layout[-1] and not is_immutable)
 
 
-def _null_stream() -> int:
+def null_stream() -> int:
     return 0
 
 
@@ -117,16 +117,20 @@ def _torch_reader() -> Reader:
     return Reader(peek, layout)
 
 
+def span_of(tensor: Any) -> int:
+    """How many elements of its storage a tensor of torch reaches over."""
+    if not tensor.numel() or tensor.is_contiguous():
+        return int(tensor.numel())
+    pairs = zip(tensor.shape, tensor.stride(), strict=True)
+    return int(sum((size - 1) * stride for size, stride in pairs) + 1)
+
+
 def _check_storage(tensor: Any) -> None:
-    if not (span := tensor.numel()):
-        return
-    if not tensor.is_contiguous():
-        pairs = zip(tensor.shape, tensor.stride(), strict=True)
-        span = sum((size - 1) * stride for size, stride in pairs) + 1
-    storage = tensor.untyped_storage()
-    needed = (tensor.storage_offset() + span) * tensor.element_size()
-    if storage.device.type == "meta" or not storage.data_ptr() or storage.nbytes() < needed:
-        raise TypeError("it has no storage for its elements")
+    if span := span_of(tensor):
+        storage = tensor.untyped_storage()
+        needed = (tensor.storage_offset() + span) * tensor.element_size()
+        if storage.device.type == "meta" or not storage.data_ptr() or storage.nbytes() < needed:
+            raise TypeError("it has no storage for its elements")
 
 
 @cache

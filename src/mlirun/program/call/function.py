@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mlirun.program.call.arguments import ArgumentError, Unsuitable, packer
-from mlirun.program.call.arrays import Frame, version_raiser
+from mlirun.program.call.arrays import Frame, null_stream, version_raiser
 from mlirun.program.call.loading import Loaded
 from mlirun.program.call.results import Results
 from mlirun.program.call.torch_fast_path import TorchFastPath
@@ -18,6 +18,7 @@ from mlirun.runtime.session.interrupts import Guard
 from mlirun.runtime.session.session import Session
 from mlirun.support.errors import Error, count
 from mlirun.support.location import Position
+from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY
 
 if TYPE_CHECKING:
     from mlirun.program.call.stand_ins import StandIns
@@ -46,7 +47,10 @@ class Function:
         has_output = signature.may_print or signature.kernels_report
         is_plain = not (signature.results or self._lends or has_output)
         self._may_queue = is_plain and bool(executable.device.scope)
-        self._fast_path = TorchFastPath(signature.parameters, self._packers, self._address)
+        self._fast_path, self._host_path = (
+            TorchFastPath(signature.parameters, self._packers, self._address, place)
+            for place in (DEVICE_ARRAY, HOST_ARRAY)
+        )
         self._lasting = executable.allocations.lasting
 
     def __repr__(self) -> str:
@@ -58,11 +62,15 @@ class Function:
         if packed := self._fast_path.pack(arguments):
             return self._queue(packed)
         frame = Frame()
+        frame.arguments = arguments
+        if packed := self._host_path.pack(arguments):
+            return self._run(self._queued_layout.unpack(packed)[2:], frame)
         slots = self._pack(arguments, frame)
         if frame.written:
             version_raiser()(frame.written)
+        if frame.tensors and frame.lasts and not frame.find_stream:
+            self._host_path.learn(arguments, slots, null_stream)
         if not self._may_queue or frame.must_wait or not frame.find_stream:
-            frame.arguments = arguments
             return self._run(slots, frame)
         if frame.lasts:
             self._fast_path.learn(arguments, slots, frame.find_stream)
@@ -151,7 +159,7 @@ class Function:
             else:
                 self._idle.append(session)
 
-    def _run(self, slots: list[int], frame: Frame) -> Any:
+    def _run(self, slots: Sequence[int], frame: Frame) -> Any:
         executable = self._loaded.executable
         if executable.device.unfinished:
             executable.device.check_idle()
@@ -160,7 +168,7 @@ class Function:
         with executable.device.calling(self._loaded.source):
             return self._run_whole(slots, frame)
 
-    def _run_whole(self, values: list[int], frame: Frame) -> Any:
+    def _run_whole(self, values: Sequence[int], frame: Frame) -> Any:
         results = Results(self._signature.results, frame)
         slots = self._layout.pack(results.address, *values)
         stand_ins = None

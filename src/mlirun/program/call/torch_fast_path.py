@@ -1,4 +1,4 @@
-"""Packing the commonest call, CUDA tensors of torch in layouts seen before, with least work."""
+"""Packing the commonest call, tensors of torch in layouts seen before, with least work."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mlirun.program.call.arguments import Packer
-from mlirun.program.call.arrays import version_raiser
+from mlirun.program.call.arrays import span_of, version_raiser
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS
-from mlirun.targets.llvm import DEVICE_ARRAY
+from mlirun.targets.llvm import HOST_ARRAY
 
 _MOST_LAYOUTS = 1024
 _METHODS = ("stride", "get_device", "data_ptr", "is_neg", "is_conj")  # Slow to look up.
 # An address that low is an offset into a storage that is gone.
 _DOUBTS = "p{0} & {mask} or p{0} < 0x100000000 or is_neg(x{0})"
+_HOST_DOUBTS = "x{0}.untyped_storage().nbytes() // {size} < x{0}.storage_offset() + s{0}"
 
 # A loop over the arguments would cost a fifth of the whole call, so the code is written out.
 _SOURCE = """
@@ -40,12 +41,14 @@ def pack(arguments):
 
 class TorchFastPath:
     def __init__(
-        self, parameters: Sequence[Parameter], packers: Sequence[Packer], function: int
+        self, parameters: Sequence[Parameter], packers: Sequence[Packer], function: int, place: int
     ) -> None:
+        """`place` is the mark of where all the tensors are: on the device, or on the host."""
+        self._place = place
         self._parameters, self._packers, self._function = parameters, packers, function
         self._arrays = [at for at, each in enumerate(parameters) if each.kind != "scalar"]
         self._is_possible = all(x.kind != "unranked" and not x.offset for x in parameters)
-        self._known: dict[Any, list[bytes]] = {}
+        self._known: dict[Any, list[bytes | int]] = {}
         self._key: Callable[..., Any] | None = None
         # Gives the function, the caller's stream and all slots, or None if checks are needed.
         self.pack: Callable[[Sequence[Any]], bytes | None] = lambda _: None
@@ -55,13 +58,14 @@ class TorchFastPath:
     ) -> None:
         """Remember the layouts of a call that passed the usual checks."""
         tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-        tails, at = [], 0
+        tails: list[bytes | int] = []
+        at = 0
         for parameter, value in zip(self._parameters, arguments, strict=True):
             own, at = slots[at : at + parameter.slot_count], at + parameter.slot_count
             if parameter.kind != "scalar":
-                if not self._is_possible or type(value) is not tensor or own[0] != DEVICE_ARRAY:
+                if not self._is_possible or type(value) is not tensor or own[0] != self._place:
                     return
-                tails.append(struct.pack(f"{len(own) - 2}q", *own[2:]))
+                tails += struct.pack(f"{len(own) - 2}q", *own[2:]), span_of(value)
         if len(self._known) >= _MOST_LAYOUTS:
             self._known.clear()
         self._key = self._key or self._write_code(tensor, find_stream)
@@ -69,27 +73,28 @@ class TorchFastPath:
 
     def _write_code(self, tensor: object, find_stream: Callable[[], int]) -> Callable[..., Any]:
         def each(text: str, separator: str = ", ") -> str:
-            masks = {at: ELEMENTS[self._parameters[at].element].size - 1 for at in self._arrays}
-            return separator.join(text.format(at, mask=mask) for at, mask in masks.items())
+            sizes = {at: ELEMENTS[self._parameters[at].element].size for at in self._arrays}
+            return separator.join(text.format(at, size=x, mask=x - 1) for at, x in sizes.items())
 
         codes, slots = "qq", []
         for at, parameter in enumerate(self._parameters):
             is_array = at in self._arrays
             codes += f"qq{8 * (parameter.slot_count - 2)}s" if is_array else "q"
             slots.append(
-                f"{DEVICE_ARRAY}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
+                f"{self._place}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
             )
         arrays = {at: self._parameters[at] for at in self._arrays}
         conjugates = [f"is_conj(x{at})" for at, x in arrays.items() if "complex" in x.element]
+        shrunk = [each(_HOST_DOUBTS, " or ")] if self._place == HOST_ARRAY else []
         written = "".join(f"x{at}, " for at, x in arrays.items() if "written" in x.effects)
         source = _SOURCE.format(
             names=", ".join(f"x{at}" for at in range(len(self._parameters))),
             key=each("x{0}.dtype, x{0}.shape, stride(x{0}), get_device(x{0})"),
             are_tensors=each("type(x{0}) is tensor", " and "),
-            tails=each("t{0}"),
+            tails=each("t{0}, s{0}"),
             addresses=each("p{0}"),
             pointers=each("data_ptr(x{0})"),
-            doubts=" or ".join([each(_DOUBTS, " or "), *conjugates]),
+            doubts=" or ".join([each(_DOUBTS, " or "), *conjugates, *shrunk]),
             raising=f"raise_versions(({written}))" if written else "",
             slots=", ".join(slots),
         )
