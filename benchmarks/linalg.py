@@ -30,7 +30,7 @@ DYNAMIC = (
 ).split()
 GROUPS = {linalg_cases.RESNET_F32: "f32", linalg_cases.RESNET_F16: "f16"}
 
-ROUNDS = 5
+ROUNDS, NOISY_ROUNDS = 5, 25
 MOST_REPEATS = {"cpu": 1000, "cuda": 25}
 SAMPLE_SECONDS = {"cpu": 20e-3, "cuda": 5e-3}
 HEAD_START = 200_000  # The card's cycles for each call that Python has to queue: about 100 µs.
@@ -127,10 +127,12 @@ def _repeats(each: float, device: str) -> int:
     return max(1, min(MOST_REPEATS[device], round(SAMPLE_SECONDS[device] / max(each, 1e-7))))
 
 
-def timed(device: str, *calls: Call, rounds: int = ROUNDS) -> list[float]:
+def timed(device: str, *calls: Call) -> list[float]:
     """The median seconds of each call, when they take turns."""
-    counts = [_repeats(seconds(call, device), device) for call in calls]
+    firsts = [seconds(call, device) for call in calls]
+    counts = [_repeats(each, device) for each in firsts]
     samples = (partial(seconds, call, device, n) for call, n in zip(calls, counts, strict=True))
+    rounds = NOISY_ROUNDS if device == "cpu" and max(firsts) < 0.1 else ROUNDS
     return harness.interleaved(*samples, rounds=rounds)
 
 
@@ -212,6 +214,9 @@ def _section(
         if len(members := [rows[case.key] for case in cases if case.group == group]) > 1:
             yield _mean(members, f" of ResNet-50's {dtype} convolutions{where}")
     first = rows[cases[0].key]
+    if first.peer_name == "torch":
+        in_f32 = [rows[case.key] for case in cases if case.arguments[0].dtype == "f32"]
+        yield _mean(in_f32, f" of the f32 cases{where}")
     yield _mean([row for row in rows.values() if row.peer_name == first.peer_name], where)
 
 
