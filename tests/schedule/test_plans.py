@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mlirun
+from mlirun.targets.amdgpu import toolkit
 
 from helpers import support
 from helpers.support import function
@@ -44,6 +45,8 @@ def assembly(text, target):
     ],
 )
 def test_each_chip_multiplies_with_what_it_has(target, element, sum, instruction):
+    if target.startswith("gfx") and not toolkit.find_linker():
+        support.absent("rocm-tools", "install lld")
     assert instruction in assembly(product(element, sum, "?"), target)
 
 

@@ -65,7 +65,7 @@ class Sweeper:
                     (thread // side, thread % side) if plan.lanes != 1 else (0, thread)
                 )
             first, width = block * taken, outer.granule
-            if plan.threads == plan.repeat == 1:
+            if plan.threads == plan.repeat == plan.unroll == 1:  # It never steps beyond a row.
                 self.kept.choose()
             if plan.threads == self.spread == 1:
                 end = least(first + taken, outer.count)
