@@ -36,12 +36,12 @@ def assembly(text, target):
     ("target", "element", "sum", "instruction"),
     [
         ("sm_90a", "f16", "f32", "wgmma.mma_async"),
-        ("sm_90a", "bf16", "bf16", "cp.async.bulk.tensor"),
+        pytest.param("sm_90a", "bf16", "bf16", "cp.async.bulk.tensor", marks=pytest.mark.slow),
         ("sm_80", "i8", "i32", "mma.sync"),
-        ("sm_120", "bf16", "f32", "mma.sync"),
-        ("sm_75", "f16", "f32", "wmma.mma"),
-        ("gfx90a", "f16", "f32", "ds_read"),
-        ("gfx1100", "f32", "f32", "ds_load"),
+        pytest.param("sm_120", "bf16", "f32", "mma.sync", marks=pytest.mark.slow),
+        pytest.param("sm_75", "f16", "f32", "wmma.mma", marks=pytest.mark.slow),
+        pytest.param("gfx90a", "f16", "f32", "ds_read", marks=pytest.mark.slow),
+        pytest.param("gfx1100", "f32", "f32", "ds_load", marks=pytest.mark.slow),
     ],
 )
 def test_each_chip_multiplies_with_what_it_has(target, element, sum, instruction):

@@ -40,6 +40,7 @@ SMALL_LINALG = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", SMALL_LINALG, ids=lambda case: case.key)
 def test_a_linalg_case_and_its_peer_do_the_same_work(case):
     pytest.importorskip("torch")
