@@ -3,7 +3,7 @@
     pip install '.[torch]' transformers
     python examples/sentences.py
 
-The first run downloads MiniLM (90 MB) from Hugging Face, and compiles it for the best device.
+The first run downloads MiniLM (90 MB) from Hugging Face, and compiles it for a GPU if torch sees one.
 """
 
 import torch
@@ -31,7 +31,7 @@ def similarities(ids, mask):
     return sentences[1:] @ sentences[0]
 
 
-device = mlirun.devices()[0]
+device = mlirun.devices()[0] if torch.cuda.is_available() else "cpu"
 compiled = torch.compile(similarities, backend="mlirun", options={"device": device})
 with torch.no_grad():
     scores = compiled(tokens.input_ids, tokens.attention_mask)

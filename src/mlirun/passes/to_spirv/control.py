@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from mlirun.builders import emit
 from mlirun.builders.blocks import move_body
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.folding import integer_of
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes.to_spirv.instructions import Converter
+from mlirun.targets import UNROLL
 
 SIMPLER = Patterns()  # To scf.if, or to no op at all.
 CONTROL = Patterns()
@@ -44,11 +47,13 @@ def _block_for(rw: Converter, values: Sequence[Value]) -> Block:
     return Block(rw.convert(value.type) for value in values)
 
 
-def _construct(rw: Converter, kind: str, blocks: list[Block], results: list[Value]) -> list[Value]:
+def _construct(
+    rw: Converter, kind: str, blocks: list[Block], results: list[Value], **props: Any
+) -> list[Value]:
     with rw.at(blocks[-1]):
         rw.op("spirv.mlir.merge", results)
     types = [result.type for result in results]
-    return rw.op(f"spirv.mlir.{kind}", to=types, regions=[Region(blocks)]).results
+    return rw.op(f"spirv.mlir.{kind}", to=types, regions=[Region(blocks)], **props).results
 
 
 def _jump(rw: Converter, block: Block, target: Block, values: Sequence[Value]) -> None:
@@ -94,7 +99,15 @@ def _for(rw: Converter, op: Operation) -> list[Value]:
     with rw.at(latch):
         following = rw.binary("IAdd", header.args[0], step)
     _jump(rw, latch, header, [following, *values])
-    return _construct(rw, "loop", [entry, header, body, latch, merge], header.args[1:])
+    hint = {"loop_control": "Unroll"} if _asks_for_unrolling(op) else {}
+    return _construct(rw, "loop", [entry, header, body, latch, merge], header.args[1:], **hint)
+
+
+def _asks_for_unrolling(loop: Operation) -> bool:
+    """In full, which is all that SPIR-V before 1.4 can ask for."""
+    constants = (each.made_by("spirv.Constant") for each in loop.operands[:3])
+    bounds = [integer_of(each.props["value"]) if each else None for each in constants]
+    return UNROLL in loop.attrs and bounds == [0, integer_of(loop.attrs[UNROLL]), 1]
 
 
 @CONTROL("scf.while")

@@ -29,8 +29,6 @@ from mlirun.targets.target import Target
 
 Values: TypeAlias = Sequence[Value]
 
-_MOST_UNROLLED = 32
-
 
 class Code(FormulaBuilder):
     def __init__(self, op: Operation, target: Target) -> None:
@@ -64,11 +62,8 @@ class Code(FormulaBuilder):
     ) -> Values:
         """`step(counter, carried)`, from `lower` up to `upper`. It may ask for unrolling."""
         trips = upper - lower
-        can_hint = self.target.kind in ("cuda", "cpu", "rocm") and unroll <= _MOST_UNROLLED
-        if highest(trips) <= 0 or trips == 1 or (trips == unroll and not can_hint):
-            for at in range(highest(trips)):
-                carried = step(lower + at, carried) or ()
-            return carried
+        if highest(trips) <= 0 or trips == 1:
+            return (step(lower, carried) or ()) if trips == 1 else carried
         block = Block([t.index, *types_of(carried)])
         with self.at(block):
             counter = sizes.symbol(block.args[0], max(lowest(lower), 0), highest(upper) - 1)

@@ -110,7 +110,9 @@ def candidates_for(product: Product, unit: Unit, target: Target) -> Iterator[Can
             * (depth + (unit != "threads") * 16 // size)
         )
         fits = unit == "wgmma" or needed + 1024 <= target.most_shared_bytes
-        if fits and (size < 8 or plan.share[0] < 8):
+        # The largest share is no faster in a shader, and its driver takes long over it.
+        most_sums = 16 if size == 8 else 64 if target.takes_spirv else 128
+        if fits and (unit != "threads" or prod(plan.share) <= most_sums):
             yield each._replace(plan=plan)
 
 
