@@ -21,6 +21,7 @@ class Chart(NamedTuple):
     left: int  # The room for the names.
     # The title, the benchmark, what its rows end in before any colon, and the colour.
     panels: list[tuple[str, str, str, str]]
+    mean: str = harness.MEAN
 
 
 KERNELS = Chart(
@@ -36,8 +37,9 @@ KERNELS = Chart(
 LINALG = Chart(
     PATH.with_stem("linalg"),
     linalg_cases.MAIN,
-    170,
+    230,
     [("CUDA", "linalg", " on CUDA", GREEN), ("cpu", "linalg", " on cpu", BLUE)],
+    f"{harness.MEAN} of the f32 cases",
 )
 
 
@@ -65,7 +67,7 @@ def _panel(
 
 
 def drawn(page: str, chart: Chart = KERNELS) -> str:
-    labels = [*(f"`{name}`" for name in chart.names), harness.MEAN]
+    labels = [*(f"`{name}`" for name in chart.names), chart.mean]
     left = chart.left
     width, height = left + PANEL * len(chart.panels), TOP + LINE * len(labels) + 28
     parts = [

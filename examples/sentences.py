@@ -3,7 +3,7 @@
     pip install '.[torch]' transformers
     python examples/sentences.py
 
-The first run downloads MiniLM (90 MB) from Hugging Face, and compiles it for a GPU if torch sees one.
+The first run downloads MiniLM (90 MB) from Hugging Face. It runs on a GPU if torch sees one.
 """
 
 import torch
