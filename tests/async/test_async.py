@@ -149,6 +149,7 @@ def test_stages_mix_with_upstream(cut, upstream_is_first):
 
 
 @pytest.mark.parametrize("stages", [0, 2, 4])
+@pytest.mark.slow
 def test_both_forms_mean_the_same_to_upstream(stages):
     tool = upstream("mlir-opt")
     text = call(tool, *" ".join(STAGES[:stages]).split(), stdin=SIMPLE if stages else TASKS).stdout
@@ -339,6 +340,7 @@ func.func @main() {
 
 
 @pytest.mark.parametrize("tools", ["ooo", "uoo", "uou", "ouu", "uuo", "uuu"])
+@pytest.mark.slow
 def test_gpu_work_in_tasks_by_either_tool(tools):
     """Upstream sends gpu tokens from task to task, and lowers them to events."""
     stages = ["--gpu-async-region", "--gpu-to-llvm --reconcile-unrealized-casts", " ".join(STAGES)]

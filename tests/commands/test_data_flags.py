@@ -143,6 +143,7 @@ def test_devices_says_what_is_absent_and_why():
     assert [row["default"] for row in rows].count(True) == 1
 
 
+@pytest.mark.slow
 def test_dump_dir_holds_every_stage(tmp_path):
     support.run(function("", launch('gpu.printf "x"')), "cpu", "--dump-dir", tmp_path)
     names = [path.name[3:] for path in sorted(tmp_path.iterdir())]

@@ -107,6 +107,7 @@ def interface(data):
         ("gfx1100", "index-bitwidth=32"),
     ],
 )
+@pytest.mark.slow
 def test_objects_disassemble_and_agree_with_upstream(chip, options, for_upstream, tmp_path):
     tool = upstream("mlir-opt")
     our_text = opt(KERNELS, conversion(chip, options))

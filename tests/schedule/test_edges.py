@@ -102,6 +102,7 @@ def count_of_axes(case):
 
 
 @each_case
+@pytest.mark.slow
 def test_each_axis_at_each_edge(device, case):
     rng, count = random.Random(0), count_of_axes(case)
     for at, size in itertools.product(range(count), EDGES + LONG):

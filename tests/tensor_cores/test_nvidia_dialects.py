@@ -414,6 +414,7 @@ ALL = WARP + UNIFORM + INLINE + CLUSTER + FOLLOWING + OVERLAPPING + BARRIERS
 @pytest.mark.parametrize(
     "text", [ALL, WARPGROUPS, EXAMPLE, INSTRUCTIONS], ids=["all", "groups", "example", "nvvm"]
 )
+@pytest.mark.slow
 def test_ptxas_accepts_them_and_keeps_products_in_flight(text, tmp_path):
     support.need_cuda_file("bin/ptxas")
     cubin = tmp_path / "kernels.cubin"
@@ -424,6 +425,7 @@ def test_ptxas_accepts_them_and_keeps_products_in_flight(text, tmp_path):
 
 
 @pytest.mark.parametrize("text", [ALL, EXAMPLE, INSTRUCTIONS], ids=["all", "example", "nvvm"])
+@pytest.mark.slow
 def test_upstream_reads_what_is_printed_and_translates_what_is_lowered(text):
     generic = support.upstream("mlir-opt"), "--mlir-print-op-generic"
     expected = support.call(*generic, stdin=text).stdout

@@ -161,6 +161,7 @@ SIGNS = [
     [(support.opt, upstream), pytest.param(upstream, support.opt, marks=pytest.mark.slow)],
     ids=["ours_first", "upstream_first"],
 )
+@pytest.mark.slow
 def test_either_tool_can_take_over_after_each_pass(first, second, split):
     halfway = first(MIXED, *PIPELINE[:split])
     assert split == 0 or SIGNS[split - 1](halfway)
