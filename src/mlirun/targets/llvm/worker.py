@@ -93,6 +93,8 @@ def _without_mixed_minnum(text: str) -> str:
 
     `minimumnum` and `maximumnum` are slower, but their results are among those allowed.
     """
+    if 'num"' not in text:  # The pattern is slow to search for.
+        return text
     import re
 
     scalar = re.compile(r'\b(half|bfloat|float|double)( @"llvm\.(?:min|max))num"')
