@@ -158,7 +158,7 @@ SIGNS = [
 @pytest.mark.parametrize("split", range(len(PIPELINE) + 1))
 @pytest.mark.parametrize(
     ("first", "second"),
-    [(support.opt, upstream), pytest.param(upstream, support.opt, marks=pytest.mark.slow)],
+    [(support.opt, upstream), (upstream, support.opt)],
     ids=["ours_first", "upstream_first"],
 )
 @pytest.mark.slow

@@ -62,8 +62,10 @@ class Code(FormulaBuilder):
     ) -> Values:
         """`step(counter, carried)`, from `lower` up to `upper`. It may ask for unrolling."""
         trips = upper - lower
-        if highest(trips) <= 0 or trips == 1:
-            return (step(lower, carried) or ()) if trips == 1 else carried
+        if highest(trips) <= 0:
+            return carried
+        if trips == 1:
+            return step(lower, carried) or ()
         block = Block([t.index, *types_of(carried)])
         with self.at(block):
             counter = sizes.symbol(block.args[0], max(lowest(lower), 0), highest(upper) - 1)

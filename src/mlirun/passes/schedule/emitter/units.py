@@ -54,7 +54,7 @@ class Unit:
         for extent, direction in zip((plan.rows, plan.columns), directions, strict=True):
             along_depth = self._stages_along_depth(direction)
             count, length = (extent, plan.depth) if along_depth else (plan.depth, extent)
-            skew = 2 * padding if direction and not along_depth and plan.depth > 8 else 0
+            skew = 2 * padding if direction and not along_depth else 0
             self.layouts.append(Layout(self.stage_size, length + padding, along_depth, skew))
             self.stage_size += count * (length + padding) + count // 8 * skew
         self.buffer = self._allocate()
@@ -112,12 +112,8 @@ class _Threads(Unit):
             return [vectors.multiply_add(code, first, second, sum) for first, sum in pairs]
 
         # Written out in full, the largest share runs 7% faster, but takes twice as long to compile.
-        count = self.plan.depth if prod(self.plan.share) <= 64 else 4
-
-        def steps(number: Size, sums: Values) -> Values:
-            return code.loop(0, count, lambda at, x: step(number * count + at, x), sums, count)
-
-        return code.loop(0, self.plan.depth // count, steps, sums, unroll=1)
+        unroll = self.plan.depth if prod(self.plan.share) <= 64 else 4
+        return code.loop(0, self.plan.depth, step, sums, unroll)
 
     def finish(self, sums: Values, output: Output) -> None:
         """In a loop whose sums move up each round, since written out it takes long to compile."""
