@@ -11,7 +11,7 @@ PUBLISHED = {
 }
 
 
-def _exportable(model: Any) -> Any:
+def exportable(model: Any) -> Any:
     """The model as a module from one tensor to one."""
     import torch
 
@@ -35,7 +35,7 @@ def published(family: str) -> tuple[Any, Any]:
     import transformers
 
     kind, name = PUBLISHED[family]
-    model = _exportable(getattr(transformers, kind).from_pretrained(name))
+    model = exportable(getattr(transformers, kind).from_pretrained(name))
     torch.manual_seed(0)
     return model, torch.randn(1, 3, 224, 224) if family == "resnet" else torch.randint(999, (1, 32))
 
@@ -51,13 +51,13 @@ def small(family: str, layers: int = 1) -> tuple[Any, Callable[[int], Any]]:
         config = kind.config_class(
             num_labels=5, embedding_size=8, hidden_sizes=[16, 32], depths=[layers, layers]
         )
-        return _exportable(kind(config)), lambda batch: torch.randn(batch, 3, 32, 32)
+        return exportable(kind(config)), lambda batch: torch.randn(batch, 3, 32, 32)
     sizes = {"vocab_size": 50, "hidden_size": 16, "num_attention_heads": 2}
     sizes |= {"intermediate_size": 32, "bos_token_id": 0, "eos_token_id": 0}
     if family == "gpt2":  # torch cannot export its usual attention for a batch of two.
         sizes["attn_implementation"] = "eager"
     config = kind.config_class(num_hidden_layers=layers, initializer_range=0.3, **sizes)
-    return _exportable(kind(config)), lambda batch: torch.randint(50, (batch, 6))
+    return exportable(kind(config)), lambda batch: torch.randint(50, (batch, 6))
 
 
 def export(model: Any, *inputs: Any) -> Any:

@@ -13,9 +13,15 @@ from typing import TypeAlias
 from mlirun.analysis.calls import arguments_of, is_defined, taken_functions
 from mlirun.analysis.effects import Use, followed_callee, own_use
 from mlirun.analysis.graphs import reachable
+from mlirun.dialects.mlirun import result_parameters
 from mlirun.ir.cfg import edges
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.effects import allocation_kind, effects_of, memory_holders, view_links
+from mlirun.ir.effects import (
+    effects_of,
+    is_device_only,
+    memory_holders,
+    view_links,
+)
 from mlirun.ir.interfaces import Link, exits
 from mlirun.ir.symbols import Symbols, own_references, scope_of
 
@@ -60,7 +66,7 @@ class Aliases:
     def outside_device_memory(self) -> set[Node]:
         """All that may show memory which the host can touch."""
         firsts = (node for node in self._targets if not self._sources.get(node))
-        others = (x for x in firsts if not isinstance(x, Value) or allocation_kind(x) != "device")
+        others = (x for x in firsts if not isinstance(x, Value) or not is_device_only(x))
         return self.derived([UNKNOWN, *others])
 
     def usage(self, value: Value) -> Use:
@@ -157,9 +163,10 @@ class Aliases:
     def _add_function(self, function: Operation) -> None:
         is_private = function.props.get("sym_visibility") == "private"
         is_hidden = is_private or function.props.get("linkage") in ("private", "internal")
+        results = result_parameters(function)  # They are as new as an allocation.
         for parameter in memory_holders(function.body.args) if is_defined(function) else ():
             self._targets.setdefault(parameter, [])
-            if not is_hidden and not function.enclosing("gpu.module"):
+            if not (is_hidden or parameter in results or function.enclosing("gpu.module")):
                 self._link(CALLER, parameter)
 
     def _links_of(self, op: Operation) -> list[Link]:

@@ -92,7 +92,7 @@ class CallGraph:
     def _counts(self, function: Operation, op: Operation) -> bool:
         return is_plain_call(op)
 
-    def callers_of(self, functions: Sequence[Operation]) -> set[Operation]:
+    def callers_of(self, functions: Iterable[Operation]) -> set[Operation]:
         """These functions and all that reach them."""
         return set(reachable(functions, self.callers))
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mlirun.builders import emit
 from mlirun.builders.emit import Size, product
 from mlirun.builders.nests import Range, for_nest
 from mlirun.dialects.gpu import kernels
+from mlirun.dialects.mlirun import OPS
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DictAttr, IntegerAttr
+from mlirun.ir.attributes import DictAttr, IntegerAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 
 BLOCK = 256
+_MOST_WORDS_IN_NAME = 3
 
 _WIDEST_GRID = 65535  # What every device allows along each axis.
 _MOST_STRIDING_BLOCKS = 32768
@@ -30,6 +32,13 @@ def launch(b: Builder, grid: Sequence[Size], block: Sequence[Size]) -> Operation
     return b.op("gpu.launch", (), *sizes, to=(), regions=[Region([body])], attrs=dict(attrs))
 
 
+def describe(op: Operation, words: Iterable[str]) -> None:
+    """Mark a launch as the compiler's own, and name its kernel after what is in it."""
+    listed = list(dict.fromkeys(words)) or ["copy"]
+    op.attrs[OPS] = StringAttr(" ".join(listed))
+    op.props["function"] = "_".join([*listed[:_MOST_WORDS_IN_NAME], "kernel"])
+
+
 def parts_of(b: Builder, count: Size, part: Size) -> Size:
     """How many parts cover `count`; at least one."""
     if isinstance(count, int) and isinstance(part, int):
@@ -39,12 +48,13 @@ def parts_of(b: Builder, count: Size, part: Size) -> Size:
 
 def launch_each(
     b: Builder, count: Size, visit: Callable[[Value], object], per_block: int = BLOCK
-) -> None:
+) -> Operation:
     """Visit each number below `count` in a thread of its own or, one `per_block`, in a block."""
     blocks = parts_of(b, count, per_block)
     rows = parts_of(b, blocks, _WIDEST_GRID)
     columns = parts_of(b, blocks, rows)
-    body = launch(b, (columns, rows), (BLOCK,)).body
+    op = launch(b, (columns, rows), (BLOCK,))
+    body = op.body
     x, y, _, thread, _, _, width = body.args[:7]
     is_exact = (
         isinstance(rows, int) and isinstance(columns, int) and count == rows * columns * per_block
@@ -61,6 +71,7 @@ def launch_each(
             run()
         else:
             emit.if_(b, emit.compare(b, "ult", number, count), run)
+    return op
 
 
 def launch_over(

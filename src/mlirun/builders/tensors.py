@@ -62,6 +62,10 @@ def fill(b: Builder, value: Value, tensor: Value) -> Value:
     return _assign(b, "linalg.fill", value, tensor)[0]
 
 
+def copy(b: Builder, source: Value, tensor: Value) -> Value:
+    return _assign(b, "linalg.copy", source, tensor)[0]
+
+
 def copy_in_kernel(b: Builder, source: Value, target: Value) -> None:
     """Unlike a `memref.copy`, it runs where the other linalg ops do."""
     _assign(b, "linalg.copy", source, target)

@@ -40,6 +40,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / (scale or 1e-6):.2f} {unit}"
 
 
+def _billions(rate: float | None) -> str:
+    return f"{rate / 1e9:.1f}" if rate else "-"
+
+
 def _rows(report: dict[str, Any]) -> Iterator[tuple[Sequence[str], list[Sequence[object]]]]:
     if call := report.get("call"):
         times = [duration(call[f"{key}_seconds"]) for key in ("median", "least", "most")]
@@ -48,11 +52,12 @@ def _rows(report: dict[str, Any]) -> Iterator[tuple[Sequence[str], list[Sequence
             [(call["name"], call["calls"], *times)],
         )
     yield (
-        ("kernel", "calls", "total", "each", "registers", "shared bytes"),
+        ("kernel", "calls", "total", "each", "GB/s", "Gop/s", "registers", "shared bytes"),
         [
             (
                 *(x["name"], x["calls"], duration(x["seconds"])),
                 duration(x["seconds"] / (x["calls"] or 1)),
+                *(_billions(x.get(f"{key}_per_second")) for key in ("bytes", "operations")),
                 *(x.get("registers", "-"), x.get("shared_bytes", "-")),
             )
             for x in report["kernels"]

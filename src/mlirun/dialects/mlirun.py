@@ -4,23 +4,42 @@ from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import define_target
 from mlirun.ir import types as t
-from mlirun.ir.attributes import StringAttr
-from mlirun.ir.core import Operation, types_of
+from mlirun.ir.attributes import ArrayAttr, StringAttr
+from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.interfaces import Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define, family
-from mlirun.syntax.properties import BOOL, I64, STRING, SYMBOL_REF, UNIT, ListOf
+from mlirun.syntax.properties import AFFINE_MAP, BOOL, I64, STRING, SYMBOL_REF, UNIT, ListOf
 
 STREAM_ALIGNMENT = 16
 ONE_ELEMENT = (
     "mlirun.one_element"  # On a load for which the host should not fetch the whole buffer.
 )
 PLAN = "mlirun.plan"  # On a launch, and then on its kernel, that the scheduler has made.
+OPS = "mlirun.ops"  # On a fused op, and on each kernel that the compiler has made: what is in it.
+# On a public function: for each result, its sizes if the caller provides its memory. Each such
+# result has become a last parameter.
+RESULTS = "mlirun.results"
+DEFERRED = "mlirun.deferred"  # On a launch that the runtime may hold back, to replay a run of them.
+IS_INSIDE, LOAD_INSIDE = "mlirun.is_inside", "mlirun.load_inside"
 REACHES = ("view", "any", "allocation")
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})
+
+
+def result_parameters(function: Operation) -> list[Value]:
+    listed = function.attrs.get(RESULTS)
+    if not isinstance(listed, ArrayAttr) or not function.regions[0].blocks:
+        return []
+    return function.body.args[::-1][: sum(isinstance(x, ArrayAttr) for x in listed.items)][::-1]
+
+
+def _verify_temporary(op: Operation) -> None:
+    type = t.as_memref(op.result.type)
+    if type.layout or type.shape.count(None) != len(op.operands):
+        raise op.error("needs a memref without a layout, and each of its dynamic sizes")
 
 
 def _verify_to_device(op: Operation) -> None:
@@ -51,6 +70,38 @@ def _verify_device_constant(op: Operation, symbols: Symbols) -> None:
     expect_types(op, "type", [op.result.type], [original["type"]])
 
 
+def _verify_ran_at_load(op: Operation, symbols: Symbols) -> None:
+    if symbols.resolve(op, op["name"], "func.func")["function_type"] != t.FunctionType((), ()):
+        raise op.error("needs a function without parameters or results")
+
+
+def _verify_guards(op: Operation) -> None:
+    if op.parent is None or op.parent.name != "linalg.generic":
+        raise op.error("must stand directly in a linalg.generic")
+    loops, maps = len(op.parent["iterator_types"]), [op["guards"], op.props.get("map")]
+    if any(x and ((x.dims, x.symbols) != (loops, 0) or not x.is_linear) for x in maps):
+        raise op.error("needs linear maps of the loops around it")
+    if len(op["limits"]) != len(op["guards"].results):
+        raise op.error("needs a limit for each guard")
+    for type in types_of(op.operands):
+        fits = t.as_array(type).rank == len(op["map"].results)
+        if not fits or t.element_of(type) is not op.result.type:
+            raise op.error(f"cannot load {op.result.type} from {type} through {op['map']}")
+
+
+# In a linalg.generic into which padding has been fused. A point of its loops is inside if each
+# guard lies from 0 up to its limit. Outside, a load gives 0.
+_GUARDS = {"guards": AFFINE_MAP, "limits": ListOf(I64)}
+define(IS_INSIDE, "-> result: i1", "attrs", props=_GUARDS, verify=_verify_guards, effects=Effects())
+define(
+    LOAD_INSIDE,
+    "array: array -> result: numeric",
+    "$array attrs : signature",
+    props={"map": AFFINE_MAP, **_GUARDS},
+    verify=_verify_guards,
+    effects=Effects(reads="array"),
+)
+
 # On the host.
 
 # The queue that is ordered against every other.
@@ -74,15 +125,45 @@ define(
     verify=_verify_to_device,
     effects=Effects(views="buffers", is_queued=True),
 )
-# The copy of a constant global that the device got when the program was loaded.
+# The copy of a constant global that the device got when the program was loaded. If it `is_blank`,
+# the device got only the memory, which work at load has filled.
 define(
     "mlirun.device_constant",
     "-> result: memref",
-    "$name attrs : type($result)",
-    props={"name": SYMBOL_REF},
+    "?is_blank $name attrs : type($result)",
+    props={"name": SYMBOL_REF, "is_blank": UNIT},
     verify_symbols=_verify_device_constant,
-    effects=Effects(allocates="device"),
+    effects=Effects(allocates="resident"),
 )
+# Whether a function without parameters ran to its end when the program was loaded.
+define(
+    "mlirun.ran_at_load",
+    "-> result: i1",
+    "$name attrs",
+    props={"name": SYMBOL_REF},
+    verify_symbols=_verify_ran_at_load,
+    effects=Effects(),
+)
+# A part of the thread's arena. All work on it is on the main queue.
+define(
+    "mlirun.temporary",
+    "dynamicSizes*: index -> result: memref",
+    "( $dynamicSizes ) attrs : type($result)",
+    verify=_verify_temporary,
+    effects=Effects(allocates="resident"),
+)
+define(
+    "mlirun.end_temporary",
+    "buffer: memref",
+    "$buffer attrs : type($buffer)",
+    effects=Effects(frees="buffer"),
+)
+# For a profile: what the next launch has to move and to compute.
+define("mlirun.note_work", "bytes: index, operations: index", "operands attrs", effects=Effects())
+# Starts the launches that have been held back.
+define("mlirun.flush", "", "attrs", effects=Effects(waits=True))
+# No later launch of this call can fail an assertion. The other op waits until all earlier have run.
+define(family("mlirun", "mark_reports await_reports"), "", "attrs", effects=Effects(waits=True))
 # The host is about to touch this memref or, without an operand, any.
 # If the access is `queued`, it is a copy that may go on until the next wait.
 # If it is to one `element`, the rest of that buffer need not come along.

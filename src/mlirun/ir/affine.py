@@ -115,6 +115,12 @@ class AffineMap(Attribute):
         return self == AffineMap.minor_identity(self.dims, self.dims)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether each result is a number plus known multiples of the dimensions."""
+        forms = (AffineMap(self.dims, 0, (expr,)).as_strides() for expr in self.results)
+        return all(each and None not in (*each[0], each[1]) for each in forms)
+
+    @property
     def body(self) -> str:
         symbols = f"[{joined(map(Symbol, range(self.symbols)))}]" if self.symbols else ""
         return f"({joined(map(Dim, range(self.dims)))}){symbols} -> ({joined(self.results)})"

@@ -100,4 +100,4 @@ def allocation_kind(value: Value) -> str:
 
 def is_device_only(memref: Value) -> bool:
     """Whether it is plain to see that the host cannot touch it."""
-    return allocation_kind(behind_views(memref)) == "device"
+    return allocation_kind(behind_views(memref)) in ("device", "resident")

@@ -42,7 +42,8 @@ class Effects(NamedTuple):
 
     # Where the memory of its first result comes from. "shared" is a device's that the host can
     # touch too. "static" exists anyway, and is the same for all ops that name the same symbol.
-    allocates: Literal["", "heap", "stack", "device", "shared", "static"] = ""
+    # "resident" is a device's that only kernels see, and whose address is the one they use.
+    allocates: Literal["", "heap", "stack", "device", "shared", "static", "resident"] = ""
 
     regions: bool = False  # The ops in its regions add their effects.
     is_queued: bool = False  # The device does it, perhaps later.

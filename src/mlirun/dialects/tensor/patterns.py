@@ -18,7 +18,7 @@ _Constants: TypeAlias = Sequence[Attribute | None]
 _LONGEST_SEARCH = 32  # A long chain of updates would take time in the square of its length.
 
 
-def _size_given(op: Operation, dim: int) -> Value | int | None:
+def size_given(op: Operation, dim: int) -> Value | int | None:
     """A dynamic size of the tensor that `op` makes, if one of its operands gives it."""
     shape = t.as_tensor(op.result.type).shape
     if op.name == "tensor.extract_slice":
@@ -31,7 +31,7 @@ def _size_given(op: Operation, dim: int) -> Value | int | None:
     return given[shape[:dim].count(None)] if given else None
 
 
-def _of_equal_shape(value: Value, op: Operation) -> Value | None:
+def of_equal_shape(value: Value, op: Operation) -> Value | None:
     if updates := op.definition.updates:
         return op.operands[updates.destinations(op)[op.results.index(value)]]
     keeps_shape = op.has("elementwise") or op.name in ("tensor.cast", "tensor.bitcast")
@@ -50,10 +50,10 @@ def fold_dim(op: Operation, constants: _Constants) -> Value | Attribute | None:
                 break
             size: Value | int | None = type.shape[dim]
             if size is None and maker and maker.results == [source]:
-                size = _size_given(maker, dim)
+                size = size_given(maker, dim)
             if size is not None:
                 return size if isinstance(size, Value) else IntegerAttr(size, t.index)
-        source = _of_equal_shape(source, maker) if maker else None
+        source = of_equal_shape(source, maker) if maker else None
     return None
 
 

@@ -10,6 +10,7 @@ from mlirun.builders.blocks import move_body
 from mlirun.builders.emit import Size, evaluate
 from mlirun.builders.nests import Range, for_nest, parallel
 from mlirun.dialects.linalg.model import NESTS, ins_and_outs, loop_sources, nest_of, shape_of
+from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr, Symbol, dims_in
 from mlirun.ir.builder import Builder
@@ -91,6 +92,8 @@ class Structured:
         for op in body.ops():
             if op.name == "linalg.index":
                 op.replace_with([counters[op["dim"]]])
+            elif op.name in (IS_INSIDE, LOAD_INSIDE):
+                op.replace_with([_guarded(Builder.before(op), op, counters)])
         arguments = []
         for at, (argument, operand) in enumerate(zip(body.args, self.op.operands, strict=True)):
             if at >= self.inputs and outputs:
@@ -108,6 +111,21 @@ class Structured:
 
     def iterate(self, counters: Sequence[Value]) -> Sequence[Value]:
         return self.store_all(counters, self.compute(counters))
+
+
+def _guarded(b: Builder, op: Operation, counters: Sequence[Value]) -> Value:
+    is_inside = emit.constant(b, 1, t.i1)
+    for guard, limit in zip(op["guards"].results, op["limits"], strict=True):
+        holds = emit.compare(b, "ult", evaluate(b, guard, counters, ()), limit)
+        is_inside = emit.arith(b, "andi", is_inside, holds)
+    if op.name == IS_INSIDE:
+        return is_inside
+
+    def load() -> list[Value]:
+        indices = [evaluate(b, expr, counters, ()) for expr in op["map"].results]
+        return [b("memref.load", op.operands[0], indices)]
+
+    return emit.if_(b, is_inside, load, lambda: [emit.constant(b, 0, op.result.type)])[0]
 
 
 @SEQUENTIAL(*NESTS)

@@ -14,7 +14,7 @@ from mlirun.analysis.lifetimes import may_outlive_iteration, stack_scope
 from mlirun.dialects.llvm.types import PointerType
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.effects import allocation_kind, effects_of, memrefs
+from mlirun.ir.effects import allocation_kind, behind_views, effects_of, memrefs
 from mlirun.ir.interfaces import exits, selected
 from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
 
@@ -114,6 +114,9 @@ class Mirrors:
     def bring(self, launch: Operation, usages: dict[int, Use], blank: Container[object]) -> None:
         """Give a launch its memrefs as the device must address them."""
         arguments = launch.group("args")
+        kinds = {at: allocation_kind(behind_views(arguments[at])) for at in usages}
+        exact = dict(zip(usages, self._exact[launch], strict=True))
+        usages = {at: use for at, use in usages.items() if kinds[at] != "resident"}
         if buffers := [arguments[at] for at in usages]:
             reach = tuple(map(_reach, usages.values()))
             brought = Builder.before(launch).op(
@@ -123,7 +126,7 @@ class Mirrors:
                 written=tuple(Use.WRITTEN in use for use in usages.values()),
                 blank=tuple(value in blank for value in buffers),
                 reach=reach if set(reach) != {"view"} else None,
-                exact=self._exact[launch] if any(self._exact[launch]) else None,
+                exact=tuple(exact[at] for at in usages) if any(exact.values()) else None,
             )
             for at, value in zip(usages, brought.results, strict=True):
                 arguments[at] = value

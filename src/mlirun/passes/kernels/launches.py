@@ -41,7 +41,11 @@ class PrepareLaunches(Pass):
                 source = cast.operands[0]
                 if isinstance(source.type, t.UnrankedMemRefType) and not each.defines(source):
                     Builder.before(each).insert(cast)
-            sink(each, lambda maker: maker.has("constant") or maker.name in _CONSTANTS)
+            sink_constants(each)
+
+
+def sink_constants(op: Operation) -> None:
+    sink(op, lambda maker: maker.has("constant") or maker.name in _CONSTANTS)
 
 
 def _suits_runtime(op: Operation) -> bool:

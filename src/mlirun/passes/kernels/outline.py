@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mlirun.dialects.gpu import kernels, launch
 from mlirun.dialects.gpu.ids import AXES
-from mlirun.dialects.mlirun import PLAN
+from mlirun.dialects.mlirun import OPS
 from mlirun.ir.attributes import UNIT, IntegerAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
@@ -35,14 +35,22 @@ class OutlineKernels(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        symbols = Symbols()
-        last_module: dict[Operation, Operation] = {}
+        outliner = Outliner()
         for each in op.find("gpu.launch"):
-            host = scope_of(each)
-            function = next(outer for outer in [each, *each.ancestors()] if outer.parent is host)
-            builder = Builder.after(last_module.get(function, function))
-            last_module[function] = _outline(each, function, builder, symbols.table(host))
-            host.attrs[launch.CONTAINER] = UNIT
+            outliner.outline(each)
+
+
+class Outliner:
+    def __init__(self) -> None:
+        self._symbols = Symbols()
+        self._last_module: dict[Operation, Operation] = {}
+
+    def outline(self, op: Operation) -> None:
+        host = scope_of(op)
+        function = next(outer for outer in [op, *op.ancestors()] if outer.parent is host)
+        builder = Builder.after(self._last_module.get(function, function))
+        self._last_module[function] = _outline(op, function, builder, self._symbols.table(host))
+        host.attrs[launch.CONTAINER] = UNIT
 
 
 def captured(op: Operation) -> list[Value]:
@@ -128,7 +136,7 @@ def _kernel(builder: Builder, op: Operation, name: str, arguments: list[Value]) 
             "sym_name": StringAttr(name),
             kernels.KERNEL: UNIT,
             kernels.WORKGROUP_COUNT: IntegerAttr(len(workgroup)),
-            **(op.attrs if PLAN in op.attrs else {}),
+            **(op.attrs if OPS in op.attrs else {}),
         },
         function_type=FunctionType(types_of(arguments), ()),
     )

@@ -10,13 +10,18 @@ from typing import NamedTuple
 from mlirun.passes.expand.sizes import CheckSizes
 from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
+from mlirun.passes.host.at_load import WorkAtLoad
 from mlirun.passes.host.constants import ConstantsToDevice
+from mlirun.passes.host.deferring import AwaitReports, DeferLaunches
 from mlirun.passes.host.entries import DescribeArguments
 from mlirun.passes.host.ownership import OwnAllocations
 from mlirun.passes.host.queueing import QueueOps
+from mlirun.passes.host.results import ResultsFromCaller
 from mlirun.passes.host.stack import LargeAllocasToHeap
+from mlirun.passes.host.temporaries import PlaceTemporaries
 from mlirun.passes.host.whole_copies import CopyAroundLaunches
 from mlirun.passes.kernels.binary import ModuleToBinary
+from mlirun.passes.kernels.equal import ShareEqualKernels
 from mlirun.passes.kernels.globals import ShareHostGlobals
 from mlirun.passes.kernels.helpers import DropKernelHelpers, InlineThreadHelpers
 from mlirun.passes.kernels.launches import PrepareLaunches, SpecializeKernels
@@ -62,10 +67,12 @@ class RunPipeline(Pipeline):
         mirroring: list[Step] = (
             [ConstantsToDevice(), TrackHostAccesses()] if self.optimize else [CopyAroundLaunches()]
         )
+        placing = [ResultsFromCaller(), WorkAtLoad(), PlaceTemporaries()]
+        defers = optimizes and not target.shares_memory
         return [
             NestSpirvModules(),
             *check.first,
-            LowerTensors(self.optimize),
+            LowerTensors(self.optimize, fuse=optimizes),
             CheckSizes(),
             FunctionsAsTasks(),
             OffloadLoops(optimizes, self.check),
@@ -77,11 +84,12 @@ class RunPipeline(Pipeline):
             SerializeSpirvModules(),
             AdoptLoweredKernels(),
             MergeKernelModules(),
+            *([ShareEqualKernels()] if optimizes else []),
             InlineThreadHelpers(),
             ShareHostGlobals(),
             *device.own_dialects,
             SpecializeKernels(),
-            *([Canonicalize()] if optimizes else []),
+            *([Canonicalize(), *placing] if optimizes else []),
             LimitPrivateMemory(),
             *([] if self.check else [LargeAllocasToHeap()]),
             DescribeArguments(),
@@ -93,6 +101,7 @@ class RunPipeline(Pipeline):
             QueueOps(waits_for_each=not self.optimize),
             *device.final_arguments,
             *(device.tuning if optimizes else []),
+            *([AwaitReports(), DeferLaunches()] if defers else []),
             *device.conversion,
             LowerTasks(),
             HostToLLVM(),

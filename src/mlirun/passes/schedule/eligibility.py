@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlirun.analysis.calls import CallGraph, reached_functions
 from mlirun.dialects.gpu.attributes import GLOBAL, is_workgroup
+from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import Type
@@ -65,7 +66,7 @@ class Eligibility:
             is_known = size is not None and size <= MOST_THREAD_ELEMENTS and not is_block_op(op)
         else:
             is_plain = op.name.partition(".")[0] in _DIALECTS and not _needs_host(op)
-            is_known = is_plain or op.name in ("func.func", "func.return")
+            is_known = is_plain or op.name in ("func.func", "func.return", IS_INSIDE, LOAD_INSIDE)
         return is_known and all(
             _suits(value.type) and (not is_workgroup(value.type) or root.defines(value))
             for value in op.operands + op.results

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
 from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.constants import ConstantWork, written_within
 from mlirun.builders import launches
+from mlirun.dialects.linalg.descriptions import described, words_for
 from mlirun.dialects.memref.patterns import MAY_FAIL
-from mlirun.ir.core import Operation
+from mlirun.dialects.mlirun import OPS
+from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import behind_views
+from mlirun.ir.structure import Structure
 from mlirun.passes.expand.maths.for_lanes import write_out_functions
 from mlirun.passes.schedule.emitter.code import Code
 from mlirun.passes.schedule.emitter.emit import Planner, emit_nest
 from mlirun.passes.schedule.nests.groups import Work, alone, find_work
+from mlirun.passes.schedule.nests.jobs import Job, in_order, side_by_side
+from mlirun.passes.schedule.nests.model import Body
 from mlirun.passes.schedule.nests.operands import Loops
 from mlirun.passes.schedule.nests.overlap import Sharing, are_harmless
 from mlirun.passes.schedule.plans import choice
+from mlirun.passes.schedule.templates import Templates
 from mlirun.targets.target import Target
 
 
@@ -35,31 +43,58 @@ class Scheduler:
     def __init__(self, aliases: Aliases, target: Target, optimizes: bool) -> None:
         self.sharing, self.target = Sharing(aliases), target
         self.strategy = strategy_for(optimizes)
-        self.writes_out_functions = optimizes and target.kind == "cpu"
+        self.optimizes = optimizes
+        self._constants: set[Value] = set()
+        self._bodies: list[Body] = []
         self.left: list[Operation] = []  # The ops that are no nests. Their operands lie apart.
 
     def run(self, ops: Sequence[Operation]) -> None:
         """The ops that every device could run."""
-        for op in ops if self.writes_out_functions else ():
-            write_out_functions(op, self.target)
-        loops = {op: Loops(op) for op in ops}
+        loops = {op: Loops(op) for op in self._prepared(ops)}
         nests = {op: each for op, each in loops.items() if each.is_nest}
-        blocks = filter(None, dict.fromkeys(op.block for op in nests))
-        found = [
-            x for b in blocks for x in find_work(b, nests.get, self.sharing, self.strategy.fuses)
-        ]
-        others = [alone(each, self.sharing) for each in loops.values() if not each.is_nest]
-        for work in found + others:
-            self._replace(work)
+        jobs = [Job([alone(each, self.sharing)]) for each in loops.values() if not each.is_nest]
+        for block in filter(None, dict.fromkeys(op.block for op in nests)):
+            jobs += self._jobs_in(block, nests)
+        structures = [job.structure(self._constants) if self.optimizes else None for job in jobs]
+        templates = Templates(filter(None, structures))
+        for job, structure in zip(jobs, structures, strict=True):
+            self._replace(job, structure, templates)
 
-    def _replace(self, work: Work) -> None:
-        ops, code = work.group.ops, Code(work.group.ops[-1], self.target)
-        self._emit(code, work, self.strategy.planner)
-        for free in work.frees:
+    def _prepared(self, ops: Sequence[Operation]) -> Sequence[Operation]:
+        for op in ops:
+            op.attrs[OPS] = described(words_for(op))
+            if self.optimizes and self.target.kind == "cpu":
+                write_out_functions(op, self.target)
+        return ops
+
+    def _jobs_in(self, block: Block, nests: Mapping[Operation, Loops]) -> list[Job]:
+        jobs = in_order(block, find_work(block, nests.get, self.sharing, self.strategy.fuses))
+        if not self.strategy.fuses:
+            return jobs
+
+        def written_by(op: Operation) -> list[Value] | None:
+            return written_within(op) if op in nests or OPS in op.attrs else None
+
+        constant = ConstantWork(block, written_by)
+        self._constants |= constant.buffers
+        return jobs if self.target.kind == "cpu" else side_by_side(jobs, self.sharing, constant.ops)
+
+    def _replace(self, job: Job, structure: Structure | None, templates: Templates) -> None:
+        ops, code = job.ops, Code(job.ops[-1], self.target, self._constants)
+
+        def emit() -> None:
+            with code.side_by_side() if len(job.works) > 1 else nullcontext():
+                for work in job.works:
+                    self._emit(code, work, self.strategy.planner)
+            while self._bodies:
+                self._bodies.pop().discard()
+
+        templates.emit(structure, ops[-1], emit)
+        for free in job.frees:
             code.insert(free)
         for op in ops:
             op.erase()
-        for buffer in work.unread if not work.pairs else ():
+        for buffer in (x for work in job.works if not work.pairs for x in work.unread):
             alloc = behind_views(buffer).op
             assert alloc is not None
             alloc.attrs.pop(MAY_FAIL, None)
@@ -74,7 +109,7 @@ class Scheduler:
             nest = group.nest(work.unread)
             code.loc = nest.loc
             emit_nest(code, planner, nest)
-            nest.body.discard()
+            self._bodies.append(nest.body)
 
         def one_by_one() -> None:
             for op in group.ops:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from mlirun.analysis.aliases import Aliases
 from mlirun.builders import launches
 from mlirun.builders.blocks import copy_body, move_body
+from mlirun.builders.emit import Size
 from mlirun.builders.launches import Space
 from mlirun.builders.nests import Range, as_parallel, for_nest, ranges_of
 from mlirun.dialects.scf.trips import trips_between
@@ -180,6 +181,12 @@ def _space(b: Builder, loop: Operation) -> Space:
     return Space(b, ranges_of(loop), coalescing_order(loop))
 
 
+def _launch_each(
+    b: Builder, count: Size, visit: Callable[[Value], object], per_block: int = launches.BLOCK
+) -> None:
+    launches.describe(launches.launch_each(b, count, visit, per_block), ["parallel"])
+
+
 def _one_block_each(outer: Operation, inner_loops: list[Operation]) -> None:
     for op in _block_level(outer.body):
         is_last = op.next is outer.body.terminator
@@ -189,7 +196,7 @@ def _one_block_each(outer: Operation, inner_loops: list[Operation]) -> None:
         _share_among_threads(loop)
     b = Builder.before(outer)
     space = _space(b, outer)
-    launches.launch_each(b, space.count, lambda at: move_body(b, outer.body, space.counters(at)), 1)
+    _launch_each(b, space.count, lambda at: move_body(b, outer.body, space.counters(at)), 1)
     outer.erase()
 
 
@@ -205,7 +212,7 @@ def _one_thread_each(loop: Operation) -> None:
     b = Builder.before(loop)
     if not loop.results:
         space = _space(b, loop)
-        launches.launch_each(b, space.count, lambda at: move_body(b, loop.body, space.counters(at)))
+        _launch_each(b, space.count, lambda at: move_body(b, loop.body, space.counters(at)))
         loop.erase()
         return
     space = Space(b, ranges_of(loop), range(len(loop.body.args)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise, product
 
 from mlirun.builders import buffers, emit, tensors
-from mlirun.dialects.mlirun import ONE_ELEMENT
+from mlirun.dialects.mlirun import LOAD_INSIDE, ONE_ELEMENT
 from mlirun.dialects.slices import Slice, agree, expanded_strides, kept_of
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, IntegerAttr
@@ -73,6 +73,11 @@ def _look(bz: Bufferizer, op: Operation) -> None:
     else:
         value = bz(op.name.replace("tensor", "memref"), memref, *indices)
     op.result.replace_uses(value)
+
+
+@PATTERNS(LOAD_INSIDE)
+def _load_inside(bz: Bufferizer, op: Operation) -> None:
+    op.result.replace_uses(bz(op.name, bz.memref(op.operands[0]), to=op.result.type, **op.props))
 
 
 @PATTERNS("tensor.insert")

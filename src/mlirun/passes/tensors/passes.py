@@ -20,15 +20,20 @@ class LowerTensors(Pass):
     anchor = "builtin.module"
 
     optimize: bool = True
+    fuse: bool = True
 
     def run(self, op: Operation, context: Context) -> None:
-        ops = op.walk()
+        ops, fuses = op.walk(), self.optimize and self.fuse
+        names = {each.name for each in ops}
+        if fuses and "memref.alloc" in names and any(x.startswith("linalg.") for x in names):
+            from mlirun.passes.tensors.raising import RaiseTemporaries
+
+            run_steps([RaiseTemporaries()], op, context)
+            ops = op.walk()
         types = {value.type for each in ops for value in each.results}
         types.update(each.props["function_type"] for each in ops if each.name == "func.func")
         types.update(*(x.inputs + x.results for x in types if isinstance(x, FunctionType)))
-        if any(map(is_tensor, types)) or any(
-            x.startswith(_PREFIXES) for x in {y.name for y in ops}
-        ):
+        if any(map(is_tensor, types)) or any(x.startswith(_PREFIXES) for x in names):
             from mlirun.passes.tensors.steps import steps
 
-            run_steps(steps(self.optimize), op, context)
+            run_steps(steps(self.optimize, fuses), op, context)

@@ -12,6 +12,7 @@ from mlirun.passes.tensors.bufferize import bufferize
 from mlirun.passes.tensors.bufferizer import Options
 from mlirun.passes.tensors.deallocate import free_temporaries
 from mlirun.passes.tensors.empties import eliminate_empty_tensors, repeat_fills
+from mlirun.passes.tensors.fusion.passes import FuseTensors
 from mlirun.passes.tensors.globals import lower_globals
 from mlirun.passes.tensors.shapes import assert_shapes
 
@@ -75,12 +76,13 @@ class FreeTemporaries(Pass):
         free_temporaries(op)
 
 
-def steps(optimizes: bool) -> list[Step]:
+def steps(optimizes: bool, fuses: bool) -> list[Step]:
     if not optimizes:
         return [ExpandTensorOps(), Bufferize(in_place=False), FreeTemporaries()]
     on_tensors: list[Step] = [
         ExpandTensorOps(),
         Canonicalize(),
+        *([FuseTensors()] if fuses else []),
         RepeatFills(),
         EliminateEmptyTensors(),
     ]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.host import is_fillable, token_of
 from mlirun.dialects.llvm.types import ArrayType, ptr
+from mlirun.dialects.mlirun import DEFERRED
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement
@@ -191,7 +192,9 @@ def _launch(rw: HostConverter, op: Operation) -> Replacement:
 
     def start(stream: Value | None) -> None:
         shared = op.optional("shared")
-        rw.op("gpu.launch_func", (), *sizes, shared, arguments, stream, to=(), kernel=op["kernel"])
+        attrs = {name: value for name, value in op.attrs.items() if name == DEFERRED}
+        groups = (), *sizes, shared, arguments, stream
+        rw.op("gpu.launch_func", *groups, to=(), attrs=attrs, kernel=op["kernel"])
 
     if not token_of(op) and not op.group("after"):
         start(op.optional("stream"))

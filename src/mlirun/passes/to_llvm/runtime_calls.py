@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+from mlirun.builders.emit import Size
 from mlirun.dialects.llvm.types import FuncType, StructType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, ArrayAttr, DialectAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
-from mlirun.ir.rewrite import Patterns, Replacement
+from mlirun.ir.rewrite import Patterns
 from mlirun.ir.symbols import name_of
-from mlirun.passes.host.ownership import SCRATCH
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
@@ -22,6 +24,13 @@ _REACHES = {"view": 0, "any": ViewFlag.WHOLE, "allocation": ViewFlag.WHOLE | Vie
 
 _ACCESS_FLAGS = {"writes": ViewFlag.WRITTEN, "queued": ViewFlag.QUEUED, "element": ViewFlag.ELEMENT}
 
+_PLAIN_CALLS = {
+    "mlirun.wait": "mlirunWait",
+    "mlirun.flush": "mlirunFlush",
+    "mlirun.note_work": "mlirunNoteWork",
+    "mlirun.mark_reports": "mlirunMarkReports",
+    "mlirun.await_reports": "mlirunAwaitReports",
+}
 _PATTERNS = Patterns(host.PATTERNS)
 _VIEW = StructType((t.i64, ptr, t.i64, t.i64, t.i64, t.i64))  # As `runtime.abi.View`.
 
@@ -63,23 +72,21 @@ def _is_in_coroutine(op: Operation) -> bool:
     return bool(function.find("async.coro.id", "llvm.intr.coro.id"))
 
 
-@_PATTERNS("gpu.alloc")
-def _device_alloc(rw: Converter, op: Operation) -> Replacement:
-    if SCRATCH not in op.attrs:
-        return host.PATTERNS[op.name](rw, op)
+def _resident(rw: Converter, type: Type, start: Value, sizes: list[Size]) -> Value:
+    mark = rw("llvm.inttoptr", rw.constant(DEVICE_ARRAY, t.i64), to=ptr)
+    return descriptor.dense(rw, t.as_memref(type), mark, start, sizes)
+
+
+@_PATTERNS("mlirun.temporary")
+def _temporary(rw: Converter, op: Operation) -> Value:
     type, sizes, count = allocations.allocation(rw, op)
     size = rw.constant(rw.multiply(count, rw.size_of(rw.convert(type.element))))
-    pointers = rw.call("mlirunAllocateScratch", size, to=StructType((ptr, ptr)))
-    return allocations.allocated(rw, op, rw.member(pointers, 0), rw.member(pointers, 1), sizes)
+    return _resident(rw, type, rw.call("mlirunTakeTemporary", size, to=ptr), sizes)
 
 
-@_PATTERNS("gpu.dealloc")
-def _device_dealloc(rw: Converter, op: Operation) -> Replacement:
-    if SCRATCH not in op.attrs:
-        return host.PATTERNS[op.name](rw, op)
-    memref = descriptor.Descriptor(rw, op.operand("memref"))
-    rw.call("mlirunFreeScratch", rw.to_space(memref.allocated), rw.to_space(memref.aligned))
-    return [rw.null() for _ in op.results]  # It is on the main queue.
+@_PATTERNS("mlirun.end_temporary")
+def _end_temporary(rw: Converter, op: Operation) -> None:
+    rw.call("mlirunEndTemporary", descriptor.Descriptor(rw, op.operands[0]).aligned)
 
 
 @_PATTERNS("mlirun.main_queue")
@@ -87,9 +94,9 @@ def _main_queue(rw: Converter, op: Operation) -> Value:
     return rw.null()
 
 
-@_PATTERNS("mlirun.wait")
-def _wait(rw: Converter, op: Operation) -> None:
-    rw.call("mlirunWait")
+@_PATTERNS(*_PLAIN_CALLS)
+def _plain_call(rw: Converter, op: Operation) -> None:
+    rw.call(_PLAIN_CALLS[op.name], *rw.all_converted(op.operands))
 
 
 @_PATTERNS("mlirun.fail")
@@ -124,26 +131,49 @@ def _to_device(rw: Converter, op: Operation) -> list[Value]:
 
 @_PATTERNS("mlirun.device_constant")
 def _device_constant(rw: Converter, op: Operation) -> Value:
-    """A constructor copies the constant, and leaves the copy's address in a global."""
-    type, key = t.as_memref(op.result.type), ("mlirunUploadConstant", rw.table.module, op["name"])
+    type = t.as_memref(op.result.type)
+
+    def upload() -> Value:
+        size = rw.constant(rw.multiply(type.count or 0, rw.size_of(rw.convert(type.element))))
+        original = rw.null() if op["is_blank"] else _address_of(rw, op["name"])
+        return rw.call("mlirunUploadConstant", original, size, to=ptr)
+
+    start = _from_load(rw, f"{op['name']}_on_device", ptr, upload, priority=0)
+    return _resident(rw, type, start, [size or 0 for size in type.shape])
+
+
+@_PATTERNS("mlirun.ran_at_load")
+def _ran_at_load(rw: Converter, op: Operation) -> Value:
+    def attempt() -> Value:
+        return rw.call("mlirunAttempt", _address_of(rw, op["name"]), to=t.i32)
+
+    return rw(
+        "llvm.trunc", _from_load(rw, f"{op['name']}_ran", t.i32, attempt, priority=1), to=t.i1
+    )
+
+
+def _address_of(rw: Converter, name: str) -> Value:
+    return rw("llvm.mlir.addressof", to=ptr, global_name=name)
+
+
+def _from_load(
+    rw: Converter, name: str, type: Type, make: Callable[[], Value], priority: int
+) -> Value:
+    """A value that a constructor makes, and leaves in a global."""
+    key = "from load", rw.table.module, name
     if key not in rw.helpers:
-        cell = rw.helpers[key] = rw.new_global(f"{op['name']}_on_device", ptr, linkage="private")
-        body = _constructor(rw).body
+        rw.helpers[key] = rw.new_global(name, type, linkage="private")
+        body = _constructor(rw, priority).body
         with rw.at(body, body.last):
-            size = rw.constant(rw.multiply(type.count or 0, rw.size_of(rw.convert(type.element))))
-            original = rw("llvm.mlir.addressof", to=ptr, global_name=op["name"])
-            copy = rw.call("mlirunUploadConstant", original, size, to=ptr)
-            rw.op("llvm.store", copy, rw("llvm.mlir.addressof", to=ptr, global_name=cell))
-    start = rw("llvm.load", rw("llvm.mlir.addressof", to=ptr, global_name=rw.helpers[key]), to=ptr)
-    mark = rw("llvm.inttoptr", rw.constant(DEVICE_ARRAY, t.i64), to=ptr)
-    return descriptor.dense(rw, type, mark, start, [size or 0 for size in type.shape])
+            rw.op("llvm.store", make(), _address_of(rw, rw.helpers[key]))
+    return rw("llvm.load", _address_of(rw, rw.helpers[key]), to=type)
 
 
-def _constructor(rw: Converter) -> Operation:
-    table, key = rw.table, ("mlirunUploadConstant", rw.table.module)
+def _constructor(rw: Converter, priority: int) -> Operation:
+    table, key = rw.table, ("constructor", rw.table.module, priority)
     if key not in rw.helpers:
         b, body = Builder.at_start(table.module.body, rw.loc), Block()
-        name = rw.helpers[key] = table.fresh_name("mlirunUploadConstants")
+        name = rw.helpers[key] = table.fresh_name("mlirunAtLoad")
         Builder(rw.loc, body).op("llvm.return")
         type, regions = FuncType(void, ()), [Region([body])]
         table.record(
@@ -152,7 +182,7 @@ def _constructor(rw: Converter) -> Operation:
             )
         )
         no_data = ArrayAttr((DialectAttr("llvm.zero"),))
-        b.op("llvm.mlir.global_ctors", ctors=(name,), priorities=(0,), data=no_data)
+        b.op("llvm.mlir.global_ctors", ctors=(name,), priorities=(priority,), data=no_data)
     function = table.get(rw.helpers[key])
     assert function is not None
     return function

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from mlirun.dialects.gpu.kernels import KERNEL, is_kernel
-from mlirun.dialects.mlirun import PLAN
+from mlirun.dialects.mlirun import OPS, PLAN
 from mlirun.dialects.spirv import attributes
 from mlirun.dialects.spirv.attributes import TARGET_ENV, TargetEnv, Vce, target_env
 from mlirun.ir import types as t
@@ -96,7 +96,7 @@ def keep_only_signatures(module: Operation) -> None:
             Builder.before(op).op(
                 "func.func",
                 regions=[Region([body])],
-                attrs={KERNEL: UNIT} | {x: op.attrs[x] for x in op.attrs if x == PLAN},
+                attrs={KERNEL: UNIT} | {x: op.attrs[x] for x in op.attrs if x in (PLAN, OPS)},
                 sym_name=name_of(op),
                 function_type=op["function_type"],
             )

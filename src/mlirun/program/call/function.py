@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 from mlirun.program.call.arguments import ArgumentError, Unsuitable, packer
 from mlirun.program.call.arrays import Frame, null_stream, version_raiser
 from mlirun.program.call.loading import Loaded
+from mlirun.program.call.provided import SLOTS, Provided
 from mlirun.program.call.results import Results
+from mlirun.program.call.tensors import Blank
 from mlirun.program.call.torch_fast_path import TorchFastPath
 from mlirun.program.compile.compiled import Signature
 from mlirun.runtime.native.stack import stack_bounds
 from mlirun.runtime.session.interrupts import Guard
 from mlirun.runtime.session.session import Session
-from mlirun.support.errors import Error, count
+from mlirun.support.errors import Error, count, errors_in
 from mlirun.support.location import Position
 from mlirun.targets.llvm import DEVICE_ARRAY, HOST_ARRAY
 
@@ -40,15 +42,18 @@ class Function:
         executable = loaded.executable
         self._idle, self._address = executable.idle, executable.address(signature.name)
         self._packers = [packer(each, executable.device) for each in signature.parameters]
+        self._provided = provided = Provided(signature)
+        self._returned = [each for each in signature.results if each.sizes is None]
         slot_count = sum(each.slot_count for each in signature.parameters)
+        slot_count += SLOTS * len(provided.results)
         self._layout, self._queued_layout = (struct.Struct(f"{x + slot_count}q") for x in (1, 2))
         self._lends = any("touched" in each.effects for each in signature.parameters)
         # Such a call, given only device arrays, returns while its kernels still run.
         has_output = signature.may_print or signature.kernels_report
-        is_plain = not (signature.results or self._lends or has_output)
+        is_plain = not (self._returned or self._lends or has_output)
         self._may_queue = is_plain and bool(executable.device.scope)
         self._fast_path, self._host_path = (
-            TorchFastPath(signature.parameters, self._packers, self._address, place)
+            TorchFastPath(signature.parameters, self._packers, provided, self._address, place)
             for place in (DEVICE_ARRAY, HOST_ARRAY)
         )
         self._lasting = executable.allocations.lasting
@@ -60,21 +65,44 @@ class Function:
 
     def __call__(self, *arguments: Any) -> Any:
         if packed := self._fast_path.pack(arguments):
-            return self._queue(packed)
+            self._queue(packed[0])
+            return _unwrapped(packed[1]) if packed[1] else None
         frame = Frame()
         frame.arguments = arguments
         if packed := self._host_path.pack(arguments):
-            return self._run(self._queued_layout.unpack(packed)[2:], frame)
+            frame.kept = packed[1]
+            return self._joined(
+                self._run(self._queued_layout.unpack(packed[0])[2:], frame), packed[1]
+            )
         slots = self._pack(arguments, frame)
         if frame.written:
             version_raiser()(frame.written)
         if frame.tensors and frame.lasts and not frame.find_stream:
             self._host_path.learn(arguments, slots, null_stream)
-        if not self._may_queue or frame.must_wait or not frame.find_stream:
-            return self._run(slots, frame)
-        if frame.lasts:
+        elif self._is_queued(frame) and frame.find_stream and frame.lasts:
             self._fast_path.learn(arguments, slots, frame.find_stream)
-        return self._queue(self._queued_layout.pack(self._address, frame.find_stream(), *slots))
+        return self._call_packed(slots, frame)
+
+    def _is_queued(self, frame: Frame) -> bool:
+        return self._may_queue and not frame.must_wait and frame.find_stream is not None
+
+    def _call_packed(self, slots: list[int], frame: Frame) -> Any:
+        blanks, returned = list[Blank](), list[Any]()
+        if self._provided.results:
+            with errors_in(self._loaded.source):
+                blanks, added = self._provided.make(slots, frame)
+            slots, frame.kept = slots + added, (*frame.kept, blanks)
+        if self._is_queued(frame) and frame.find_stream:
+            self._queue(self._queued_layout.pack(self._address, frame.find_stream(), *slots))
+        else:
+            returned = self._run(slots, frame)
+        return self._joined(returned, [each.finish() for each in blanks])
+
+    def _joined(self, returned: Sequence[Any], provided: Sequence[Any]) -> Any:
+        if not (returned and provided):
+            return _unwrapped(returned or provided)
+        sources = iter(returned), iter(provided)
+        return tuple(next(sources[each.sizes is not None]) for each in self._signature.results)
 
     def bind(self, *arguments: Any) -> Callable[[], Any]:
         """A call that keeps its arguments alive, and packs them again only where it must."""
@@ -82,10 +110,10 @@ class Function:
         slots = self._pack(arguments, frame)
         anew, find_stream = partial(self, *arguments), frame.find_stream
         frame.arguments = arguments
-        if not frame.lasts:
+        if not frame.lasts or self._provided.results:
             return anew
-        if not self._may_queue or frame.must_wait or not find_stream:
-            return anew if frame.tensors else partial(self._run, slots, frame)
+        if not self._is_queued(frame) or not find_stream:
+            return anew if frame.tensors else partial(self._call_packed, slots, frame)
         queue, pack = self._queue, partial(self._queued_layout.pack, self._address)
         for_stream = lru_cache(_MOST_STREAMS)(lambda stream: pack(stream, *slots))
         # While the old storage lives, no other can come to lie at its address.
@@ -159,7 +187,7 @@ class Function:
             else:
                 self._idle.append(session)
 
-    def _run(self, slots: Sequence[int], frame: Frame) -> Any:
+    def _run(self, slots: Sequence[int], frame: Frame) -> list[Any]:
         executable = self._loaded.executable
         if executable.device.unfinished:
             executable.device.check_idle()
@@ -168,8 +196,8 @@ class Function:
         with executable.device.calling(self._loaded.source):
             return self._run_whole(slots, frame)
 
-    def _run_whole(self, values: Sequence[int], frame: Frame) -> Any:
-        results = Results(self._signature.results, frame)
+    def _run_whole(self, values: Sequence[int], frame: Frame) -> list[Any]:
+        results = Results(self._returned, frame)
         slots = self._layout.pack(results.address, *values)
         stand_ins = None
         if self._lends and frame.find_stream:
@@ -182,9 +210,7 @@ class Function:
             session = self._loaded.executable.new_session()
         work = partial(self._call, session, slots, frame, results, stand_ins)
         self._conclude(session, work, (frame, stand_ins))
-        return (
-            tuple(results.values) if len(results.values) > 1 else next(iter(results.values), None)
-        )
+        return results.values
 
     def _call(
         self,
@@ -202,7 +228,7 @@ class Function:
                 stand_ins.begin(session)
             session.run(self._address, stand_ins.slots if stand_ins else slots)
             session.wait()
-            if self._signature.results:
+            if self._returned:
                 session.within(partial(results.collect, session, self._loaded.may_hold))
         finally:
             if stand_ins and not session.state.is_stuck:
@@ -215,7 +241,7 @@ class Function:
         session.wait()
         if session.state.owned_count:
             session.within(session.memory.free_owned)
-        if session.state.region_count and self._loaded.returns_data:
+        if session.state.region_count and (self._loaded.returns_data or self._provided.results):
             session.within(session.memory.mirrors.evict)
         session.memory.end_call()
 
@@ -230,3 +256,7 @@ class Function:
         session.recover(
             drop_frames, memory.free_owned, mirrors.evict, mirrors.drop, memory.end_call
         )
+
+
+def _unwrapped(values: Sequence[Any]) -> Any:
+    return tuple(values) if len(values) > 1 else values[0] if values else None

@@ -6,33 +6,48 @@ import json
 from typing import Any
 
 from mlirun.program.call.loading import Loaded
-from mlirun.runtime.session.profiler import Profiler
+from mlirun.runtime.session.profiler import Profiler, Total
 from mlirun.support.files import write_output
+
+_AMOUNTS = ("bytes", "operations")
 
 
 def summary(loaded: Loaded, profiler: Profiler) -> dict[str, Any]:
-    device = loaded.executable.device
-    plans = {name: {"plan": plan} for name, plan in loaded.compiled.plans}
+    device, made = loaded.executable.device, _made_kernels(loaded)
+
+    def kernel(name: str, total: Total) -> dict[str, Any]:
+        shown, plan = made.get(name, (name, ""))
+        row = {"name": shown, "calls": total.calls, "seconds": total.seconds, **total.resources}
+        if plan:
+            row |= {"plan": plan, "bytes": total.bytes, "operations": total.operations}
+            row |= {f"{key}_per_second": _rate(getattr(total, key), total) for key in _AMOUNTS}
+        return row
+
+    slowest_first = sorted(profiler.kernels.items(), key=lambda each: -each[1].seconds)
     return {
         "device": device.name,
         "clock": "device" if device.has_own_clock else "host",
         "stages": [{"name": name, "seconds": seconds} for name, _, seconds in loaded.stages],
-        "kernels": [
-            {"name": name, "calls": total.calls, "seconds": total.seconds, **total.resources}
-            | plans.get(name, {})
-            for name, total in sorted(profiler.kernels.items(), key=lambda x: -x[1].seconds)
-        ],
+        "kernels": [kernel(*each) for each in slowest_first],
         "copies": [
             {
                 "direction": name,
                 "calls": total.calls,
                 "bytes": total.bytes,
                 "seconds": total.seconds,
-                "bytes_per_second": total.bytes / total.seconds if total.seconds else None,
+                "bytes_per_second": _rate(total.bytes, total),
             }
             for name, total in profiler.copies.items()
         ],
     }
+
+
+def _made_kernels(loaded: Loaded) -> dict[str, tuple[str, str]]:
+    return {name: (shown, plan) for name, shown, plan in loaded.compiled.made_kernels}
+
+
+def _rate(amount: int, total: Total) -> float | None:
+    return amount / total.seconds if total.seconds else None
 
 
 def write_trace(path: str, loaded: Loaded, profiler: Profiler) -> None:
@@ -58,12 +73,18 @@ def write_trace(path: str, loaded: Loaded, profiler: Profiler) -> None:
         add(name, "compile", "compile", start - origin, seconds)
     ready = sum(loaded.stages[-1][1:]) - origin
     first = min((span.start for span in profiler.spans), default=0)
-    streams: dict[int, int] = {}
+    streams, made = dict[int, int](), _made_kernels(loaded)
     for name, is_copy, stream, start, seconds in profiler.spans:
         track = (
             f"{loaded.executable.device.name}, stream {streams.setdefault(stream, len(streams))}"
         )
-        add(name, "copy" if is_copy else "kernel", track, ready + start - first, seconds)
+        add(
+            made.get(name, (name,))[0],
+            "copy" if is_copy else "kernel",
+            track,
+            ready + start - first,
+            seconds,
+        )
     events += [
         {"name": "thread_name", "ph": "M", "pid": 1, "tid": number, "args": {"name": track}}
         for track, number in tracks.items()

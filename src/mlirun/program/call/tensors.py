@@ -54,6 +54,7 @@ class Blank(NamedTuple):
 
     address: int
     finish: Callable[[], Any]
+    is_on_device: bool = False
 
 
 def blank_like(model: Any, shape: tuple[int, ...], element: str, frame: Frame) -> Blank:
@@ -61,14 +62,14 @@ def blank_like(model: Any, shape: tuple[int, ...], element: str, frame: Frame) -
     if _is_instance(model, "torch", "Tensor"):
         torch = sys.modules["torch"]
         tensor = torch.empty(shape, dtype=getattr(torch, name), device=model.device)
-        return Blank(tensor.data_ptr(), lambda: tensor)
+        return Blank(tensor.data_ptr(), lambda: tensor, not tensor.is_cpu)
     import numpy as np
 
     dtype = numpy_dtype(element)
     if _is_instance(model, "cupy", "ndarray"):
         with model.device:
             array = sys.modules["cupy"].empty(shape, dtype)
-        return Blank(array.data.ptr, lambda: array)
+        return Blank(array.data.ptr, lambda: array, is_on_device=True)
     is_foreign = hasattr(model, "__array_namespace__") and not isinstance(model, np.ndarray)
     if is_foreign and not _is_on_host(model):
         made = _checked(
@@ -76,7 +77,7 @@ def blank_like(model: Any, shape: tuple[int, ...], element: str, frame: Frame) -
         )
         reader = reader_for(type(made))
         assert reader is not None
-        return Blank(reader.peek(made, frame, False)[0], lambda: made)
+        return Blank(reader.peek(made, frame, False)[0], lambda: made, is_on_device=True)
     plain = np.empty(shape, dtype)
     if not is_foreign:
         return Blank(plain.ctypes.data, lambda: plain)

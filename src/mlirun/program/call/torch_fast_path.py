@@ -5,10 +5,13 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
 from typing import Any
 
 from mlirun.program.call.arguments import Packer
 from mlirun.program.call.arrays import span_of, version_raiser
+from mlirun.program.call.provided import Provided
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS
 from mlirun.targets.llvm import HOST_ARRAY
@@ -31,9 +34,10 @@ def pack(arguments):
             {tails}, = known[{key}]
             {addresses}, = {pointers},
             if not ({doubts}):
+                {allocating}
                 call = layout(function, find_stream(), {slots})
                 {raising}
-                return call
+                return call, ({results})
     except Exception:
         pass  # The usual checks will say what is wrong.
 """
@@ -41,24 +45,30 @@ def pack(arguments):
 
 class TorchFastPath:
     def __init__(
-        self, parameters: Sequence[Parameter], packers: Sequence[Packer], function: int, place: int
+        self,
+        parameters: Sequence[Parameter],
+        packers: Sequence[Packer],
+        provided: Provided,
+        function: int,
+        place: int,
     ) -> None:
         """`place` is the mark of where all the tensors are: on the device, or on the host."""
-        self._place = place
+        self._place, self._provided = place, provided
         self._parameters, self._packers, self._function = parameters, packers, function
         self._arrays = [at for at, each in enumerate(parameters) if each.kind != "scalar"]
         self._is_possible = all(x.kind != "unranked" and not x.offset for x in parameters)
-        self._known: dict[Any, list[bytes | int]] = {}
+        self._known: dict[Any, list[Any]] = {}
         self._key: Callable[..., Any] | None = None
-        # Gives the function, the caller's stream and all slots, or None if checks are needed.
-        self.pack: Callable[[Sequence[Any]], bytes | None] = lambda _: None
+        # Gives the function, the caller's stream and all slots, and then the results that it has
+        # provided. It gives None if checks are needed.
+        self.pack: Callable[[Sequence[Any]], tuple[bytes, tuple[Any, ...]] | None] = lambda _: None
 
     def learn(
         self, arguments: Sequence[Any], slots: Sequence[int], find_stream: Callable[[], int]
     ) -> None:
         """Remember the layouts of a call that passed the usual checks."""
         tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-        tails: list[bytes | int] = []
+        tails: list[Any] = []
         at = 0
         for parameter, value in zip(self._parameters, arguments, strict=True):
             own, at = slots[at : at + parameter.slot_count], at + parameter.slot_count
@@ -66,6 +76,10 @@ class TorchFastPath:
                 if not self._is_possible or type(value) is not tensor or own[0] != self._place:
                     return
                 tails += struct.pack(f"{len(own) - 2}q", *own[2:]), span_of(value)
+        for result, shape in zip(self._provided.results, self._provided.shapes(slots), strict=True):
+            torch, device = sys.modules["torch"], arguments[self._arrays[0]].device
+            dtype = getattr(torch, ELEMENTS[result.element].dtypes[0])
+            tails += partial(torch.empty, shape, dtype=dtype, device=device), prod(shape)
         if len(self._known) >= _MOST_LAYOUTS:
             self._known.clear()
         self._key = self._key or self._write_code(tensor, find_stream)
@@ -83,6 +97,9 @@ class TorchFastPath:
             slots.append(
                 f"{self._place}, p{at}, t{at}" if is_array else f"*packers[{at}](x{at}, 0)"
             )
+        results = range(len(self._provided.results))
+        codes += "5q" * len(results)
+        slots += (f"{self._place}, data_ptr(r{at}), 0, n{at}, 1" for at in results)
         arrays = {at: self._parameters[at] for at in self._arrays}
         conjugates = [f"is_conj(x{at})" for at, x in arrays.items() if "complex" in x.element]
         shrunk = [each(_HOST_DOUBTS, " or ")] if self._place == HOST_ARRAY else []
@@ -91,7 +108,9 @@ class TorchFastPath:
             names=", ".join(f"x{at}" for at in range(len(self._parameters))),
             key=each("x{0}.dtype, x{0}.shape, stride(x{0}), get_device(x{0})"),
             are_tensors=each("type(x{0}) is tensor", " and "),
-            tails=each("t{0}, s{0}"),
+            tails=", ".join([each("t{0}, s{0}"), *(f"new{at}, n{at}" for at in results)]),
+            allocating="; ".join(f"r{at} = new{at}()" for at in results),
+            results="".join(f"r{at}, " for at in results),
             addresses=each("p{0}"),
             pointers=each("data_ptr(x{0})"),
             doubts=" or ".join([each(_DOUBTS, " or "), *conjugates, *shrunk]),

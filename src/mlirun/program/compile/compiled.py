@@ -24,6 +24,8 @@ class Parameter(NamedTuple):
     offset: int | None = 0
     effects: tuple[str, ...] = ()  # Of "written", "freed", and "touched" by the host.
     is_tensor: bool = False  # It passes as a memref without a layout.
+    # For a result that the caller provides, as a last argument: `passes/host/results.py` says how.
+    sizes: tuple[Any, ...] | None = None
 
     @property
     def slot_count(self) -> int:
@@ -49,7 +51,8 @@ class Compiled(NamedTuple):
     holders: tuple[str, ...] | None = ()
     # For the kernels that share globals, the function among `functions` that launches each.
     launchers: tuple[tuple[str, str], ...] = ()
-    plans: tuple[tuple[str, str], ...] = ()  # Of the kernels that the scheduler made, by name.
+    # For each kernel that the compiler made: its name, its ops and their place, and any plan.
+    made_kernels: tuple[tuple[str, str, str], ...] = ()
     data: tuple[LinkedData, ...] = ()
 
     def to_bytes(self, blobs: Sequence[Blob]) -> bytes:

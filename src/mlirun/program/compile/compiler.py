@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import gc
+import os
+from collections.abc import Iterator
 
-from mlirun.dialects.mlirun import PLAN
-from mlirun.ir.attributes import StringAttr
+from mlirun.dialects.mlirun import OPS, PLAN
+from mlirun.ir.attributes import UNIT, ArrayAttr, IntegerAttr, StringAttr
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import name_of
+from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.host.entries import KeepEntries
+from mlirun.passes.host.results import TENSOR_RESULTS
 from mlirun.passes.kernels.lowered import bound_device
 from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.passes.to_spirv.given_modules import NestSpirvModules
 from mlirun.program.compile import host_code, launchers, lowering, signatures, source
-from mlirun.program.compile.compiled import Compiled
+from mlirun.program.compile.compiled import Compiled, Signature
 from mlirun.program.compile.dump import Dump
 from mlirun.program.compile.holders import expose_holders
 from mlirun.program.compile.request import (
@@ -26,6 +29,7 @@ from mlirun.program.compile.request import (
 from mlirun.support.interpreter import tuned_for_ir
 from mlirun.syntax.functions import has_body
 
+_MOST_WORDS = 6
 _LARGE_TEXT = 1 << 21
 
 
@@ -49,6 +53,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         returns_buffers = any(x.kind != "scalar" for each in described for x in each.results)
         holders = expose_holders(module) if returns_buffers else ()
         names = tuple(each.name for each in described)
+        _mark_tensor_results(module, described)
         printing = signatures.printers(module)
         with stages.timing("passes"):
             if dump:
@@ -58,7 +63,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             lowering.match_interfaces(module, request.libraries)
             steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
             lowering.lower(module, steps[:-1], target, dump)
-            plans = _plans(module)
+            made_kernels = tuple(_made_kernels(module))
             if len(request.source.text) > _LARGE_TEXT:
                 gc.collect()  # Replaced ops hold cycles, and the writers need their room.
         with stages.timing("kernel code"):
@@ -69,17 +74,27 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
         functions=signatures.with_effects(described, module, built.outside, printing),
         kernels=kernels,
         holders=holders,
-        plans=plans,
+        made_kernels=made_kernels,
         launchers=tuple((kernel, each.name) for kernel, each in sharing.items()),
     )
 
 
-def _plans(module: Operation) -> tuple[tuple[str, str], ...]:
-    kernels = (
-        op for each in module.body.ops() if each.name == "gpu.module" for op in each.body.ops()
-    )
-    found = ((kernel, kernel.attrs.get(PLAN)) for kernel in kernels)
-    return tuple((name_of(op), plan.value) for op, plan in found if isinstance(plan, StringAttr))
+def _made_kernels(module: Operation) -> Iterator[tuple[str, str, str]]:
+    for kernel in (op for each in module.find("gpu.module") for op in each.body.ops()):
+        ops, plan = (kernel.attrs.get(name) for name in (OPS, PLAN))
+        if isinstance(ops, StringAttr):
+            words, place = ops.value.split(), kernel.loc.shown_at
+            listed = "+".join(words[:_MOST_WORDS]) + "+..." * (len(words) > _MOST_WORDS)
+            shown = f"{listed} at {os.path.basename(place.file)}:{place.line}"
+            yield name_of(kernel), shown, plan.value if isinstance(plan, StringAttr) else ""
+
+
+def _mark_tensor_results(module: Operation, described: list[Signature]) -> None:
+    table = SymbolTable(module)
+    for each in described:
+        if any(x.is_tensor for x in each.results) and (function := table.get(each.name)):
+            flags = tuple(UNIT if x.is_tensor else IntegerAttr(0) for x in each.results)
+            function.attrs[TENSOR_RESULTS] = ArrayAttr(flags)
 
 
 def _check_device(module: Operation, kind: str) -> None:

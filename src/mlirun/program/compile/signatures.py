@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 from mlirun.analysis.graphs import reachable
 from mlirun.builders.buffers import plain_type
 from mlirun.dialects.llvm.types import ptr
+from mlirun.dialects.mlirun import RESULTS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
 from mlirun.ir.symbols import name_of, references, symbol_name
+from mlirun.passes.host.deferring import AWAITS_REPORTS
 from mlirun.passes.host.entries import EFFECTS
 from mlirun.program.compile.compiled import Parameter, Signature
 from mlirun.program.compile.elements import ELEMENTS
@@ -72,8 +75,10 @@ def with_effects(
     return tuple(
         each._replace(
             parameters=_with_usage(each.parameters, lowered[each.name]),
+            results=_with_sizes(each.results, lowered[each.name]),
             may_print=is_among(each.name, printing),
-            kernels_report=is_among(each.name, reporting),
+            kernels_report=is_among(each.name, reporting)
+            and AWAITS_REPORTS not in lowered[each.name].attrs,
         )
         for each in described
     )
@@ -91,7 +96,10 @@ def _users(module: Operation) -> dict[str, list[str]]:
 def _with_usage(parameters: tuple[Parameter, ...], lowered: Operation) -> tuple[Parameter, ...]:
     described = lowered.attrs.get(EFFECTS)
     # A function that was lowered before it was read has a parameter for each field of a memref.
-    if not isinstance(described, ArrayAttr) or len(described.items) != len(parameters):
+    is_extended = RESULTS in lowered.attrs
+    if not isinstance(described, ArrayAttr) or not (
+        is_extended or len(described.items) == len(parameters)
+    ):
         return parameters
     return tuple(
         # The analysis cannot always see that bufferisation never writes a tensor argument.
@@ -100,6 +108,18 @@ def _with_usage(parameters: tuple[Parameter, ...], lowered: Operation) -> tuple[
                 x for x in words.value.split() if x == "touched" or not parameter.is_tensor
             )
         )
-        for parameter, words in zip(parameters, described.items, strict=True)
+        for parameter, words in zip(parameters, described.items, strict=False)
         if isinstance(words, StringAttr)
     )
+
+
+def _with_sizes(results: tuple[Parameter, ...], lowered: Operation) -> tuple[Parameter, ...]:
+    def plain(size: object) -> Any:
+        return (
+            tuple(map(plain, size.items))
+            if isinstance(size, ArrayAttr)
+            else getattr(size, "value", None)
+        )
+
+    listed = plain(lowered.attrs.get(RESULTS)) or [None] * len(results)
+    return tuple(each._replace(sizes=sizes) for each, sizes in zip(results, listed, strict=True))

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -60,6 +60,11 @@ class Allocation(NamedTuple):
     shift: int = 0
 
 
+class HeldLaunch(NamedTuple):
+    launch: abi.Held
+    parameters: ctypes.Array[ctypes.c_void_p]
+
+
 class Device(ABC):
     """One open device. Its methods raise `RunError`; the caller adds the place in the source."""
 
@@ -78,9 +83,6 @@ class Device(ABC):
     stream_queries: tuple[int | None, int | None] = None, None
     encode_map: int | None = None  # That of `abi.State`.
     has_ordered_memory = False  # It has `allocate_on` and `free_on`.
-    # The `allocate_on`, `free_on` and `pool` of `abi.State`. Kernels must see no shift there.
-    pool_calls: tuple[int | None, int | None] = None, None
-    pool_handle: int | None = None
     dlpack_type: int | None = None  # Of the arrays that kernels can use where they are.
 
     def __init__(self, ordinal: int) -> None:
@@ -183,6 +185,14 @@ class Device(ABC):
 
     def destroy_stream(self, stream: int) -> None:  # noqa: B027
         """The device is idle."""
+
+    def record(self, launches: Sequence[HeldLaunch]) -> int | None:
+        """What `calls.replay` takes to run these in order, or None if they cannot be recorded."""
+        raise NotImplementedError
+
+    def forget(self, recording: int) -> None:
+        """A replay of it may still be under way."""
+        raise NotImplementedError
 
     def explain(self, status: int) -> RunError:
         """The error for a status that one of the native calls gave."""

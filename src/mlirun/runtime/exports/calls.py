@@ -94,6 +94,27 @@ def _upload_constant(session: Session, address: int, size: int) -> int:
     return session.memory.upload_constant(address, size)
 
 
+@export("mlirunAttempt", "P", "i")
+def _attempt(session: Session, function: int) -> int:
+    return session.attempt(function)
+
+
+@export("mlirunSpill", "qq", "P")
+def _spill(session: Session, size: int, end: int) -> int:
+    return session.memory.arena.spill(size, end)
+
+
+@export("mlirunEndSpill", "Pq")
+def _end_spill(session: Session, address: int, is_spilt: int) -> None:
+    session.memory.arena.end_spill(address if is_spilt else None)
+
+
+@export("mlirunRecordRun", "qq")
+def _record_run(session: Session, place: int, used: int) -> None:
+    assert session.runs is not None
+    session.runs.record(place, used)
+
+
 @export("mlirunFetchElement", "qq")
 def _fetch_element(session: Session, start: int, end: int) -> None:
     session.memory.mirrors.fetch(start, end)

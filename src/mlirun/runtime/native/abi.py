@@ -5,6 +5,7 @@ from __future__ import annotations
 from ctypes import Structure, c_int64, c_void_p
 
 STREAM_COUNT = 32
+RUN_BYTES, SEEN_RUNS = 1 << 20, 256  # Also in `runs.ll`.
 
 # A region's state.
 ON_DEVICE, HOST_IS_STALE = 1, 2
@@ -47,14 +48,17 @@ class Calls(Structure):
         create_stream(stream *)
         create_event(event *)     record_event(event, stream)     wait_event(stream, event)
         synchronize_event(event)  destroy_event(event)            perhaps while it is pending
+        replay(recording, stream)                             of what `Device.record` gave
+        update(recording, i64 place, handle, Launch *, void **parameters)   for later replays
 
     Work on the null stream follows all earlier work, and precedes all later work, of any stream;
-    to synchronize it is to wait for everything. A device with one queue leaves the last six null.
+    to synchronize it is to wait for everything. A device with one queue leaves the six for
+    streams and events null. Either of the last two may be null too.
     """
 
     _fields_ = fields(
         "state launch synchronize copy fill create_stream create_event record_event wait_event"
-        " synchronize_event destroy_event"
+        " synchronize_event destroy_event replay update"
     )
 
 
@@ -79,6 +83,43 @@ class View(Structure):
     )
 
 
+class Part(Structure):
+    """A temporary at `offset` in the arena. One that `is_spilt` did not fit, and lies elsewhere."""
+
+    _fields_ = fields("address", "offset size is_spilt")
+
+
+class Arena(Structure):
+    """A thread's memory for temporaries: `room` bytes at `base`, of which a call may use `usable`.
+
+    `parts` has `count` of them, by offset. If some were spilt, all would have fitted into `high`
+    bytes. If it `is_used`, the call leaves work on it in `stream`, and then records `event`.
+    """
+
+    _fields_ = fields("base parts stream event", "room usable high count capacity is_used")
+
+
+class Held(Launch):
+    """A launch that is held back. Its parameters follow, and then the next, `length` bytes on."""
+
+    _fields_ = fields("handle sizes", "length")
+
+
+class Seen(Structure):
+    """A run that has been recorded, with the `used` bytes of its launches as they were last.
+
+    Another whose hash is `candidate` has been seen once, and takes its place the next time.
+    """
+
+    _fields_ = fields("recording launches", "hash used candidate")
+
+
+class Run(Structure):
+    """The `count` launches that are held back, in `used` bytes, and the runs that were `seen`."""
+
+    _fields_ = fields("launches seen", "count used hash")
+
+
 class State(Calls):
     """One thread's part of a running program.
 
@@ -87,18 +128,18 @@ class State(Calls):
     Queued copies may still use host memory from `copying_start` to `copying_end`. `owned` lists
     the allocations that end with the call. Once a wait `gives_up`, the thread `is_stuck`.
     `query(stream)` and `is_capturing(stream, int *)` are the driver's own, if it has them.
-    So are `encode_map`, for tensor maps, and `allocate_on(address *, bytes, pool, stream)` and
-    `free_on(address, stream)`, which native code uses once Python has set the `pool`.
+    So is `encode_map`, for tensor maps. Without a `run`, no launch is held back. The event
+    `reports` follows the last launch that may fail an assertion.
     If the `driver_prints` for kernels, it does so only when it is asked to wait.
     """
 
     _fields_ = fields(
         "exit tasks site stdout regions streams output device_output sites"
         " main_stream push pop context helped owned written query is_capturing"
-        " encode_map allocate_on free_on pool",
+        " encode_map arena run reports",
         "region_count stream_turn is_busy output_words serial is_interrupted"
         " extent_count copying_start copying_end owned_count owned_room gives_up is_stuck"
-        " was_captured driver_prints",
+        " was_captured driver_prints work_bytes work_operations",
     )
 
 
@@ -117,8 +158,11 @@ class Watch(Structure):
     _fields_ = fields("state semaphore code", "signals number counter_offset has_crashed")
 
 
+_SHARED = Launch, Kernel, Region, View, Part, Arena, Held, Seen, Run, State, Helper, Watch
+
+
 def accessors(
-    records: tuple[type, ...] = (Launch, Kernel, Region, View, State, Helper, Watch),
+    records: tuple[type, ...] = _SHARED,
 ) -> str:
     """LLVM IR such as `@State.site(ptr)`, `@State.set_site(ptr, ptr)` and `@View.at(ptr, i64)`."""
     parts = []

@@ -101,7 +101,9 @@ def _stub(number: int, entry: _Export) -> str:
 def _text() -> str:
 
     _exports.sort(key=lambda entry: entry.name)
-    parts = "session python interrupts queue regions owned maps utilities conversions tasks"
+    parts = (
+        "session python interrupts queue runs regions arena owned maps utilities conversions tasks"
+    )
     files = (f"{part}.ll" for part in parts.split())
     return jit.read_sources(__file__, *files) + "".join(map(_stub, range(len(_exports)), _exports))
 

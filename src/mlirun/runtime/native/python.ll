@@ -63,6 +63,7 @@ done:
 define internal void @in_python(i64 %number, ptr %slots) noinline {
 entry:
   %state = call ptr @state()
+  call void @flush(ptr %state)
   %state.word = ptrtoint ptr %state to i64
   %slots.word = ptrtoint ptr %slots to i64
   %has.returned = call i1 @call_python(ptr @dispatch, i64 %number, i64 %state.word, i64 %slots.word)

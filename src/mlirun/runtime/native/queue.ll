@@ -14,6 +14,7 @@ done:
 ; The device's own pointer, for a call that gives it work.
 define internal ptr @occupy(ptr %state) alwaysinline {
   call void @stop_if_interrupted(ptr %state)
+  call void @flush(ptr %state)
   call void @State.set_is_busy(ptr %state, i64 1)
   %device = call ptr @State.state(ptr %state)
   ret ptr %device
@@ -53,6 +54,7 @@ define void @mgpuLaunchClusterKernel(
   ret void
 }
 
+; A launch that may be held back has the sizes of its parameters in `extra`.
 define void @mlirunLaunchClusters(
     ptr %kernel, i64 %cx, i64 %cy, i64 %cz, i64 %gx, i64 %gy, i64 %gz, i64 %bx, i64 %by, i64 %bz,
     i32 %shared, ptr %stream, ptr %parameters, ptr %extra, i64 %count) alwaysinline {
@@ -116,9 +118,20 @@ refuse:
   br label %done
 start:
   %state = call ptr @state()
+  %handle = call ptr @Kernel.handle(ptr %kernel)
+  %run = call ptr @State.run(ptr %state)
+  %has.run = icmp ne ptr %run, null
+  %has.sizes = icmp ne ptr %extra, null
+  %is.main = icmp eq ptr %stream, null
+  %is.deferred = and i1 %has.sizes, %is.main
+  %is.held = and i1 %has.run, %is.deferred
+  br i1 %is.held, label %hold, label %now
+hold:
+  call void @hold(ptr %state, ptr %run, ptr %handle, ptr %launch, ptr %parameters, ptr %extra)
+  br label %done
+now:
   %device = call ptr @occupy(ptr %state)
   %call = call ptr @State.launch(ptr %state)
-  %handle = call ptr @Kernel.handle(ptr %kernel)
   %queue = call ptr @or_main(ptr %state, ptr %stream)
   %status = call i32 %call(ptr %device, ptr %handle, ptr %launch, ptr %queue, ptr %parameters)
   call void @check(i32 %status)
@@ -130,6 +143,7 @@ done:
 ; Waiting, and the output of kernels.
 
 define internal void @synchronize(ptr %state, ptr %stream) alwaysinline {
+  call void @flush(ptr %state)
   %device = call ptr @State.state(ptr %state)
   %call = call ptr @State.synchronize(ptr %state)
   %queue = call ptr @or_main(ptr %state, ptr %stream)
@@ -292,6 +306,7 @@ entry:
   %is.absent = icmp eq ptr %call, null
   br i1 %is.absent, label %done, label %present
 present:
+  call void @flush(ptr %state)
   %device = call ptr @State.state(ptr %state)
   %status = call i32 %call(ptr %device, ptr %first, ptr %second)
   call void @check(i32 %status)
@@ -342,6 +357,66 @@ everything:
   ret void
 own:
   call void @event_call(ptr %state, ptr %call, ptr %event, ptr null)
+  ret void
+}
+
+; Records an event behind all the work of this call. It makes one if given null.
+define internal ptr @record_on_main(ptr %state, ptr %known) {
+entry:
+  %is.new = icmp eq ptr %known, null
+  br i1 %is.new, label %make, label %record
+make:
+  %made = call ptr @mgpuEventCreate()
+  br label %record
+record:
+  %event = phi ptr [%known, %entry], [%made, %make]
+  %stream = call ptr @State.main_stream(ptr %state)
+  call void @mgpuEventRecord(ptr %event, ptr %stream)
+  ret ptr %event
+}
+
+; Only a call that may leave its work queued needs these two. Any other waits at its end anyway.
+; A failure in a caller's graph comes to light in a later call.
+define internal i1 @awaits_reports(ptr %state) {
+  %create = call ptr @State.create_event(ptr %state)
+  %has.events = icmp ne ptr %create, null
+  %is.captured = call i1 @is_captured(ptr %state)
+  %awaits = select i1 %is.captured, i1 false, i1 %has.events
+  ret i1 %awaits
+}
+
+define void @mlirunMarkReports() {
+entry:
+  %state = call ptr @state()
+  %awaits = call i1 @awaits_reports(ptr %state)
+  br i1 %awaits, label %mark, label %done
+mark:
+  %known = call ptr @State.reports(ptr %state)
+  %event = call ptr @record_on_main(ptr %state, ptr %known)
+  call void @State.set_reports(ptr %state, ptr %event)
+  br label %done
+done:
+  ret void
+}
+
+define void @mlirunAwaitReports() {
+entry:
+  %state = call ptr @state()
+  %awaits = call i1 @awaits_reports(ptr %state)
+  br i1 %awaits, label %wait, label %done
+wait:
+  %event = call ptr @State.reports(ptr %state)
+  call void @mgpuEventSynchronize(ptr %event)
+  call void @show_output_beyond(ptr %state, i64 0)
+  br label %done
+done:
+  ret void
+}
+
+define void @mlirunNoteWork(i64 %bytes, i64 %operations) {
+  %state = call ptr @state()
+  call void @State.set_work_bytes(ptr %state, i64 %bytes)
+  call void @State.set_work_operations(ptr %state, i64 %operations)
   ret void
 }
 

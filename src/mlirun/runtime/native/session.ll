@@ -61,6 +61,7 @@ entry:
 run:
   call void @check(i32 %pushed)
   call void %function(ptr %argument)
+  call void @flush(ptr %state)
   br label %leave
 leave:
   %pop = call ptr @State.pop(ptr %state)
@@ -73,29 +74,28 @@ leave:
   ret i32 %jumped
 }
 
+define internal void @queue_call(ptr %call) {
+  %function = load ptr, ptr %call
+  %slots = getelementptr ptr, ptr %call, i64 1
+  call void %function(ptr %slots)
+  %state = call ptr @state()
+  call void @leave_arena(ptr %state)
+  ret void
+}
+
 ; Enters a function that returns nothing. Its address is followed by its slots, of which the first
 ; holds the caller's stream. Gives 2 if it has left something that must be seen to before it returns.
 define i32 @mlirunQueue(ptr %state, ptr %call) {
 entry:
-  %capture = alloca i32
-  %function = load ptr, ptr %call
-  %slots = getelementptr ptr, ptr %call, i64 1
-  %stream = load ptr, ptr %slots
+  %stream.at = getelementptr ptr, ptr %call, i64 1
+  %stream = load ptr, ptr %stream.at
   call void @State.set_main_stream(ptr %state, ptr %stream)
-  %outcome = call i32 @mlirunEnter(ptr %state, ptr %function, ptr %slots)
-  %is.null = icmp eq ptr %stream, null
-  br i1 %is.null, label %done, label %ask
-ask:
-  store i32 0, ptr %capture
-  %is.capturing = call ptr @State.is_capturing(ptr %state)
-  call i32 @call_if_set(ptr %is.capturing, ptr %stream, ptr %capture)
-  %answer = load i32, ptr %capture
-  %now = zext i32 %answer to i64
+  %outcome = call i32 @mlirunEnter(ptr %state, ptr @queue_call, ptr %call)
+  %is.captured = call i1 @is_captured(ptr %state)
+  %now = zext i1 %is.captured to i64
   %before = call i64 @State.was_captured(ptr %state)
   %ever = or i64 %before, %now
   call void @State.set_was_captured(ptr %state, i64 %ever)
-  br label %done
-done:
   %regions = call i64 @State.region_count(ptr %state)
   %copying = call i64 @State.copying_end(ptr %state)
   %owned = call i64 @State.owned_count(ptr %state)

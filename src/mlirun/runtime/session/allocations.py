@@ -25,7 +25,6 @@ class Allocations:
         is_ordered = device.has_ordered_memory and not (is_shared or self._changes_device)
         if is_ordered:
             allocation = device.allocate_on(stream or caller.state.main_stream, size)
-            caller.state.pool = device.pool_handle
         else:
             allocation = device.allocate(size, is_shared)
         self._sources[allocation.address] = device, is_ordered, size

@@ -38,8 +38,7 @@ class Caller:
         self.state.push, self.state.pop, self.state.context = device.scope or (None,) * 3
         query, self.state.is_capturing = device.stream_queries
         self.state.query = query if self.polls else None
-        self.state.encode_map, self.state.pool = device.encode_map, None
-        self.state.allocate_on, self.state.free_on = device.pool_calls
+        self.state.encode_map = device.encode_map
         ctypes.memmove(
             ctypes.byref(self.state), ctypes.byref(device.calls), ctypes.sizeof(abi.Calls)
         )
@@ -82,6 +81,10 @@ class Caller:
     def copy(self, target: int, source: int, size: int) -> None:
         self.queue_copy(target, source, size)
         self.wait()
+
+    def destroy_event(self, event: int | None) -> None:
+        if event:
+            self.run(bridge.library()["mgpuEventDestroy"], event)
 
     def write(self, data: bytes) -> None:
         """Print, in order with what native code prints."""

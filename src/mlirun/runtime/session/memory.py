@@ -7,6 +7,7 @@ import ctypes
 from mlirun.runtime.native import abi, bridge
 from mlirun.runtime.native.regions import EVERYTHING, Regions
 from mlirun.runtime.session.allocations import ALL_STATES, Allocations
+from mlirun.runtime.session.arena import Arena
 from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.extents import Extent, Extents
 from mlirun.runtime.session.mirrors import Mirrors
@@ -18,6 +19,7 @@ class Memory:
         self._caller, self._allocations = caller, allocations
         self.regions = Regions(caller.state)
         self.extents = Extents(caller.state)
+        self.arena = Arena(caller, allocations)
         self.mirrors = Mirrors(caller, self.regions, allocations)
 
     def allocate(self, size: int, is_shared: bool, stream: int) -> int:
@@ -32,7 +34,7 @@ class Memory:
     def upload_constant(self, address: int, size: int) -> int:
         """A copy that lasts as long as the program. Gives the address by which kernels know it."""
         start, shift = self._allocations.allocate(self._caller, size)
-        self._caller.copy(start, address, size)
+        self._caller.copy(start, address, size if address else 0)
         return start + shift
 
     def _add(self, region: abi.Region) -> None:
@@ -132,11 +134,10 @@ class Memory:
             bridge.libc.free(ctypes.c_void_p(allocated))
 
     def free_owned(self) -> None:
+        self.arena.clear()
         owned, self._caller.state.owned_count = self.owned(), 0
         for entry in owned:
-            if entry & 2:
-                self._caller.device.free_on(self._caller.state.main_stream, entry - 2)
-            elif not entry & 1 or self.owns(entry - 1):
+            if not entry & 1 or self.owns(entry - 1):
                 self.free_buffer(entry & ~1)
 
     def end_call(self) -> None:
@@ -154,5 +155,6 @@ class Memory:
     def close(self) -> None:
         self.free_owned()
         self.mirrors.drop()
+        self.arena.close()
         owned, self._caller.state.owned = self._caller.state.owned, None
         bridge.libc.free(ctypes.c_void_p(owned))

@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 class Total:
     def __init__(self, resources: dict[str, int]) -> None:
-        self.calls = self.bytes = 0
+        self.calls = self.bytes = self.operations = 0
         self.seconds = 0.0
         self.resources = resources
 
@@ -43,12 +43,12 @@ class Profiler:
         self._launch, self._copy = _LAUNCH(calls.launch), _COPY(calls.copy)
         self._hooks = _LAUNCH(self._on_launch), _COPY(self._on_copy)
         session.state.launch, session.state.copy = map(bridge.address_of, self._hooks)
-        session.state.allocate_on = None  # Python must know all memory, to name a copy's sides.
+        self._run, session.state.run = session.state.run, None  # Each launch is timed by itself.
 
     def stop(self) -> None:
         state, calls = self._session.state, self._session.device.calls
         state.launch, state.copy = calls.launch, calls.copy
-        state.allocate_on = self._session.device.pool_calls[0]
+        state.run = self._run
         self._session.within(self._collect)
 
     def _on_launch(self, state: int, kernel: int, launch: int, stream: int, values: int) -> int:
@@ -56,6 +56,10 @@ class Profiler:
             if kernel not in self._names:
                 name = self._names[kernel] = self._session.modules.describe(kernel)
                 self.kernels.setdefault(name, Total(self._device.resources(kernel)))
+            total, noted = self.kernels[self._names[kernel]], self._session.state
+            total.bytes += noted.work_bytes
+            total.operations += noted.work_operations
+            noted.work_bytes = noted.work_operations = 0
             return self._names[kernel]
 
         return self._time(

@@ -14,6 +14,7 @@ from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.memory import Memory
 from mlirun.runtime.session.modules import Modules
 from mlirun.runtime.session.output import KernelOutput
+from mlirun.runtime.session.runs import Runs
 from mlirun.support.errors import RunError
 
 _FAILURES = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
@@ -38,6 +39,8 @@ class Session(Caller):
         self.memory = Memory(self, allocations)
         self.output: KernelOutput | None = None
         self.state.driver_prints = modules.may_print
+        self.runs = Runs(self) if device.calls.replay else None
+        self.state.run = self.runs and self.runs.address
 
     def load(self, code: bytes, level: int | None) -> int:
         handle = self.modules.load(self.device, code, level)
@@ -52,6 +55,18 @@ class Session(Caller):
             self._use(device)
             device.enter()
             self.modules.move_to(device)
+
+    def attempt(self, function: int) -> bool:
+        """Run a function of the program while it loads. A call will meet any failure again."""
+        try:
+            self.run(function)
+            self.wait()
+        except RunError:
+            self.recover(self.memory.free_owned)
+            return False
+        finally:
+            self.memory.mirrors.drop()
+        return True
 
     def recover(self, *steps: Callable[[], object]) -> None:
         """Clean up, as far as a failed device still allows. What kernels printed is shown."""
@@ -109,9 +124,13 @@ class Session(Caller):
 
     def close(self) -> None:
         """Free what the program left behind."""
-        self.recover(self.memory.close, self._close_output, self._destroy_streams)
+        self.recover(self.memory.close, self._close_output, self._destroy_queues)
 
-    def _destroy_streams(self) -> None:
+    def _destroy_queues(self) -> None:
+        if self.runs:
+            self.runs.close()
+        event, self.state.reports = self.state.reports, None
+        self.destroy_event(event)
         for device, streams in self._streams.items():
             for stream in filter(None, streams):
                 device.destroy_stream(stream)

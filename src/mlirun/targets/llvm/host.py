@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.dialects.llvm.types import ptr, void
+from mlirun.dialects.mlirun import DEFERRED
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import quoted
@@ -36,6 +37,7 @@ from mlirun.targets.llvm.module import ModuleWriter, global_text
 
 _LARGEST_WRITTEN_SPLAT, _LARGEST_WRITTEN_DATA = 1 << 16, 1 << 10
 _UNCOUNTED_LAUNCH = "mgpuLaunchClusterKernel"  # Upstream does not pass the number of parameters.
+_NEVER_FAILING = ("mlirunNoteWork", "mlirunEndTemporary")
 _RUNTIME_PREFIXES = ("mgpu", "mlirun", "mlirAsyncRuntimeAwait")
 
 
@@ -53,6 +55,7 @@ class HostWriter(ModuleWriter):
         self.writers = {**WRITERS, "gpu.launch_func": self._launch, "llvm.call": self._call}
         self.data: list[LinkedData] = []
         self._entries = entries
+        self._sizes: dict[bytes, str] = {}
         self._strings: dict[str, str] = {}
         self._kernels: dict[tuple[str, str], tuple[str, Operation]] = {}
         self._declarations: dict[str, str] = {}
@@ -174,9 +177,23 @@ class HostWriter(ModuleWriter):
 
     def _call(self, w: FunctionWriter, op: Operation) -> str:
         is_relayed = op.parent is not None and RELAY in op.parent.attrs
-        if (op["callee"] or "").startswith(_RUNTIME_PREFIXES) and not is_relayed:
+        if (
+            (op["callee"] or "").startswith(_RUNTIME_PREFIXES)
+            and not is_relayed
+            and op["callee"] not in _NEVER_FAILING
+        ):
             self._at(w, op)
         return write_call(w, op)
+
+    def _deferral(self, op: Operation) -> str:
+        """What the runtime needs to hold a launch back: the size of each parameter, in words."""
+        if DEFERRED not in op.attrs or not self._LINKS_DATA:
+            return "null"
+        types = (value.type for value in op.group("args"))
+        words = b"".join((-(-size_of(x) // 8)).to_bytes(4, "little") for x in types)
+        if words not in self._sizes:
+            self._sizes[words] = self._bytes(f"mlirun.sizes.{len(self._sizes)}", words, 4)
+        return self._sizes[words]
 
     def _launch(self, w: FunctionWriter, op: Operation) -> None:
         stream = op.optional("stream")
@@ -206,7 +223,7 @@ class HostWriter(ModuleWriter):
             w.typed(shared) if shared else "i32 0",
             queue,
             f"ptr {parameters}",
-            "ptr null",
+            f"ptr {self._deferral(op)}",
             *count,
         )
         if stream is None:

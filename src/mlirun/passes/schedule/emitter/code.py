@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import NamedTuple, TypeAlias
 
 from mlirun.builders import emit, launches
 from mlirun.dialects.gpu import kernels
@@ -18,21 +21,34 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.passes.schedule.emitter.formulas import WORD, Condition, FormulaBuilder
 from mlirun.passes.schedule.nests import sizes
+from mlirun.passes.schedule.nests.amounts import Amount
 from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.sizes import (
     Size,
     highest,
     lowest,
 )
+from mlirun.support.location import Location
 from mlirun.targets import UNROLL
 from mlirun.targets.target import Target
 
 Values: TypeAlias = Sequence[Value]
 
 
+class _Launch(NamedTuple):
+    blocks: int
+    plan: object
+    kernel: Callable[[Size, Size], object]
+    amount: Amount
+    loc: Location
+
+
 class Code(FormulaBuilder):
-    def __init__(self, op: Operation, target: Target) -> None:
+    def __init__(self, op: Operation, target: Target, constants: Container[Value] = ()) -> None:
         super().__init__(op, target)
+        self.constants = constants  # The buffers on which work is done once, at load.
+        self.amount = Amount()  # That of the next launch.
+        self._held: dict[int, list[_Launch]] | None = None  # By the size of their blocks.
         self.aligned: set[Access] = set()  # The host has seen that their offsets are.
 
     @property
@@ -84,12 +100,17 @@ class Code(FormulaBuilder):
         shared: int = 0,
     ) -> None:
         """`kernel(block, thread)`, unless there are no blocks. `shared` is dynamic memory."""
+        if self._held is not None and isinstance(blocks, int):
+            self._held[threads].append(_Launch(blocks, plan, kernel, self.amount, self.loc))
+            return
 
         def start() -> None:
             widest = self.target.most_blocks_in_a_row
             rows = 1 if widest >= WORD - 1 else sizes.most(sizes.parts(blocks, widest), 1)
             columns = sizes.parts(blocks, rows)
+            self.op("mlirun.note_work", *map(self.value, self.amount[1:]))
             op = launches.launch(self, [self.value(columns), self.value(rows)], [threads])
+            launches.describe(op, self.amount.words)
             op.attrs[PLAN] = StringAttr(str(plan))
             op.set_group("shared", [self.constant(shared, t.i32)] if shared else [])
             x, y, _, thread = op.body.args[:4]
@@ -102,15 +123,39 @@ class Code(FormulaBuilder):
                 if isinstance(exists, Value):
                     block = sizes.symbol(self.value(block), 0, min(highest(blocks), WORD) - 1)
 
-                def run() -> None:
-                    self._floor = len(self._scopes) - 1
-                    kernel(block, sizes.symbol(thread, 0, threads - 1))
-
-                self.when(exists, run)
+                self._run_if(exists, kernel, block, sizes.symbol(thread, 0, threads - 1))
             self._floor = 0
             self.insert(op)
 
         self.when(self.less(0, blocks), start)
+
+    def _run_if(self, condition: Condition, kernel: Callable[..., object], *ids: Size) -> None:
+        """Nothing that it computes is hoisted out of the condition."""
+
+        def run() -> None:
+            outer, self._floor = self._floor, len(self._scopes) - 1
+            kernel(*ids)
+            self._floor = outer
+
+        self.when(condition, run)
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """The launches in it, which do not depend on each other, become one."""
+        held = self._held = defaultdict(list)
+        yield
+        self._held = None
+        for threads, parts in held.items():
+            self.loc, self.amount = parts[0].loc, reduce(Amount.plus, (x.amount for x in parts))
+            plans = "; ".join(dict.fromkeys(str(each.plan) for each in parts))
+            blocks = sum(each.blocks for each in parts)
+            self.launch(blocks, threads, plans, partial(self._share_blocks, parts))
+
+    def _share_blocks(self, parts: list[_Launch], block: Size, thread: Size) -> None:
+        for each in parts:
+            self.loc, own = each.loc, sizes.symbol(self.value(block), 0, each.blocks - 1)
+            self._run_if(self.within(block, each.blocks), each.kernel, own, thread)
+            block -= each.blocks
 
     def fit_together(self, blocks: int) -> None:
         """Limit the kernel's registers, so that a multiprocessor can hold so many blocks."""
@@ -135,7 +180,8 @@ class Code(FormulaBuilder):
 
     def scratch(self, count: Size, element: Type) -> Value:
         """New memory on the device. The caller frees it."""
-        type, size = t.MemRefType((None,), element), [self.value(count)]
+        known = count if isinstance(count, int) else None
+        type, size = t.MemRefType((known,), element), [self.value(count)] * (known is None)
         if self.is_cpu:
             return self("memref.alloc", size, to=type)
         return self("gpu.alloc", (), size, to=type)

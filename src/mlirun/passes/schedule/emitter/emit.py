@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from mlirun.passes.schedule.emitter.code import Code
 from mlirun.passes.schedule.emitter.sharing import Partials
+from mlirun.passes.schedule.nests.amounts import amount_of
 from mlirun.passes.schedule.nests.model import Nest
 from mlirun.passes.schedule.nests.products import Product, product_of
 from mlirun.passes.schedule.nests.sizes import Size
@@ -22,6 +23,7 @@ def emit_nest(code: Code, planner: Planner, nest: Nest) -> None:
     """Packing a factor, and combining the parts of a reduction, are nests in their turn."""
     if nest.writes or nest.effects:
         schedule, choice = partial(emit_nest, code, planner), planner(nest, code.target)
+        outer, code.amount = code.amount, amount_of(nest)
         first = choice.then if isinstance(choice, Choice) else choice
         if isinstance(first, Tiles) and first.unit == "wgmma":
             _on_hopper(code, _product(nest), choice, schedule)
@@ -29,6 +31,7 @@ def emit_nest(code: Code, planner: Planner, nest: Nest) -> None:
             _sweep(code, nest, choice, first.parts, schedule)
         else:
             _choose(code, choice, partial(_launch, code, nest, schedule))
+        code.amount = outer
 
 
 def _choose(code: Code, choice: Plan | Choice, launch: _Launch) -> None:

@@ -61,6 +61,8 @@ class _Combining(Fold):
 
     def totals(self, state: Values, outer: Point) -> Values:
         code, start = self.code, self.values.wide(self.reduction.starts[0], outer)
+        for scale in self.reduction.scales:
+            state = [emit.arith(code, "mulf", state[0], self.values.wide(scale, outer))]
         [total] = self.combine([emit.widen(code, start, self.reduction.term.type)], state)
         if total.type is start.type:
             return [total]

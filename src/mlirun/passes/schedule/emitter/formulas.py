@@ -201,6 +201,18 @@ class FormulaBuilder(Builder):
             second = sizes.least(second, highest(first) + 1)  # Then 32 bits will do.
         return self.pure("arith.cmpi", self.value(first), self.value(second), predicate="slt")
 
+    def within(self, number: Size, limit: int) -> Condition:
+        """Whether it lies from 0 up to a limit."""
+        if lowest(number) >= 0 or highest(number) < 0:
+            return highest(number) >= 0 and self.less(number, limit)
+        sides = [self.value(number), self.constant(limit)]
+        if max(-lowest(number), highest(number), limit) < WORD:
+            sides = [self.pure("arith.index_cast", each, to=t.i32) for each in sides]
+        return self.pure("arith.cmpi", *sides, predicate="ult")
+
+    def flag(self, condition: Condition) -> Value:
+        return condition if isinstance(condition, Value) else self.constant(condition, t.i1)
+
     def equal(self, first: Size, second: Size) -> Condition:
         if not lowest(first - second) <= 0 <= highest(first - second) or first == second:
             return first == second

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
@@ -15,7 +16,7 @@ from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.spaces import Point
 from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.operands import ALIGNMENT
-from mlirun.passes.schedule.nests.sizes import Size, divides, least
+from mlirun.passes.schedule.nests.sizes import Size, divides, highest, least, lowest
 
 
 def alignment(code: Code, type: Type) -> int | None:
@@ -48,16 +49,41 @@ def write(code: Code, value: Value, buffer: Value, index: Size) -> None:
         code.op("vector.store", value, buffer, [code.value(index)], alignment=aligned)
 
 
+class _Edge(NamedTuple):
+    """A guard along a vector: its number in the first lane, and the step from lane to lane."""
+
+    first: Size
+    step: Size
+    limit: int
+
+    def ends(self, width: int) -> tuple[Size, Size]:
+        last = self.first + self.step * (width - 1)
+        return (self.first, last) if lowest(self.step) > 0 else (last, self.first)
+
+    def is_never_crossed(self, width: int) -> bool:
+        low, high = self.ends(width)
+        return lowest(low) >= 0 and highest(high) < self.limit
+
+
 class Place:
     def __init__(self, code: Code, access: Access, point: Point) -> None:
         self.code, self.access, self.point = code, access, point
-        self._axes: frozenset[int] | None = frozenset(access.strides)  # Whose bounds count.
+        axes = access.axes
+        self._axes: frozenset[int] | None = axes  # Whose bounds count.
         self.steps = {x: stride * point.counters.get(x, 0) for x, stride in access.strides.items()}
         self.index = sum(self.steps.values(), access.offset)
         self.stride = 0 if point.axis is None else access.strides.get(point.axis, 0)
-        self.width = 1 if self.stride == 0 else point.width
+        self.width = point.width if point.axis in axes else 1
         self.room = point.room if self.width > 1 else None
         self.type = vectors.of(access.element, self.width)
+        guards = [(Place(code, each.number, point), each.limit) for each in access.guards]
+        self._fixed = [(x.index, limit) for x, limit in guards if x.stride == 0]
+        # The guards that change along the vector, where some of its lanes may be outside.
+        self._moving = [
+            _Edge(x.index, x.stride, limit)
+            for x, limit in guards
+            if x.stride != 0 and not _Edge(x.index, x.stride, limit).is_never_crossed(self.width)
+        ]
 
     @property
     def _row(self) -> Value:
@@ -66,13 +92,17 @@ class Place:
 
     @property
     def _exists(self) -> Condition:
-        return self.point.exists(self.code, self._axes)
+        inside = (self.code.within(number, limit) for number, limit in self._fixed)
+        return self.code.all([self.point.exists(self.code, self._axes), *inside])
 
     def _is_plain(self) -> Condition:
         """Whether the whole vector exists, and one instruction can move it."""
         code, access = self.code, self.access
         tests = [self._exists, code.equal(self.stride, 1)]
         tests.append(self.room is None or code.less(self.width - 1, self.room))
+        for edge in self._moving:
+            low, high = edge.ends(self.width)
+            tests += code.less(-1, low), code.less(high, edge.limit)
         if False not in tests and (aligned := alignment(code, self.type)):
             size = t.byte_size(access.element)
             count, start = max(aligned // size, 1), access.offset
@@ -93,11 +123,16 @@ class Place:
         return code.all(tests)
 
     def _mask(self) -> Value:
-        assert self.room is not None
-        return vectors.mask(self.code, self._exists, self.room, self.width)
+        code, width = self.code, self.width
+        lanes = vectors.mask(code, self._exists, width if self.room is None else self.room, width)
+        for edge in self._moving:
+            lanes = code.pure("arith.andi", lanes, vectors.within(code, *edge, width))
+        return lanes
 
     def number(self) -> Value:
         """What an access without a memref gives."""
+        if self.access.guards:
+            return self._mask() if self.width > 1 else self.code.flag(self._exists)
         first = self.code.value(self.index)
         if self.width == 1:
             return first
@@ -107,7 +142,15 @@ class Place:
 
     def load(self) -> Value:
         """What does not exist is 0, or else a neighbour that does. Windows share their loads."""
-        key = self.access, self.index, self.stride, self.width, self.room, self._exists
+        key = (
+            self.access,
+            self.index,
+            self.stride,
+            self.width,
+            self.room,
+            self._exists,
+            *self._moving,
+        )
         loaded: Value = self.code.recall(key) or self._load()
         self.code.remember(key, loaded)
         return loaded
@@ -152,11 +195,14 @@ class Place:
 
     def _pieces(self) -> Value:
         code, room = self.code, self.room
-        if room is not None and self.stride == 1:
+        if (room is not None or self._moving) and self.stride == 1:
             start, zeros = [code.value(self.index)], vectors.zero(code, self.type)
             return code("vector.maskedload", self._row, start, self._mask(), zeros)
         if code.is_cpu and self.stride == 2 and t.bit_width(self.type) >= 32:
             return self._every_other()
+        if self._moving:
+            places = (Place(code, self.access, self.point.lane(x)) for x in range(self.width))
+            return code("vector.from_elements", [each.load() for each in places], to=self.type)
 
         def gather() -> Value:
             lanes = (x if room is None or not x else least(x, room - 1) for x in range(self.width))
@@ -168,9 +214,7 @@ class Place:
 
     def _every_other(self) -> Value:
         """A masked load of twice the width, which touches nothing in between."""
-        code, width = self.code, self.width
-        room = width if self.room is None else self.room
-        lanes = vectors.mask(code, self._exists, room, width)
+        code, width, lanes = self.code, self.width, self._mask()
         gaps = [each for lane in range(width) for each in (lane, width)]
         mask = code("vector.shuffle", lanes, vectors.zero(code, lanes.type), mask=tuple(gaps),
                     to=vectors.of(t.i1, 2 * width))  # fmt: skip

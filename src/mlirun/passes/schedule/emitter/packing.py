@@ -62,7 +62,7 @@ class Packer:
         return self._scratches[-1]
 
     def _copy(self, nest: Nest, sizes: Sequence[Size], target: Access, value: Value) -> None:
-        copy = Nest(nest.body, sizes, list(target.strides), [], [(target, value)])
+        copy = Nest(nest.body, sizes, list(target.strides), [], [(target, value)], role="pack")
         self.schedule(in_memory_order(copy))
 
     def _is_fit(self, access: Access, runs: Sequence[Run]) -> Condition:

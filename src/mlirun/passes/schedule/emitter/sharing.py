@@ -137,7 +137,9 @@ class Partials:
                 replaced[reduction] = replace(reduction, term=first, factors=None)
             elif isinstance(reduction, Choosing):
                 replaced[reduction] = replace(reduction, key=first, position=rest[0])
-        second = replace(self.nest, sizes=self.sizes, inner=[self.axis], replaced=replaced)
+        second = replace(
+            self.nest, sizes=self.sizes, inner=[self.axis], replaced=replaced, role="combine"
+        )
         self.code.when(self.code.less(1, self.parts), lambda: schedule(second))
         for access in self._accesses:
             assert access.memref is not None

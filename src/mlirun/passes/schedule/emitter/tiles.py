@@ -135,7 +135,7 @@ def is_zero_beyond(factor: Factor, depth: Point) -> bool:
     """Whether it is a plain load that fills up with zeros. A gather repeats a neighbour instead."""
     if factor.load is None or depth.room is None or depth.axis is None:
         return factor.load is not None
-    return factor.load.strides[depth.axis] == 1
+    return factor.load.strides.get(depth.axis) == 1
 
 
 def factor_at(values: Evaluator, value: Value, point: Point, depth: Point, is_zero: bool) -> Value:

@@ -11,8 +11,8 @@ from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter.code import Code
-from mlirun.passes.schedule.emitter.formulas import Condition
-from mlirun.passes.schedule.nests.sizes import Size, clamped
+from mlirun.passes.schedule.emitter.formulas import WORD, Condition
+from mlirun.passes.schedule.nests.sizes import Size, clamped, highest, lowest
 
 Maker: TypeAlias = Callable[[], Value]
 
@@ -64,11 +64,23 @@ def mask(code: Code, exists: Condition, room: Size, width: int) -> Value:
     """The first `room` lanes, or none."""
     count = code.pure("arith.index_cast", code.value(clamped(room, 0, width)), to=t.i32)
     if exists is not True:
-        flag = exists or code.constant(0, t.i1)
-        count = code.pure("arith.select", flag, count, code.constant(0, t.i32))
+        count = code.pure("arith.select", code.flag(exists), count, code.constant(0, t.i32))
     steps = DenseAttr.of(t.VectorType((width,), t.i32), range(width))
     lanes = code.pure("arith.constant", value=steps)
     return code.pure("arith.cmpi", lanes, spread(code, count, width), predicate="slt")
+
+
+def within(code: Code, first: Size, step: Size, limit: int, width: int) -> Value:
+    """The lanes whose number, which rises evenly, lies from 0 up to a limit."""
+    assert isinstance(step, int)
+    reach = abs(step) * width
+    word = t.i32 if limit + 2 * reach < WORD else t.i64
+    is_short = lowest(first) > -WORD // 2 and highest(first) < WORD // 2
+    first = first if is_short else clamped(first, -reach, limit + reach)
+    start = spread(code, code.pure("arith.index_cast", code.value(first), to=word), width)
+    steps = DenseAttr.of(t.VectorType((width,), word), (step * lane for lane in range(width)))
+    numbers = code.pure("arith.addi", start, code.pure("arith.constant", value=steps))
+    return code.pure("arith.cmpi", numbers, code.constant(limit, numbers.type), predicate="ult")
 
 
 def turned(code: Code, rows: Sequence[Value]) -> list[Value]:

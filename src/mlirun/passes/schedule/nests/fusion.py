@@ -6,7 +6,10 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from mlirun.analysis.lanes import works_on_lanes
 from mlirun.builders import emit
+from mlirun.dialects.linalg.descriptions import words_for
+from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import is_wholly_passive
@@ -16,9 +19,9 @@ from mlirun.passes.schedule.nests.model import (
     Nest,
     Reduction,
     dense_strides,
-    works_on_lanes,
+    overlaps,
 )
-from mlirun.passes.schedule.nests.operands import Linear, Loops, Operand
+from mlirun.passes.schedule.nests.operands import Linear, Loops, Operand, guards_along
 from mlirun.passes.schedule.nests.reductions import without_order
 from mlirun.passes.schedule.nests.sizes import Size, guess, highest, total
 
@@ -152,7 +155,7 @@ def _spanning(operand: Operand) -> list[int | None]:
 
 def _has_rows(loops: Loops) -> bool:
     def is_alone(index: Linear) -> bool:
-        return len(index.factors) < 2
+        return not overlaps(index.factors, loops.sizes)
 
     return any(x.loops == set(loops.sizes) and all(map(is_alone, x.indices)) for x in loops.used)
 
@@ -190,7 +193,9 @@ class _Reader:
     def __init__(self, group: Group) -> None:
         self.sizes = group.sizes
         main = next((x for x in group.members if x.loops.reduced), group.members[-1])
-        self.body = Body(main.loops.op.loc)
+        self.body = Body(
+            main.loops.op.loc, [x for each in group.members for x in words_for(each.loops.op)]
+        )
         self.written: dict[Value, tuple[Access, Value]] = {}
         self.effects: list[Operation] = []
         self._loaded: dict[Hashable, Value] = {}
@@ -237,6 +242,11 @@ class _Reader:
         for op in ops:
             if op.name == "linalg.index":
                 mapping[op.result] = self._counter(member, op["dim"])
+            elif op.name == LOAD_INSIDE:
+                mapping[op.result] = self._element(member, loops.padded[op])
+            elif op.name == IS_INSIDE:
+                guards = guards_along(loops.guards(op), member.axes)
+                mapping[op.result] = body.read(Access(None, 0, {}, guards=guards))
             elif not works_on_lanes(copy := body.b.copy(op, mapping)):
                 body.pin(copy, every)
                 self.effects += [] if op.has("pure") and not op.regions else [copy]

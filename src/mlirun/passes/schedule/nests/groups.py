@@ -73,13 +73,10 @@ class _Finder:
         self._place_fills()
 
     def pass_by(self, op: Operation) -> None:
-        effects = effects_of(op)
-        if op.has("pure") and not op.regions and not (effects and effects.exposes):
-            return
         if op.name == "memref.dealloc":
             self._place_fills(op.operands)
             self.frees.append(op)
-        elif op.name not in ("memref.alloc", "memref.alloca", "memref.get_global", "cf.assert"):
+        elif not is_transparent(op):
             self.close_all()
 
     def take(self, loops: Loops) -> None:
@@ -120,6 +117,13 @@ class _Finder:
         work.frees, self.frees = work.frees if group.members else [], []
         group.add(member)
         return True
+
+
+def is_transparent(op: Operation) -> bool:
+    """Whether a linalg op may move past it."""
+    effects = effects_of(op)
+    is_pure = op.has("pure") and not op.regions and not (effects and effects.exposes)
+    return is_pure or op.name in ("memref.alloc", "memref.alloca", "memref.get_global", "cf.assert")
 
 
 def _memrefs_in(op: Operation) -> list[Value]:

@@ -12,13 +12,10 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
-from mlirun.ir.folding import known_integer
-from mlirun.passes.schedule.nests.sizes import Size, guess, total
+from mlirun.passes.schedule.nests.sizes import Size, guess, highest, total
 from mlirun.support.location import Location
 
 Axes: TypeAlias = frozenset[int]
-
-_DIVISIONS = tuple(f"arith.{stem}{sign}i" for stem in ("div", "rem", "ceildiv") for sign in "su")
 
 
 class Dimension(NamedTuple):
@@ -28,6 +25,26 @@ class Dimension(NamedTuple):
     stride: Size
     start: int
     factors: tuple[tuple[int, int], ...]  # An axis, and what its counter is multiplied by.
+    is_window: bool = False  # Whether several points have the same index, as in a convolution.
+
+
+def overlaps(
+    factors: Iterable[tuple[int, int]], sizes: Mapping[int, Size] | Sequence[Size]
+) -> bool:
+    """Whether a sum of counters may be the same at two points."""
+    reach = 0
+    for axis, factor in sorted(factors, key=lambda each: abs(each[1])):
+        if abs(factor) <= reach:
+            return True
+        reach += abs(factor) * (highest(sizes[axis]) - 1)
+    return False
+
+
+class Guard(NamedTuple):
+    """It holds where a number lies from 0 up to `limit`."""
+
+    number: Access
+    limit: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +56,18 @@ class Access:
     strides: Mapping[int, Size]  # For the axes along which it moves.
     dimensions: Sequence[Dimension] = ()
     is_aligned: bool = False  # Whether its buffer is known to start on 16 bytes.
+    # Where one does not hold, the element is 0. Without a memref, the access says whether all do.
+    guards: Sequence[Guard] = ()
 
     @property
     def element(self) -> Type:
-        return t.as_memref(self.memref.type).element if self.memref else t.index
+        if self.memref is None:
+            return t.i1 if self.guards else t.index
+        return t.as_memref(self.memref.type).element
+
+    @property
+    def axes(self) -> Axes:
+        return frozenset(self.strides).union(*(each.number.strides for each in self.guards))
 
     def distance(self, axis: int) -> int:
         """Roughly how far a step along an axis goes."""
@@ -63,8 +88,7 @@ class Access:
 
     @property
     def is_window(self) -> bool:
-        """Whether several axes move one of its indices, as in a convolution."""
-        return any(len(each.factors) > 1 for each in self.dimensions)
+        return any(each.is_window for each in self.dimensions)
 
 
 def indexed(
@@ -106,6 +130,7 @@ class Combining(Reduction):
     mnemonic: str
     term: Value  # Its type is that in which the terms are combined, and may be wider.
     factors: tuple[Value, Value] | None  # Of the term, if this is a sum of products.
+    scales: Sequence[Value] = ()  # Constants that were taken out of the factors.
 
     @property
     def terms(self) -> Sequence[Value]:
@@ -129,8 +154,9 @@ class Choosing(Reduction):
 class Body:
     """Scalar ops on values that stand for elements. Values from outside are used as they are."""
 
-    def __init__(self, loc: Location) -> None:
+    def __init__(self, loc: Location, words: Sequence[str] = ()) -> None:
         self.b = Builder(loc, Block())
+        self.words = words  # For the ops that it is made of.
         self.reads: dict[Value, Access] = {}
         self.reductions: dict[Value, Reduction] = {}  # By each of their totals.
         self._axes: dict[Value, Axes] = {}
@@ -141,7 +167,7 @@ class Body:
         return value
 
     def read(self, access: Access) -> Value:
-        value = self.unknown(access.element, access.strides)
+        value = self.unknown(access.element, access.axes)
         self.reads[value] = access
         return value
 
@@ -194,18 +220,6 @@ class Body:
             op.erase()
 
 
-def is_lane_type(type: Type) -> bool:
-    return t.is_signless_number(type)
-
-
-def works_on_lanes(op: Operation) -> bool:
-    """Whether it can run on vectors, some of whose lanes hold nonsense."""
-    if op.name in (*_DIVISIONS, "arith.floordivsi") and (known_integer(op.operands[1]) or 0) < 1:
-        return False
-    is_plain = op.has("constant") or (op.has("elementwise") and op.name != "math.ipowi")
-    return is_plain and all(is_lane_type(x.type) for x in op.operands + op.results)
-
-
 @dataclass(frozen=True, eq=False)
 class Nest:
     """For each point of the `parallel` axes: reductions along the `inner` ones, then writes.
@@ -223,6 +237,7 @@ class Nest:
     has_lanes: bool = True  # Whether all its ops work on lanes.
     # Reductions that stand in for the body's own.
     replaced: Mapping[Reduction, Reduction] = field(default_factory=dict)
+    role: str = ""  # What it does for the body's ops, if it only helps.
 
     @property
     def loc(self) -> Location:
@@ -232,7 +247,7 @@ class Nest:
         return total(self.sizes[axis] for axis in axes)
 
     def is_inner(self, access: Access) -> bool:
-        return not set(self.inner).isdisjoint(access.strides)
+        return not set(self.inner).isdisjoint(access.axes)
 
     def _reductions_behind(self, values: Iterable[Value]) -> list[Reduction]:
         found = (self.body.reductions.get(value) for value in self.body.behind(values))
@@ -305,6 +320,7 @@ def runs_of(axes: Sequence[int], sizes: Sequence[Size], accesses: Sequence[Acces
 
 def joined_runs(runs: Sequence[Run], accesses: Sequence[Access]) -> list[Run]:
     joined: list[Run] = []
+    accesses = [*accesses, *(guard.number for each in accesses for guard in each.guards)]
     for run in runs:
         if joined and all(
             x.strides.get(joined[-1].axis, 0) == x.strides.get(run.axis, 0) * run.size

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
+from mlirun.analysis.lanes import works_on_lanes
 from mlirun.dialects.linalg.model import ins_and_outs, loop_sources, nest_of
+from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim, Expr
 from mlirun.ir.core import Operation, Value
@@ -13,15 +16,16 @@ from mlirun.ir.effects import viewed
 from mlirun.passes.schedule.nests.model import (
     Access,
     Dimension,
+    Guard,
     indexed,
-    is_lane_type,
-    works_on_lanes,
+    overlaps,
 )
 from mlirun.passes.schedule.nests.sizes import HIGHEST, Part, Size, symbol, total
 
 ALIGNMENT = 16
 
 _RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
+_READS = ("linalg.index", IS_INSIDE, LOAD_INSIDE)
 _KEEP_START = (*_RESHAPES, "memref.subview", "memref.transpose")
 
 
@@ -39,18 +43,23 @@ class Linear(NamedTuple):
         return Linear(self.start, tuple(sorted((axes[x], by) for x, by in self.factors)))
 
 
+Guards: TypeAlias = tuple[tuple[Linear, int], ...]  # Each must lie from 0 up to its limit.
+
+
+def guards_along(guards: Guards, axes: Mapping[int, int]) -> list[Guard]:
+    renamed = ((line.renamed(axes), limit) for line, limit in guards)
+    return [Guard(Access(None, x.start, dict(x.factors)), limit) for x, limit in renamed]
+
+
 class Operand(NamedTuple):
     memref: Value
     indices: Sequence[Linear]
     spans: Sequence[int | None]  # For each dimension, a loop that is known to be as long.
+    guards: Guards = ()
 
     @property
     def buffer(self) -> Value:
-        """The same for all views that differ only in dimensions of size 1."""
-        memref = self.memref
-        while (view := memref.made_by(*_RESHAPES)) and _has_same_dimensions(view):
-            memref = view.operands[0]
-        return memref
+        return without_unit_views(self.memref)
 
     @property
     def long_indices(self) -> list[Linear]:
@@ -71,7 +80,8 @@ class Operand(NamedTuple):
 
     def place(self, axes: Mapping[int, int]) -> Hashable:
         """Equal for two operands on one buffer that name the same element at each point."""
-        return tuple(index.renamed(axes) for index in self.long_indices)
+        guards = ((line.renamed(axes), limit) for line, limit in self.guards)
+        return *(index.renamed(axes) for index in self.long_indices), *guards
 
     def access(self, axes: Mapping[int, int], sizes: Sequence[Size]) -> Access:
         """With the nest's own sizes wherever they are equal, so that strides can be compared."""
@@ -89,15 +99,23 @@ class Operand(NamedTuple):
         )
         if type.layout is None:
             strides = [total(extents[dim + 1 :]) for dim in range(type.rank)]
-        rows = zip(extents, strides, self.indices, strict=True)
-        dimensions = [Dimension(size, stride, *index.renamed(axes)) for size, stride, index in rows]
-        return indexed(memref, offset, dimensions, _align(memref))
+        rows = zip(extents, strides, (x.renamed(axes) for x in self.indices), strict=True)
+        dimensions = [Dimension(n, step, *x, overlaps(x.factors, sizes)) for n, step, x in rows]
+        access = indexed(memref, offset, dimensions, starts_on_16_bytes(memref))
+        return replace(access, guards=guards_along(self.guards, axes))
 
 
 def size_of(memref: Value, dim: int) -> Size:
     """A static 0 counts as dynamic, so that nothing else has to think of it."""
     known = t.as_memref(memref.type).shape[dim]
     return known or symbol(Part(memref, 1 + dim), 0, HIGHEST if known is None else 1)
+
+
+def without_unit_views(memref: Value) -> Value:
+    """The same for all views that differ only in dimensions of size 1."""
+    while (view := memref.made_by(*_RESHAPES)) and _has_same_dimensions(view):
+        memref = view.operands[0]
+    return memref
 
 
 def _has_same_dimensions(view: Operation) -> bool:
@@ -110,7 +128,7 @@ def _has_same_dimensions(view: Operation) -> bool:
     return all(sum(fine[dim] != 1 for dim in group) < 2 for group in view["reassociation"])
 
 
-def _align(memref: Value) -> bool:
+def starts_on_16_bytes(memref: Value) -> bool:
     """Align the buffer of a memref, if its allocation is in sight."""
     while memref.made_by(*_KEEP_START) and (source := viewed(memref)):
         memref = source
@@ -130,6 +148,7 @@ class Loops:
         self.inputs = len(ins_and_outs(op)[0])
         # None for a scalar, and for a memref whose indices are not linear.
         self.operands = list(map(self._operand, op.operands, nest.maps))
+        self.padded = {each: self._padded(each) for each in op.find(LOAD_INSIDE)}
         self.outputs = [each for each in self.operands[self.inputs :] if each]
         self.parallel = self.outputs[0].loops if self.outputs else set(self.sizes)
         self.reduced = [loop for loop in self.sizes if loop not in self.parallel]
@@ -157,6 +176,16 @@ class Loops:
         spans = [expr.position if isinstance(expr, Dim) else None for expr in map.results]
         return Operand(value, indices, spans) if len(indices) == len(map.results) else None
 
+    def guards(self, op: Operation) -> Guards:
+        map = op["guards"]
+        lines = (self._linear(expr, map.dims) for expr in map.results)
+        return tuple((x, limit) for x, limit in zip(lines, op["limits"], strict=True) if x)
+
+    def _padded(self, load: Operation) -> Operand:
+        operand = self._operand(load.operands[0], load["map"])
+        assert operand is not None
+        return operand._replace(spans=[None] * len(operand.spans), guards=self.guards(load))
+
     def _linear(self, expr: Expr, loops: int) -> Linear | None:
         strides, start = AffineMap(loops, 0, (expr,)).as_strides() or ([], None)
         if start is None or None in strides:
@@ -168,15 +197,16 @@ class Loops:
     def used(self) -> list[Operand]:
         """The outputs, and the inputs that the body reads."""
         pairs = zip(self.operands[: self.inputs], self.op.body.args, strict=False)
-        return [each for each, argument in pairs if each and argument.users] + self.outputs
+        inputs = (each for each, argument in pairs if each and argument.users)
+        return [*inputs, *self.padded.values(), *self.outputs]
 
     @property
     def has_lanes(self) -> bool:
         pairs = zip(self.operands, self.op.operands, strict=True)
         return (
             all(each or not isinstance(value.type, t.MemRefType) for each, value in pairs)
-            and all(is_lane_type(argument.type) for argument in self.op.body.args)
-            and all(x.name == "linalg.index" or works_on_lanes(x) for x in self.op.body.ops()[:-1])
+            and all(t.is_signless_number(argument.type) for argument in self.op.body.args)
+            and all(x.name in _READS or works_on_lanes(x) for x in self.op.body.ops()[:-1])
         )
 
     @property

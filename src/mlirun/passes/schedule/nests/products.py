@@ -87,6 +87,7 @@ class Product:
             {self.depth[-1], factor.axes[-1]} <= dict(each.factors).keys()
             for access in factor.accesses
             for each in access.dimensions
+            if each.is_window
         )
         return along_depth < across and not is_window
 

@@ -8,9 +8,11 @@ from operator import and_, eq, ge, gt, le, lt, ne, or_, xor
 from mlirun.builders import emit
 from mlirun.builders.combiners import COMBINING_OPS
 from mlirun.ir import types as t
+from mlirun.ir.attributes import FloatAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
-from mlirun.ir.folding import known_integer
+from mlirun.ir.folding import constant_of, known_integer
+from mlirun.ir.numbers import bits_to_float
 from mlirun.passes.schedule.nests.model import Body, Choosing, Combining, Reduction
 
 _RELATIONS = {"eq": eq, "ne": ne, "gt": gt, "ge": ge, "lt": lt, "le": le}
@@ -71,18 +73,39 @@ def _part_sum(body: Body, whole: Reduction, part: str, start: Value, term: Value
 
 
 def _combining(body: Body, whole: Reduction, at: int, term: Value) -> Combining:
-    step, factors = whole.steps[at], None
+    step, factors, scales = whole.steps[at], None, list[Value]()
     assert step.op is not None
     mnemonic = step.op.name.removeprefix("arith.")
     source = unwidened(body, term) if mnemonic == "addf" else term
     product = source.made_by("arith.mulf", "arith.muli") if body.owns(source) else None
     if product and mnemonic.startswith("add") and term.type is not t.i1:
         wide = _sum_type(term.type)
-        first, second = (emit.widen(body.b, each, wide) for each in product.operands)
+        operands, scales = _without_scales(body, product.operands)
+        first, second = (emit.widen(body.b, each, wide) for each in operands)
         factors, term = (first, second), body.b(product.name, first, second)
     own = ([each[at]] for each in (whole.starts, whole.carried, whole.steps, whole.totals))
     starts, carried, steps, totals = own
-    return Combining(whole.axes, starts, carried, steps, totals, mnemonic, term, factors)
+    return Combining(whole.axes, starts, carried, steps, totals, mnemonic, term, factors, scales)
+
+
+def _without_scales(body: Body, factors: list[Value]) -> tuple[list[Value], list[Value]]:
+    """Factors that were widened only to be scaled, as attention's are, then suit tensor cores."""
+    bare, scales = [], []
+    for value in factors:
+        op = value.made_by("arith.mulf") if body.owns(value) and value.type is t.f32 else None
+        source, scale = sorted(op.operands, key=_is_mild_scale) if op else (value, value)
+        is_scaled = _is_mild_scale(scale) and source is not scale
+        bare.append(source if is_scaled else value)
+        scales += [scale] if is_scaled else []
+    are_narrow = all(unwidened(body, each).type in (t.f16, t.bf16) for each in bare)
+    return (bare, scales) if are_narrow else (factors, [])
+
+
+def _is_mild_scale(value: Value) -> bool:
+    known = constant_of(value)
+    return (
+        isinstance(known, FloatAttr) and 2**-16 < abs(bits_to_float(known.bits, known.type)) < 2**16
+    )
 
 
 def _sum_type(type: Type) -> Type:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from string import Template
 
 from mlirun.runtime.devices import drivers
-from mlirun.runtime.devices.base import Absent, Allocation, Device, Listing, out_of_memory
-from mlirun.runtime.devices.cuda import driver, pool
+from mlirun.runtime.devices.base import (
+    Absent,
+    Allocation,
+    Device,
+    HeldLaunch,
+    Listing,
+    out_of_memory,
+)
+from mlirun.runtime.devices.cuda import driver, graphs, pool
 from mlirun.runtime.devices.cuda.driver import CONSTANTS, call, fetch
 from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager, upload_rows
 from mlirun.runtime.native import abi, bridge, jit
@@ -21,6 +28,7 @@ from mlirun.targets import known
 from mlirun.targets.nvptx import chips
 
 _MOST_IN_CLUSTER = 8
+_NEWER = ("cuLaunchKernelEx", "cuGraphLaunch", "cuGraphExecKernelNodeSetParams")
 _LOG_SIZE = 4096
 _MOST_BOUNCED = 64 << 10  # Bytes.
 
@@ -73,11 +81,11 @@ def _calls() -> abi.Calls:
         FEWEST_STAGED=FEWEST_STAGED, MOST_BOUNCED=_MOST_BOUNCED
     )
     names = drivers.declared(text, "cu")
-    imports = {}
-    if not hasattr(driver.library(), "cuLaunchKernelEx"):  # Then no card of it has clusters.
-        names.remove("cuLaunchKernelEx")
-        imports["cuLaunchKernelEx"] = bridge.address_of(driver.function("cuLaunchKernel"))
-    hot = jit.own_library(text, imports | drivers.addresses(driver.library(), names))
+    # An older driver's cards have no clusters, and it is given no graphs.
+    absent = [name for name in _NEWER if not hasattr(driver.library(), name)]
+    imports = dict.fromkeys(absent, bridge.address_of(driver.function("cuLaunchKernel")))
+    present = [name for name in names if name not in absent]
+    hot = jit.own_library(text, imports | drivers.addresses(driver.library(), present))
     return abi.Calls(**{name: hot[f"mlirun_cuda_{name}"] for name, *_ in abi.Calls._fields_[1:]})
 
 
@@ -104,10 +112,6 @@ class _Card(Device):
         )
         self.has_ordered_memory = bool(has_pools)
         self._pool: pool.Pool | None = None
-        self.pool_calls = (
-            drivers.optional(driver.library(), "cuMemAllocFromPoolAsync"),
-            drivers.optional(driver.library(), "cuMemFreeAsync"),
-        )
         self.encode_map = drivers.optional(driver.library(), "cuTensorMapEncodeTiled")
         self.stream_queries = (
             drivers.optional(driver.library(), "cuStreamQuery"),
@@ -116,6 +120,9 @@ class _Card(Device):
         self._epoch: c_void_p | None = None
         self._epoch_seconds = 0.0
         self.calls = abi.Calls.from_buffer_copy(_calls())
+        if not hasattr(driver.library(), graphs.NEWEST_FUNCTION):
+            self.calls.replay = None
+        self._graphs: dict[int, graphs.Graph] = {}
         copy = Stager(self._context).copy
         stage = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
         call("cuCtxPushCurrent_v2", self._context)
@@ -197,7 +204,7 @@ class _Card(Device):
         if self._pool is None:
             with self.beside_captures():
                 self._pool = pool.Pool(self.ordinal)
-        self.pool_handle, address = self._pool.handle.value, c_void_p()
+        address = c_void_p()
         return self._allocated(self._pool.allocate(address, size, stream), address, size)
 
     def _allocated(self, status: int, address: c_void_p, size: int) -> Allocation:
@@ -269,6 +276,17 @@ class _Card(Device):
 
     def destroy_stream(self, stream: int) -> None:
         call("cuStreamDestroy_v2", c_void_p(stream))
+
+    def record(self, launches: Sequence[HeldLaunch]) -> int | None:
+        with self.beside_captures(), suppress(RunError):  # Then they are launched one by one.
+            graph = graphs.Graph(launches)
+            self._graphs[graph.address] = graph
+            return graph.address
+        return None
+
+    def forget(self, recording: int) -> None:
+        with self.beside_captures():
+            self._graphs.pop(recording).close()
 
     def explain(self, status: int) -> RunError:
         return driver.error(status, f"work on {self.name}")

@@ -3,11 +3,15 @@
 
 ; CUlaunchConfig: grid and block, shared bytes, stream, attributes and their number.
 %Config = type {[6 x i32], i32, ptr, ptr, i32}
+; CUDA_KERNEL_NODE_PARAMS_v1: the kernel, grid and block, shared bytes, parameters and no extra.
+%Node = type {ptr, [6 x i32], i32, ptr, ptr}
 ; CUlaunchAttribute: its id, and a value of 64 bytes.
 %Attribute = type {i32, i32, [16 x i32]}
 
 declare i32 @cuLaunchKernel(ptr, i32, i32, i32, i32, i32, i32, i32, ptr, ptr, ptr)
 declare i32 @cuLaunchKernelEx(ptr, ptr, ptr, ptr)
+declare i32 @cuGraphLaunch(ptr, ptr)
+declare i32 @cuGraphExecKernelNodeSetParams(ptr, ptr, ptr)
 declare i32 @cuPointerGetAttribute(ptr, i32, ptr)
 declare i32 @mlirunAwaitStream(ptr)
 declare i32 @cuStreamSynchronize(ptr)
@@ -63,6 +67,32 @@ clustered:
   store <6 x i32> %size.words, ptr %config, align 4
   %extended = call i32 @cuLaunchKernelEx(ptr %config, ptr %kernel, ptr %parameters, ptr null)
   ret i32 %extended
+}
+
+define i32 @mlirun_cuda_replay(ptr %state, ptr %recording, ptr %stream) {
+  %graph = load ptr, ptr %recording
+  %status = call i32 @cuGraphLaunch(ptr %graph, ptr %stream)
+  ret i32 %status
+}
+
+define i32 @mlirun_cuda_update(
+    ptr %state, ptr %recording, i64 %place, ptr %kernel, ptr %launch, ptr %parameters) {
+  %described = alloca %Node
+  %shared = call i32 @word(ptr %launch, i64 9)
+  %with.kernel = insertvalue %Node zeroinitializer, ptr %kernel, 0
+  %with.shared = insertvalue %Node %with.kernel, i32 %shared, 2
+  %whole = insertvalue %Node %with.shared, ptr %parameters, 3
+  store %Node %whole, ptr %described
+  %sizes = load <6 x i64>, ptr %launch, align 8
+  %size.words = trunc <6 x i64> %sizes to <6 x i32>
+  %sizes.at = getelementptr %Node, ptr %described, i32 0, i32 1
+  store <6 x i32> %size.words, ptr %sizes.at, align 4
+  %graph = load ptr, ptr %recording
+  %nodes = getelementptr ptr, ptr %recording, i64 1
+  %node.at = getelementptr ptr, ptr %nodes, i64 %place
+  %node = load ptr, ptr %node.at
+  %status = call i32 @cuGraphExecKernelNodeSetParams(ptr %graph, ptr %node, ptr %described)
+  ret i32 %status
 }
 
 define i32 @mlirun_cuda_synchronize(ptr %state, ptr %stream) {

@@ -61,7 +61,8 @@ class _Card(Device):
         self._pinned: set[int] = set()
         self._registered: dict[int, tuple[int, int]] = {}  # A range's size and device address.
         hot = _library()
-        self.calls = abi.Calls(**{x: hot[f"mlirun_rocm_{x}"] for x, *_ in abi.Calls._fields_[1:]})
+        given = (name for name, *_ in abi.Calls._fields_[1:] if name not in ("replay", "update"))
+        self.calls = abi.Calls(**{name: hot[f"mlirun_rocm_{name}"] for name in given})
         self.stream_queries = drivers.optional(hip.library(), "hipStreamQuery"), None
         self.scope = hot["mlirun_rocm_push"], hot["mlirun_rocm_pop"], ordinal
 

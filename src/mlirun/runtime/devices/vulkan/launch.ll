@@ -3,6 +3,7 @@
 declare void @vkCmdBindPipeline(ptr, i32, ptr)
 declare void @vkCmdPushConstants(ptr, ptr, i32, i32, i32, ptr)
 declare void @vkCmdUpdateBuffer(ptr, ptr, i64, i64, ptr)
+declare void @vkCmdExecuteCommands(ptr, i32, ptr)
 declare void @vkCmdDispatch(ptr, i32, i32, i32)
 
 ; Null if the kernel has not been launched like this before.
@@ -166,4 +167,22 @@ start:
 failed:
   %status = phi i32 [%prepared, %compile], [%made.way, %buffered], [%opened, %open]
   ret i32 %status
+}
+
+; A recording is a secondary command buffer.
+define i32 @mlirun_vulkan_replay(ptr %queue, ptr %recording, ptr %stream) {
+entry:
+  %buffers = alloca ptr
+  %opened = call i32 @mlirun_vulkan_next(ptr %queue)
+  %is.open = icmp eq i32 %opened, 0
+  br i1 %is.open, label %execute, label %failed
+execute:
+  store ptr %recording, ptr %buffers
+  %commands = call ptr @commands(ptr %queue)
+  call void @vkCmdExecuteCommands(ptr %commands, i32 1, ptr %buffers)
+  call void @Queue.set_pipeline(ptr %queue, ptr null)
+  %submitted = call i32 @mlirun_vulkan_submit(ptr %queue)
+  ret i32 %submitted
+failed:
+  ret i32 %opened
 }

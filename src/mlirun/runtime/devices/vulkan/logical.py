@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import atexit
+from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import POINTER, addressof, c_uint64, c_void_p
 from typing import Any
 
-from mlirun.runtime.devices.base import Allocation, Device
+from mlirun.runtime.devices.base import Allocation, Device, HeldLaunch
 from mlirun.runtime.devices.vulkan import instance
 from mlirun.runtime.devices.vulkan.bindings import BoundKernel
 from mlirun.runtime.devices.vulkan.clock import Clock
@@ -105,6 +106,12 @@ class VulkanDevice(Device):
     def trim(self) -> None:
         if self.queue.is_idle:
             self._heap.trim()
+
+    def record(self, launches: Sequence[HeldLaunch]) -> int | None:
+        return self.queue.record_run(launches)
+
+    def forget(self, recording: int) -> None:
+        self.queue.forget_run(recording)
 
     def explain(self, status: int) -> RunError:
         return self.queue.explain(status)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import addressof, c_int64, c_void_p
 from functools import cache
 from string import Template
 from typing import Any
 
 from mlirun.runtime.devices import drivers
-from mlirun.runtime.devices.base import OUTSIDE_BUFFER, RAISED, outside_buffer
+from mlirun.runtime.devices.base import OUTSIDE_BUFFER, RAISED, HeldLaunch, outside_buffer
 from mlirun.runtime.devices.vulkan import records
 from mlirun.runtime.devices.vulkan.heap import Heap
 from mlirun.runtime.devices.vulkan.loader import Failure, create, fetch, library, vk
@@ -21,6 +22,7 @@ from mlirun.targets.spirv import interface
 MOST_ARGUMENT_BYTES = 65536  # What one command can write into a buffer.
 
 _CUT_SHORT = OUTSIDE_BUFFER + 1  # A status.
+_NEVER = 1 << 62
 _BATCHES = 4
 _BATCH_COMMANDS = 128
 _BATCH_NANOSECONDS = 500_000
@@ -104,7 +106,7 @@ class Queue:
             most_z=most_z,
             **{field: addressof(struct) for field, struct in self._structs.items()},
         )
-        names = ("launch", "synchronize", "copy", "fill")
+        names = ("launch", "synchronize", "copy", "fill", "replay")
         self.calls = abi.Calls(
             state=addressof(self.record), **{x: _library()[f"mlirun_vulkan_{x}"] for x in names}
         )
@@ -115,9 +117,8 @@ class Queue:
             flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
             queueFamilyIndex=physical.family,
         )
-        request = vk.VkCommandBufferAllocateInfo(
-            commandPool=create(vk.vkCreateCommandPool, device, pool), commandBufferCount=1
-        )
+        self._pool = create(vk.vkCreateCommandPool, device, pool)
+        request = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
         submissions = []
         for at, batch in enumerate(self._batches):
             commands = fetch(c_void_p(), vk.vkAllocateCommandBuffers, device, ctypes.byref(request))
@@ -127,6 +128,38 @@ class Queue:
             batch.stage = first_stage + at * _STAGE_BYTES
             batch.next = addressof(self._batches[(at + 1) % _BATCHES])
         return submissions
+
+    def record_run(self, launches: Sequence[HeldLaunch]) -> int | None:
+        """A secondary command buffer. The launches go there by way of a stand-in for the queue."""
+        if not all(records.Entry.from_address(each.launch.handle).push for each in launches):
+            return None  # Python binds the buffers of such a kernel.
+        request = vk.VkCommandBufferAllocateInfo(
+            commandPool=self._pool, level=vk.VK_COMMAND_BUFFER_LEVEL_SECONDARY, commandBufferCount=1
+        )
+        device = self.record.device
+        commands = fetch(c_void_p(), vk.vkAllocateCommandBuffers, device, ctypes.byref(request))
+        beginning = vk.VkCommandBufferBeginInfo(
+            flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT,
+            pInheritanceInfo=vk.VkCommandBufferInheritanceInfo(),
+        )
+        vk.vkBeginCommandBuffer(commands, ctypes.byref(beginning))
+        batch, stand_in = (
+            records.Batch(commands=commands),
+            records.Queue.from_buffer_copy(self.record),
+        )
+        stand_in.batch, stand_in.pipeline = addressof(batch), None
+        for launch, parameters in launches:
+            stand_in.count, stand_in.is_idle, stand_in.since = 1, 0, _NEVER  # So it never submits.
+            arguments = launch.handle, addressof(launch), None, parameters
+            if status := _function("launch", *[c_void_p] * 4)(addressof(stand_in), *arguments):
+                self.forget_run(commands.value)
+                raise bridge.current.session.failure() if status == RAISED else self.explain(status)
+        vk.vkEndCommandBuffer(commands)
+        return int(commands.value)
+
+    def forget_run(self, commands: int) -> None:
+        self.synchronize()
+        vk.vkFreeCommandBuffers(self.record.device, self._pool, 1, ctypes.byref(c_void_p(commands)))
 
     def explain(self, status: int) -> RunError:
         if status == OUTSIDE_BUFFER:

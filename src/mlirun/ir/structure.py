@@ -1,0 +1,45 @@
+"""Telling when two stretches of code do the same with the values that they are given."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from mlirun.ir.core import Block, Operation, Value, types_of
+from mlirun.ir.folding import constant_of
+
+
+class Structure(NamedTuple):
+    key: Hashable  # Equal for code that differs only in its locations and in what it captures.
+    captured: list[Value]  # In an order that equal keys share.
+
+
+def structure_of(ops: Iterable[Operation]) -> Structure:
+    numbers: dict[Value | Block, int] = {}
+    key: list[Hashable] = []
+    captured: list[Value] = []
+    every = [each for op in ops for each in op.walk()]
+    for op in every:
+        for block in (block for region in op.regions for block in region.blocks):
+            numbers[block] = len(numbers)
+        numbers.update((value, len(numbers)) for value in op.own_values())
+    for op in every:
+        for value in op.operands:
+            if value not in numbers:
+                numbers[value] = len(numbers)
+                captured.append(value)
+        key += (
+            op.name,
+            op.block and numbers.get(op.block),
+            tuple(numbers[value] for value in op.operands),
+            tuple(numbers.get(block, block) for block in op.successors),
+            types_of(op.own_values()),
+            tuple(len(region.blocks) for region in op.regions),
+            op.segments,
+            *op.props.items(),
+            *op.attrs.items(),
+        )
+        if op.name == "cf.assert":  # Its failure names its place.
+            key.append(op.loc.shown_at)
+    key += ((value.type, constant_of(value)) for value in captured)
+    return Structure(tuple(key), captured)

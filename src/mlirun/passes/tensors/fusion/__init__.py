@@ -1,0 +1,1 @@
+"""Fusing on tensors: which are stored, and how each stored one is computed from the others."""
