@@ -9,17 +9,18 @@ from benchmarks import chart, report
 from benchmarks.harness import Unavailable
 
 
-def run(name: str, parts: list[str]) -> list[str]:
-    lines: list[str] = []
+def run(name: str, parts: list[str]) -> dict[str, list[str]]:
+    """Gives the lines for each section of the page."""
+    sections: dict[str, list[str]] = {}
     try:
         for row in import_module(f"benchmarks.{name}").measure(*parts):
-            if not lines:
+            if not sections:
                 print(f"\n## `{name}`\n\n{report.HEADER}", end="")
-            lines.append(report.line(row))
-            print(lines[-1], end="", flush=True)
+            sections.setdefault(row.section or name, []).append(line := report.line(row))
+            print(line, end="", flush=True)
     except Unavailable as why:
-        print(f"left out {'the rest of ' * bool(lines)}{name}: {why}", file=sys.stderr)
-    return lines
+        print(f"left out {'the rest of ' * bool(sections)}{name}: {why}", file=sys.stderr)
+    return sections
 
 
 def main() -> None:
@@ -34,9 +35,9 @@ def main() -> None:
     if unknown := [name for name, _, _ in wanted if name not in known]:
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
     for name, _, parts in wanted:
-        lines = run(name, parts.split(",") if parts else [])
-        if lines and options.write:
-            page = report.updated(report.PAGE.read_text(), name, lines)
+        sections = run(name, parts.split(",") if parts else [])
+        for section, lines in sections.items() if options.write else ():
+            page = report.updated(report.PAGE.read_text(), section, lines)
             report.PAGE.write_text(page)
             chart.write(page)
 

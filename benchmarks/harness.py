@@ -29,6 +29,7 @@ class Row(NamedTuple):
     peer_name: str
     unit: str = "s"  # Less is better. Seconds are shown in a fitting multiple.
     device: str = "cpu"  # Whose hardware the row names.
+    section: str = ""  # Of docs/performance.md, if that is not the benchmark's own.
 
 
 def with_mean(rows: Iterable[Row], where: str = "") -> Iterator[Row]:

@@ -1,12 +1,17 @@
-"""The whole models that are measured. Each is built from a seed, so any machine gets the same."""
+"""The whole models that are measured. Each is built from a seed, so any machine gets the same.
+
+Run as a module, this exports those for a GPU.
+"""
 
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import torch_models
 
-TOKENS = 128
+TOKENS, GPU_BATCH = 128, 8
+EXPORTS = Path(__file__).parents[1] / "build/models"
 
 
 class Case(NamedTuple):
@@ -35,7 +40,8 @@ def _mlp() -> Any:
 
 _LLAMA = {"hidden_size": 768, "intermediate_size": 2048, "num_hidden_layers": 8}
 _LLAMA |= {"num_attention_heads": 12, "num_key_value_heads": 4, "vocab_size": 32000}
-# Each model, and the shape of one input. Text has none.
+# Each model, and the shape of one input. Text has none. torch cannot export the usual attention of
+# GPT-2 for a batch.
 MODELS: dict[str, tuple[Callable[[], Any], tuple[int, ...] | None]] = {
     "ResNet-50": (lambda: _library("ResNetForImageClassification", num_labels=1000), (3, 224, 224)),
     "MobileNetV2": (
@@ -43,7 +49,7 @@ MODELS: dict[str, tuple[Callable[[], Any], tuple[int, ...] | None]] = {
         (3, 224, 224),
     ),
     "BERT-base": (lambda: _library("BertModel"), None),
-    "GPT-2": (lambda: _library("GPT2LMHeadModel"), None),
+    "GPT-2": (lambda: _library("GPT2LMHeadModel", attn_implementation="eager"), None),
     "Llama": (lambda: _library("LlamaForCausalLM", **_LLAMA), None),
     "MLP": (_mlp, (784,)),
 }
@@ -102,10 +108,32 @@ def with_constants(text: str, weights: Iterable[Any]) -> str:
     lines = (f"%{x} = arith.constant dense_resource<{x}> : {type}\n" for x, type in types.items())
     data = (each.cpu().contiguous().view(-1).view(torch.uint8).numpy().data for each in weights)
     blobs = ", ".join(f'{x}: "0x40000000{y.hex()}"' for x, y in zip(types, data, strict=True))
-    return "".join(
-        [
-            *(text[: head.start()], f"func.func @main({head[1]}){head[3]}", *lines),
-            text[head.end() :],
-            f"{{-# dialect_resources: {{builtin: {{{blobs}}}}} #-}}\n",
-        ]
-    )
+    body, _, own = text[head.end() :].partition("{-#")
+    own_blobs = "".join(f", {each}" for each in re.findall(r'\S+: "0x\w+"', own))
+    start = f"{text[: head.start()]}func.func @main({head[1]}){head[3]}{''.join(lines)}{body}"
+    return f"{start}{{-# dialect_resources: {{builtin: {{{blobs}{own_blobs}}}}} #-}}\n"
+
+
+def cases_for(device: str) -> list[Case]:
+    if device == "cpu":
+        return [Case(name, 1) for name in MODELS]
+    types = "float32", "float16"
+    return [Case(x, 1 if x == "MLP" else GPU_BATCH, dtype) for dtype in types for x in MODELS]
+
+
+def exported(case: Case) -> str:
+    """With the weights as arguments. It is kept in `EXPORTS`, for machines without torch-mlir."""
+    path = EXPORTS / f"{case.key}.mlir"
+    if not path.exists():
+        model, x = build(case)
+        module = torch_models.export(
+            with_weights_as_arguments(model), x, *weights_of(model).values()
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(str(module))
+    return path.read_text()
+
+
+if __name__ == "__main__":
+    for each in cases_for("cuda"):
+        exported(each)

@@ -1,94 +1,56 @@
-"""PyTorch models as torch-mlir exports them: calls against torch's, and the cost of compiling."""
+"""Whole PyTorch models beside torch, `torch.compile` and IREE. Each result is checked."""
 
-import time
-from collections.abc import Callable, Iterator
+import os
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
-from pathlib import Path
-from typing import Any
+from statistics import geometric_mean
 
-import mlirun
-from benchmarks import commands, harness, memory, torch_models
-from benchmarks.growth import Cost, cost_of
+from benchmarks import commands, harness, model_cases, model_runs
 from benchmarks.harness import Row
 
-LAYERS = 20
+DEVICES = "cpu", "cuda", "vulkan"
+_CORES_FOR_EACH = 4  # Of the models that are compiled at the same time for a GPU.
 
 
-def _saved(folder: Path, model: Any, x: Any) -> Path:
-    path = folder / "model.mlir"
-    with path.open("w") as file:
-        torch_models.export(model, x).operation.print(file=file)
-    return path
-
-
-def _cost_here(path: Path) -> Cost:
-    """The time leaves out starting up, which would flatter a ratio."""
-    mlirun.compile(harness.SOURCES / "launches.mlir", "cpu")
-    return cost_of(partial(mlirun.compile, path, "cpu"))
-
-
-def _cost(path: Path) -> Cost:
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        return fresh.submit(_cost_here, path).result()
-
-
-def _seconds(function: Callable[[Any], Any], x: Any) -> float:
-    start = time.perf_counter()
-    function(x)
-    return time.perf_counter() - start
-
-
-def _published(folder: Path) -> Iterator[Row]:
-    import torch
-
-    for family, (_, published) in torch_models.PUBLISHED.items():
-        name, (model, x) = published.partition("/")[2], torch_models.published(family)
-        path = _saved(folder, model, x)
-        if family == "gpt2":  # The others are too small to outweigh the compiler's own memory.
-            weights = sum(each.nbytes for each in model.parameters())
-            bound = (path.stat().st_size + 2 * weights) / 2**20
-            peak = _cost(path).mebibytes
-            yield Row(f"Compiling {name}", peak, bound, "Its text and twice its weights", "MiB")
-        main, wanted = mlirun.compile(path, "cpu").main, model(x)
-        torch.testing.assert_close(main(x), wanted, rtol=0, atol=1e-5 * wanted.abs().max().item())
-        times = harness.interleaved(*(partial(_seconds, each, x) for each in (main, model)))
-        yield Row(f"A call of {name}", *times, "torch, eager")
-
-
-def _layers(folder: Path) -> Iterator[Row]:
-    def cost(layers: int) -> Cost:
-        model, make_input = torch_models.small("gpt2", layers)
-        return _cost(_saved(folder, model, make_input(2)))
-
-    deep, shallow = cost(LAYERS), cost(LAYERS // 10)
-    what = f"to compile {LAYERS} layers of a small GPT-2"
-    yield Row(f"Time {what}", deep.seconds, shallow.seconds, "A tenth of them")
-    yield Row(f"Memory {what}", deep.mebibytes, shallow.mebibytes, "A tenth of them", "MiB")
-
-
-def _calls(folder: Path) -> Iterator[Row]:
-    model, make_input = torch_models.small("gpt2")
-    path = _saved(folder, model, x := make_input(2))
-    for kind in dict.fromkeys(name.partition(":")[0] for name in mlirun.devices()):
-        main = mlirun.compile(path, kind).main
-
-        def calls(numbers: range, main: Callable[[Any], Any] = main) -> None:
-            for _ in numbers:
-                main(x)
-
-        yield memory.growth(f"calls of a small GPT-2 on {kind}", 1_000, calls, kind)
-
-
-PARTS = {"calls": _calls, "layers": _layers, "published": _published}
-
-
-def measure(*parts: str) -> Iterator[Row]:
-    for name in ("torch_mlir", "transformers"):
+def _rows(device: str) -> Iterator[Row]:
+    cases = [x for x in model_cases.cases_for(device) if device != "vulkan" or x.dtype == "float32"]
+    is_exported = all((model_cases.EXPORTS / f"{x.key}.mlir").exists() for x in cases)
+    for name in ("transformers", *["torch_mlir"] * (not is_exported)):
         if not find_spec(name):
             raise harness.Unavailable(f"{name} is not installed")
-    with commands.scratch_folder() as folder:
-        for part in parts or PARTS:
-            yield from PARTS[part](folder)
+    together = 1 if device == "cpu" else max(len(os.sched_getaffinity(0)) // _CORES_FOR_EACH, 1)
+    with (
+        commands.scratch_folder() as folder,
+        ProcessPoolExecutor(together, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        run = partial(model_runs.rows_for, device, turn=model_runs.Turn(folder / "turn"))
+        for rows in pool.map(run, cases):
+            yield from rows
+
+
+def _summary(rows: list[Row]) -> Iterator[Row]:
+    """For each kind of figure, the geometric mean over the models."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.what.partition(" on ")[2]].append(row)
+    for kind, own in alike.items():
+        means = (geometric_mean(getattr(x, side) for x in own) for side in ("ours", "peer"))
+        yield Row(f"Models on {kind}", *means, *own[0][3:-1], section="summary")
+
+
+def measure(*devices: str) -> Iterator[Row]:
+    for device in devices or DEVICES:
+        with suppress(*[harness.Unavailable] * (not devices)):
+            if device != "cpu":
+                harness.need_device("cuda", real=True)
+                harness.need_device(device, real=True)
+            rows = []
+            for row in _rows(device):
+                rows.append(row)
+                yield row
+            yield from _summary(rows)

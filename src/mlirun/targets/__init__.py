@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # The runtime imports this package, and a cached run needs no
 
 # Ends the name of a kernel's faster variant, which the user knows by the kernel's own name.
 VARIANT_SUFFIX = "__tuned"
+# Begins that of a kernel which first waits for the one before it, and so may be started early.
+EARLY_PREFIX = "mlirun_early_"
 # On an `scf.for`, and then on the branch that closes it: how often a GPU should unroll it.
 UNROLL = "mlirun.unroll"
 # On a store to a kernel's argument, which the kernel never reads.

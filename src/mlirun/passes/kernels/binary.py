@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from mlirun import targets
-from mlirun.dialects.gpu.attributes import SelectObject
+from mlirun.dialects.gpu.attributes import Object, SelectObject
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.targets.llvm.backend import in_parallel
 
 _FORMATS = {
     "assembly": "assembly", "isa": "assembly", "bin": "bin", "binary": "bin", "fatbin": "fatbin",
@@ -32,11 +34,15 @@ class ModuleToBinary(Pass):
             raise ValueError(f"makes the formats isa, bin and fatbin, not '{self.format}'")
 
     def run(self, op: Operation, context: Context) -> None:
-        for module in op.walk("gpu.module")[1:]:
-            if module.name == "gpu.module":
-                self.compile(module, context)
+        modules = [each for each in op.walk("gpu.module")[1:] if each.name == "gpu.module"]
+        compiled = in_parallel(partial(self._objects, context), modules)
+        for module, objects in zip(modules, compiled, strict=True):
+            _replace(module, objects)
 
     def compile(self, module: Operation, context: Context) -> None:
+        _replace(module, self._objects(context, module))
+
+    def _objects(self, context: Context, module: Operation) -> tuple[Object, ...]:
         if not module["targets"]:
             raise module.error("has no target; a pass such as 'nvvm-attach-target' gives one")
         options = targets.Options(
@@ -47,10 +53,14 @@ class ModuleToBinary(Pass):
             context.keep,
             context.local_chip,
         )
-        Builder.before(module).op(
-            "gpu.binary",
-            sym_name=module["sym_name"],
-            offloadingHandler=module["offloadingHandler"] or SelectObject(),
-            objects=tuple(targets.serialize(module, x, options) for x in module["targets"]),
-        )
-        module.erase()
+        return tuple(targets.serialize(module, each, options) for each in module["targets"])
+
+
+def _replace(module: Operation, objects: tuple[Object, ...]) -> None:
+    Builder.before(module).op(
+        "gpu.binary",
+        sym_name=module["sym_name"],
+        offloadingHandler=module["offloadingHandler"] or SelectObject(),
+        objects=objects,
+    )
+    module.erase()

@@ -22,6 +22,7 @@ _MODULES = {
     "tensors.fusion.passes": "linalg-fuse-elementwise-ops",
     "tensors.out_parameters": "buffer-results-to-out-params",
     "tensors.steps": "eliminate-empty-tensors",
+    "tensors.unit_dims": "linalg-fold-unit-extent-dims",
     "tensors.upstream": "buffer-deallocation-pipeline convert-bufferization-to-memref"
     " convert-elementwise-to-linalg convert-tensor-to-linalg empty-tensor-to-alloc-tensor"
     " one-shot-bufferize",
@@ -61,6 +62,8 @@ _OWN = {
     "host.deferring": "await-reports defer-launches",
     "host.results": "results-from-caller",
     "host.temporaries": "place-temporaries",
+    "kernels.split": "split-kernel-modules",
+    "to_nvvm.early_start": "start-kernels-early",
     "kernels.equal": "share-equal-kernels",
     "host.constants": "constants-to-device",
     "host.entries": "describe-arguments keep-entries",

@@ -15,6 +15,7 @@ from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import CSE, ReconcileCasts
 from mlirun.passes.to_llvm.host import GpuToLLVM
 from mlirun.passes.to_nvvm.conversion import AttachNVVMTarget, GpuToNVVM
+from mlirun.passes.to_nvvm.early_start import StartKernelsEarly
 from mlirun.passes.to_nvvm.passes import (
     NvgpuToNVVM,
     NVVMToLLVM,
@@ -29,7 +30,7 @@ from mlirun.targets.target import DEFAULT, Target
 def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     return DeviceSteps(
         [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=target.chip, O=3)],
-        tuning=[TuneKernels()],
+        tuning=[TuneKernels(), StartKernelsEarly()],
         own_dialects=[RefuseCudaOpsOnTheHost(), RefuseClusters(), NVVMToLLVM(), SinkTensorMaps()],
         final_arguments=[HoistTensorMaps()],
         format="isa",

@@ -19,12 +19,13 @@ from mlirun.ir.structure import Structure
 from mlirun.passes.expand.maths.for_lanes import write_out_functions
 from mlirun.passes.schedule.emitter.code import Code
 from mlirun.passes.schedule.emitter.emit import Planner, emit_nest
+from mlirun.passes.schedule.nests.attention import attention_of
 from mlirun.passes.schedule.nests.groups import Work, alone, find_work
-from mlirun.passes.schedule.nests.jobs import Job, in_order, side_by_side
+from mlirun.passes.schedule.nests.jobs import Job, attentions, in_order, side_by_side
 from mlirun.passes.schedule.nests.model import Body
 from mlirun.passes.schedule.nests.operands import Loops
 from mlirun.passes.schedule.nests.overlap import Sharing, are_harmless
-from mlirun.passes.schedule.plans import choice
+from mlirun.passes.schedule.plans import attention, choice
 from mlirun.passes.schedule.templates import Templates
 from mlirun.targets.target import Target
 
@@ -77,12 +78,17 @@ class Scheduler:
 
         constant = ConstantWork(block, written_by)
         self._constants |= constant.buffers
+        if self.target.kind == "cuda":
+            jobs = attentions(jobs, self.sharing, partial(attention.plan, target=self.target))
         return jobs if self.target.kind == "cpu" else side_by_side(jobs, self.sharing, constant.ops)
 
     def _replace(self, job: Job, structure: Structure | None, templates: Templates) -> None:
         ops, code = job.ops, Code(job.ops[-1], self.target, self._constants)
 
         def emit() -> None:
+            if job.kind == "attention":
+                self._emit_attention(code, job)
+                return
             with code.side_by_side() if len(job.works) > 1 else nullcontext():
                 for work in job.works:
                     self._emit(code, work, self.strategy.planner)
@@ -98,6 +104,15 @@ class Scheduler:
             alloc = behind_views(buffer).op
             assert alloc is not None
             alloc.attrs.pop(MAY_FAIL, None)
+
+    def _emit_attention(self, code: Code, job: Job) -> None:
+        from mlirun.passes.schedule.emitter.attention import launch_attention
+
+        found = attention_of(job.works)
+        plan = found and attention.plan(found, self.target)
+        assert found and plan
+        launch_attention(code, found, plan)
+        found.discard()
 
     def _emit(self, code: Code, work: Work, planner: Planner) -> None:
         group, last = work.group, work.group.ops[-1]

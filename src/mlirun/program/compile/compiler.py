@@ -13,6 +13,7 @@ from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.host.entries import KeepEntries
 from mlirun.passes.host.results import TENSOR_RESULTS
 from mlirun.passes.kernels.lowered import bound_device
+from mlirun.passes.kernels.split import SplitKernelModules
 from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.passes.to_spirv.given_modules import NestSpirvModules
 from mlirun.program.compile import host_code, launchers, lowering, signatures, source
@@ -67,7 +68,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             if len(request.source.text) > _LARGE_TEXT:
                 gc.collect()  # Replaced ops hold cycles, and the writers need their room.
         with stages.timing("kernel code"):
-            lowering.lower(module, steps[-1:], target, dump)
+            lowering.lower(module, [SplitKernelModules(), steps[-1]], target, dump)
         with stages.timing("host code"):
             built = host_code.build(module, names, request.device, dump=dump)
     return built._replace(

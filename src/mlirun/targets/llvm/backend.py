@@ -9,12 +9,16 @@ import re
 import signal
 import sys
 import threading
-from typing import IO, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO, NamedTuple, TypeVar
 
 from mlirun.support.errors import CompileError
 from mlirun.support.location import Location
 
 _JOBS_PER_WORKER = 500  # The optimiser leaks a little with each.
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 _LONGEST_MESSAGE = 600
 _PREAMBLE = r"^(?:LLVM IR parsing error\n|LLVM ERROR: |error: |<[\w ]+>:\d+:\d+: )*"
 
@@ -60,7 +64,7 @@ class _Worker:
             stderr=self.log,
         )
         self.owner = os.getpid()
-        self.jobs = 0
+        self.jobs = self.thread = 0
         self._send([str(each) for each in sys.path])
 
     def _send(self, message: list[str] | dict[str, object]) -> None:
@@ -102,31 +106,50 @@ class _Worker:
             self.log.close()
 
 
-_workers: list[_Worker] = []  # At most one.
-_lock = threading.RLock()
-
-
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()  # Another thread may have been compiling.
-
-
-os.register_at_fork(after_in_child=_after_fork)
+_idle: list[_Worker] = []
+_busy: set[_Worker] = set()
+os.register_at_fork(after_in_child=_busy.clear)  # Other threads may have been compiling.
 
 
 def start() -> None:
     """Have a worker ready. Calling this early hides its start-up behind other work."""
-    with _lock:
-        if _workers and not _workers[0].is_fit:
-            stop()
-        if not _workers:
-            _workers.append(_Worker())
+    _idle.append(_take())
+
+
+def _take() -> _Worker:
+    with suppress(IndexError):
+        while not (worker := _idle.pop()).is_fit:
+            worker.stop()
+        return worker
+    return _Worker()
 
 
 @atexit.register
-def stop() -> None:
-    while _workers:
-        _workers.pop().stop()
+def stop(kept: int = 0) -> None:
+    with suppress(IndexError):
+        while len(_idle) > kept:
+            _idle.pop().stop()
+
+
+def in_parallel(compile: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
+    """`compile` for each, with a worker on each core."""
+    cores = len(os.sched_getaffinity(0))
+    if min(cores, len(items)) < 2:
+        return list(map(compile, items))
+    from concurrent.futures import ThreadPoolExecutor
+
+    threads: set[int] = set()
+    pool = ThreadPoolExecutor(cores, initializer=lambda: threads.add(threading.get_ident()))
+    try:
+        return list(pool.map(compile, items))
+    except BaseException:  # Such as Ctrl-C.
+        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in [each for each in list(_busy) if each.thread in threads]:
+            worker.process.kill()
+        raise
+    finally:
+        pool.shutdown()
+        stop(kept=1)
 
 
 def compile_ir(
@@ -143,13 +166,17 @@ def compile_ir(
         machine._asdict(), text=text, outputs=outputs, level=level, libraries=libraries
     )
     job["optimises"] = optimises
-    with _lock:
-        start()
-        try:
-            reply = _workers[0].ask(job)
-        except BaseException:  # Such as Ctrl-C; its reply would be taken for the next job's.
-            stop()
-            raise
+    worker = _take()
+    worker.thread = threading.get_ident()
+    _busy.add(worker)
+    try:
+        reply = worker.ask(job)
+    except BaseException:  # Such as Ctrl-C; its reply would be taken for the next job's.
+        worker.stop()
+        raise
+    finally:
+        _busy.discard(worker)
+    _idle.append(worker)
     if isinstance(reply, str):
         raise Refusal(reply, outputs, loc)
     return reply

@@ -15,15 +15,17 @@ from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.dialects.nvgpu import types as nvgpu
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
+from mlirun.passes.schedule.emitter.borders import bordered
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.formulas import Condition
+from mlirun.passes.schedule.emitter.memory import Place
 from mlirun.passes.schedule.emitter.packing import Packer
 from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Boxes, Point
 from mlirun.passes.schedule.emitter.tiles import Grid, Output, Tile, stored_width
 from mlirun.passes.schedule.emitter.units import put_fragment
 from mlirun.passes.schedule.emitter.values import Evaluator
-from mlirun.passes.schedule.nests.model import Run
+from mlirun.passes.schedule.nests.model import Guard, Run
 from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import Size, clamped, highest, least, parts, symbol
 from mlirun.passes.schedule.plans.boxes import (
@@ -51,15 +53,30 @@ class Source:
         self.code, self.product, self.factor = packer.code, product, factor
         self.along_depth, self.depth = along_depth(product, factor), depth_runs(product)
         fixed = [*product.batch_runs, *self.depth[:-1]]  # A panel lies at one place along these.
-        runs = [*fixed, *factor.runs]
+        load, self._guards = factor.load, dict[Run, Guard]()
+        if load and load.guards and (found := bordered(load, factor.runs, fixed)):
+            runs = self._arrange([run for run in fixed if run.axis not in found.absorbed])
+            guards = found.guards
+            runs = [x._replace(size=guards[x].limit) if x in guards else x for x in runs]
+            if packer.is_fit(found.access, runs) is True:
+                self._guards.update(guards)
+                self.array, *self._steps = packer.view(found.access, runs, len(self.joined))
+                return
+        self.array, *self._steps = packer.array(factor, self._arrange(fixed), len(self.joined))
+
+    def _arrange(self, fixed: list[Run]) -> list[Run]:
+        """The runs in the order of the map's dimensions, of which the first may be several."""
+        runs = [*fixed, *self.factor.runs]
         runs.insert(len(runs) - (not self.along_depth), self.depth[-1])
         self.joined = fixed if len(fixed) > 1 else []
         self.runs = runs[len(self.joined) :]
-        self.array, *self._steps = packer.array(factor, runs, len(self.joined))
+        return runs
 
     def corner(self, counters: Mapping[Run, Size]) -> list[Value]:
         """The coordinates of a panel, innermost first."""
-        corner = [counters[run] for run in self.runs[::-1]]
+        point = Point({run.axis: counter for run, counter in counters.items()})
+        moved = {x: Place(self.code, y.number, point).index for x, y in self._guards.items()}
+        corner = [moved.get(run, counters[run]) for run in self.runs[::-1]]
         if self.joined:
             pairs = zip(self.joined, self._steps, strict=True)
             corner.append(sum(counters[run] * symbol(step) for run, step in pairs))

@@ -12,7 +12,7 @@ from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.formulas import Condition
 from mlirun.passes.schedule.emitter.memory import starts_aligned
 from mlirun.passes.schedule.nests.fusion import in_memory_order
-from mlirun.passes.schedule.nests.model import Access, Nest, Run, indexed, joined_runs
+from mlirun.passes.schedule.nests.model import Access, Guard, Nest, Run, indexed, joined_runs
 from mlirun.passes.schedule.nests.operands import ALIGNMENT
 from mlirun.passes.schedule.nests.products import Factor
 from mlirun.passes.schedule.nests.sizes import Size, most, rounded_up, symbol
@@ -30,13 +30,13 @@ class Packer:
         The first `joined` runs share one dimension, and the step of each in that follows.
         """
         code, load = self.code, factor.load
-        is_fit = self._is_fit(load, runs) if load else False
+        is_fit = self.is_fit(load, runs) if load and not load.guards else False
         if load and is_fit is False and load.is_window:
             load = self._rearranged(factor, load, runs)
             is_fit = load is not None
         if is_fit is True:
             assert load is not None
-            return self._view(load, runs, joined)
+            return self.view(load, runs, joined)
         strides, count = _dense([run.size for run in runs], factor.narrow)
         if is_fit is not False:
             count = symbol(emit.select(code, is_fit, 0, code.value(count)))
@@ -49,9 +49,9 @@ class Packer:
 
         def pack() -> Values:
             self._copy(factor.nest, factor.nest.sizes, packed, factor.narrow)
-            return self._view(packed, runs, joined)
+            return self.view(packed, runs, joined)
 
-        return code.when(is_fit, lambda: self._view(load or packed, runs, joined), pack)
+        return code.when(is_fit, lambda: self.view(load or packed, runs, joined), pack)
 
     def free(self) -> None:
         for scratch in self._scratches:
@@ -65,7 +65,7 @@ class Packer:
         copy = Nest(nest.body, sizes, list(target.strides), [], [(target, value)], role="pack")
         self.schedule(in_memory_order(copy))
 
-    def _is_fit(self, access: Access, runs: Sequence[Run]) -> Condition:
+    def is_fit(self, access: Access, runs: Sequence[Run]) -> Condition:
         assert access.memref is not None
         code, size = self.code, t.byte_size(access.element)
         *outer, last = (access.strides[run.axis] for run in runs)
@@ -81,7 +81,16 @@ class Packer:
         Packing each window apart would repeat every element many times.
         """
         assert load.memref is not None
-        dimensions, wanted = load.dimensions, runs[-1].axis
+        dimensions, wanted, guards = list(load.dimensions), runs[-1].axis, []
+        start = load.offset - sum(each.start * each.stride for each in dimensions)
+        for guard in load.guards:  # The copy has the padding.
+            at = _dimension_of(load, guard)
+            if at is None:
+                return None
+            own = dimensions[at]
+            size = 1 + sum(most(factor.nest.sizes[x] - 1, 0) * by for x, by in own.factors)
+            dimensions[at], start = own._replace(size=size, start=0), start + own.start * own.stride
+            guards.append(Guard(Access(None, own.start, {at: 1}), guard.limit))
         lasts = [
             at for at, x in enumerate(dimensions) if (x.start, x.factors) == (0, ((wanted, 1),))
         ]
@@ -101,15 +110,13 @@ class Packer:
             return None
         scratch, sizes = self._scratch(count, factor.narrow), [each.size for each in dimensions]
         long = [at for at in order if sizes[at] != 1]
-        start = load.offset - sum(each.start * each.stride for each in dimensions)
-        source = replace(
-            load, offset=start, strides={x: dimensions[x].stride for x in long}, dimensions=()
-        )
+        steps_in_source = {at: dimensions[at].stride for at in long}
+        source = Access(load.memref, start, steps_in_source, (), load.is_aligned, guards)
         target = Access(scratch, 0, {at: strides[at] for at in long}, is_aligned=True)
         self._copy(factor.nest, sizes, target, factor.nest.body.read(source))
         return replace(access, memref=scratch)
 
-    def _view(self, access: Access, runs: Sequence[Run], joined: int) -> Values:
+    def view(self, access: Access, runs: Sequence[Run], joined: int) -> Values:
         """Of one type, whatever it shows. No size is 0, which the copy engine would refuse."""
         assert access.memref is not None
         shape = [most(run.size, 1) for run in runs]
@@ -130,6 +137,14 @@ class Packer:
         )
         type = t.MemRefType(unknown, access.element, t.StridedLayout(unknown, None))
         return [self.code("memref.cast", view, to=type), *map(self.code.value, steps)]
+
+
+def _dimension_of(load: Access, guard: Guard) -> int | None:
+    """The one whose index is the guard's number, if it has no other guard."""
+    line = guard.number.offset, guard.number.strides
+    found = (at for at, x in enumerate(load.dimensions) if (x.start, dict(x.factors)) == line)
+    is_only = sum(each.number.strides == guard.number.strides for each in load.guards) == 1
+    return next(found, None) if is_only else None
 
 
 def _dense(sizes: Sequence[Size], like: Value) -> tuple[list[Size], Size]:

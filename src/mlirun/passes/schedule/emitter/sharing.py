@@ -33,14 +33,7 @@ def across_threads(folds: Folds, state: Values, plan: Sweep, thread: Size) -> Va
         return _through_memory(folds, state, plan.threads, thread, thread % side, lanes, side)
     size = code.target.subgroup_size if code.target.kind != "opencl" else 1
     size = min(size, plan.threads)
-    for distance in (1 << at for at in range(min(size, highest(lanes)).bit_length() - 1)):
-        words = code.constant(distance, t.i32), code.constant(size, t.i32)
-        both = folds.combine(state, [_shuffled(code, each, *words) for each in state])
-        counts = code.less(distance, lanes)
-        pairs = zip(both, state, strict=True)
-        state = (
-            [emit.select(code, counts, *x) for x in pairs] if isinstance(counts, Value) else both
-        )
+    state = across_neighbours(folds, state, lanes, size)
     if highest(lanes) <= size:
         return state
     group, groups = thread // size, most(lanes // size, 1)
@@ -52,6 +45,20 @@ def across_threads(folds: Folds, state: Values, plan: Sweep, thread: Size) -> Va
 
     # PoCL mistakes barriers under a condition, and all threads of OpenCL go this way.
     return code.when(size == 1 or code.less(size, lanes), exchange, lambda: state)
+
+
+def across_neighbours(folds: Folds, state: Values, lanes: Size, size: int) -> Values:
+    """Among so many threads, as far as they are in one subgroup of this size."""
+    code = folds.code
+    for distance in (1 << at for at in range(min(size, highest(lanes)).bit_length() - 1)):
+        words = code.constant(distance, t.i32), code.constant(size, t.i32)
+        both = folds.combine(state, [_shuffled(code, each, *words) for each in state])
+        counts = code.less(distance, lanes)
+        pairs = zip(both, state, strict=True)
+        state = (
+            [emit.select(code, counts, *x) for x in pairs] if isinstance(counts, Value) else both
+        )
+    return state
 
 
 def _shuffled(code: Code, value: Value, distance: Value, width: Value) -> Value:

@@ -224,37 +224,14 @@ class _MmaSync(_Warps):
         zero = vectors.zero(self.code, t.VectorType((2, 2), self.sum))
         return [zero] * (len(self.tops) * len(self.lefts) * 2)
 
-    def _load(self, side: int, stage: Size, own: Size, deep: int) -> Value:
-        """Four tiles of 8 rows of 16 bytes. Each lane names one of those rows."""
-        layout, size = self.layouts[side], t.byte_size(self.element)
-        row, quarters = self.lane % 8, (self.lane // 8 % 2, self.lane // 16)
-        own, far = own + quarters[side] * 8, deep + quarters[1 - side] * (16 // size)
-        index = layout.place(own + row, far) if layout.along_depth else layout.place(own, far + row)
-        return self.code(
-            "nvgpu.ldmatrix",
-            self.buffer,
-            [self.code.value(stage + index)],
-            to=t.VectorType((4, 4 // size), self.element),
-            transpose=not layout.along_depth,
-            numTiles=4,
-        )
-
     def multiply(self, sums: Values, stage: Size) -> Values:
-        from mlirun.dialects.nvgpu.matrices import WRAPS
-
-        code, size = self.code, t.byte_size(self.element)
-        half, shape = t.VectorType((2, 4 // size), self.element), (16, 8, 32 // size)
-        for deep in range(0, self.plan.depth, shape[2]):
-            firsts = [self._load(0, stage, top, deep) for top in self.tops]
-            seconds = [
-                code("vector.shuffle", both, both, mask=rows, to=half)
-                for both in (self._load(1, stage, left, deep) for left in self.lefts)
-                for rows in ((0, 1), (2, 3))
-            ]
-            sums = [
-                code("nvgpu.mma.sync", *pair, sum, mmaShape=shape, attrs={WRAPS: UNIT})
-                for pair, sum in zip(product(firsts, seconds), sums, strict=True)
-            ]
+        code, (first, second) = self.code, self.layouts
+        tiles = Fragments(code, self.buffer, stage, self.lane)
+        for deep in range(0, self.plan.depth, 32 // t.byte_size(self.element)):
+            firsts = [tiles.first(first, top, deep) for top in self.tops]
+            seconds = [x for left in self.lefts for x in tiles.seconds(second, left, deep)]
+            pairs = zip(product(firsts, seconds), sums, strict=True)
+            sums = [multiply_fragments(code, *pair, sum) for pair, sum in pairs]
         return sums
 
     def _put(self, sums: Values) -> None:
@@ -263,6 +240,48 @@ class _MmaSync(_Warps):
             put_fragment(
                 self.code, four, self.patch, self.patch_start + at * 8, self.pitch, self.lane
             )
+
+
+class Fragments(NamedTuple):
+    """Loads the factors of `mma.sync` from the stage that lies at `start` in a buffer."""
+
+    code: Code
+    buffer: Value
+    start: Size
+    lane: Size
+
+    def first(self, layout: Layout, top: Size, deep: int) -> Value:
+        return self._load(0, layout, top, deep)
+
+    def seconds(self, layout: Layout, left: Size, deep: int) -> list[Value]:
+        """For 16 columns, which are two instructions' worth."""
+        both = self._load(1, layout, left, deep)
+        type = t.as_vector(both.type)
+        half = t.VectorType((2, type.shape[1]), type.element)
+        return [self.code("vector.shuffle", both, both, mask=x, to=half) for x in ((0, 1), (2, 3))]
+
+    def _load(self, side: int, layout: Layout, own: Size, deep: int) -> Value:
+        """Four tiles of 8 rows of 16 bytes. Each lane names one of those rows."""
+        element = t.as_memref(self.buffer.type).element
+        size, row = t.byte_size(element), self.lane % 8
+        quarters = self.lane // 8 % 2, self.lane // 16
+        own, far = own + quarters[side] * 8, deep + quarters[1 - side] * (16 // size)
+        index = layout.place(own + row, far) if layout.along_depth else layout.place(own, far + row)
+        return self.code(
+            "nvgpu.ldmatrix",
+            self.buffer,
+            [self.code.value(self.start + index)],
+            to=t.VectorType((4, 4 // size), element),
+            transpose=not layout.along_depth,
+            numTiles=4,
+        )
+
+
+def multiply_fragments(code: Code, first: Value, second: Value, sum: Value) -> Value:
+    from mlirun.dialects.nvgpu.matrices import WRAPS
+
+    shape = 16, 8, 32 // t.byte_size(t.scalar_of(first.type))
+    return code("nvgpu.mma.sync", first, second, sum, mmaShape=shape, attrs={WRAPS: UNIT})
 
 
 def put_fragment(

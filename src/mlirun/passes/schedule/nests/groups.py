@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from mlirun.ir.core import Block, Operation, Value
@@ -45,7 +45,7 @@ def find_work(
     order = {op: at for at, op in enumerate(block.ops())}
     for work in finder.found if fuses else ():
         written = {touch.operand.buffer for touch in work.group.touches if touch.is_write}
-        work.unread = [buffer for buffer in written if _is_unread(buffer, work.group, order)]
+        work.unread = [buffer for buffer in written if _is_unread(buffer, [work.group], order)]
     return finder.found
 
 
@@ -134,13 +134,19 @@ def _is_plainly_shared(pair: Pair) -> bool:
     return pair.other is not None and behind_views(pair.written) is behind_views(pair.other)
 
 
-def _is_unread(buffer: Value, group: Group, order: dict[Operation, int]) -> bool:
-    """Whether it is an allocation of this block that no op after the group's first can look at."""
+def is_unread_after(buffer: Value, groups: Sequence[Group]) -> bool:
+    block = groups[0].ops[-1].block
+    assert block is not None
+    return _is_unread(buffer, groups, {op: at for at, op in enumerate(block.ops())})
+
+
+def _is_unread(buffer: Value, groups: Sequence[Group], order: dict[Operation, int]) -> bool:
+    """Whether it is an allocation of this block that no op after the groups' first can look at."""
     root = behind_views(buffer)
     if not root.made_by("memref.alloc", "memref.alloca") or root.op not in order:
         return False
-    members, pending = set(group.ops), [root]
-    first = order[group.members[0].loops.op]
+    members, pending = {op for group in groups for op in group.ops}, [root]
+    first = order[groups[0].members[0].loops.op]
     while pending:
         memref = pending.pop()
         for user in memref.users:

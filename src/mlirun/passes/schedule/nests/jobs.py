@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +10,7 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import behind_views, memrefs
 from mlirun.ir.structure import Structure, structure_of
+from mlirun.passes.schedule.nests.attention import Attention, attention_of, may_be_one_kernel
 from mlirun.passes.schedule.nests.groups import Work, is_transparent
 from mlirun.passes.schedule.nests.operands import starts_on_16_bytes, without_unit_views
 from mlirun.passes.schedule.nests.overlap import Sharing
@@ -72,6 +73,22 @@ def in_order(block: Block, works: list[Work]) -> list[Job]:
     order = {op: at for at, op in enumerate(block.ops())}
     works = sorted(works, key=lambda work: order[work.group.ops[-1]])
     return [Job([work], frees=work.frees) for work in works]
+
+
+def attentions(
+    jobs: list[Job], sharing: Sharing, suits: Callable[[Attention], object]
+) -> list[Job]:
+    joined: list[Job] = []
+    for job in jobs:
+        joined.append(job)
+        works = [work for each in joined[-3:] for work in each.works]
+        frees = frees_between(works) if len(works) == len(joined[-3:]) == 3 else None
+        if frees is not None and (found := attention_of(works)):
+            if suits(found) and may_be_one_kernel(found, works, sharing):
+                frees += (op for each in joined[-3:] for op in each.frees)
+                joined[-3:] = [Job(works, "attention", list(dict.fromkeys(frees)))]
+            found.discard()
+    return joined
 
 
 def side_by_side(jobs: list[Job], sharing: Sharing, constant: Container[Operation]) -> list[Job]:

@@ -125,6 +125,23 @@ class Panels:
         )
 
 
+@dataclass(frozen=True)
+class Passes:
+    """For an attention. Each warp of a block takes 16 rows, and goes along them `keys` at a time.
+
+    It multiplies the scores anew for each pass of a row, unless one tile has them all. A weight
+    that is wider than the values is multiplied as a sum of `pieces` narrow ones.
+    """
+
+    rows: int
+    keys: int
+    pieces: int
+
+    def __str__(self) -> str:
+        rows = _split("rows", team=self.rows // 16, register=16)
+        return _listed("attention(mma.sync)", rows, _split("keys", stage=self.keys))
+
+
 Plan: TypeAlias = Sweep | Turn | Tiles | Panels
 
 

@@ -24,7 +24,7 @@ from mlirun.runtime.devices.cuda.staging import FEWEST_STAGED, Stager, upload_ro
 from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support.errors import RunError
 from mlirun.support.text import to_bytes
-from mlirun.targets import known
+from mlirun.targets import EARLY_PREFIX, known
 from mlirun.targets.nvptx import chips
 
 _MOST_IN_CLUSTER = 8
@@ -122,6 +122,7 @@ class _Card(Device):
         self.calls = abi.Calls.from_buffer_copy(_calls())
         if not hasattr(driver.library(), graphs.NEWEST_FUNCTION):
             self.calls.replay = None
+        self._early: set[int | None] = set()  # The kernels that wait for the one before them.
         self._graphs: dict[int, graphs.Graph] = {}
         copy = Stager(self._context).copy
         stage = self.callback(copy, c_void_p, c_void_p, c_size_t, c_void_p)
@@ -175,6 +176,7 @@ class _Card(Device):
             raise RunError(f"the binary has no kernel '{name}'")
         if status:
             raise driver.error(status, "cuModuleGetFunction")
+        (self._early.add if name.startswith(EARLY_PREFIX) else self._early.discard)(function.value)
         threads = _function_attribute(function, "MAX_THREADS_PER_BLOCK")
         static = _function_attribute(function, "SHARED_SIZE_BYTES")
         shared = _attribute(self.ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
@@ -279,7 +281,7 @@ class _Card(Device):
 
     def record(self, launches: Sequence[HeldLaunch]) -> int | None:
         with self.beside_captures(), suppress(RunError):  # Then they are launched one by one.
-            graph = graphs.Graph(launches)
+            graph = graphs.Graph(launches, self._early)
             self._graphs[graph.address] = graph
             return graph.address
         return None
