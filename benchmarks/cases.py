@@ -1,4 +1,4 @@
-"""The nine kernels of `sources/kernels`: for any size, their inputs and the right answers."""
+"""The kernels of `sources/kernels`: for any size, their inputs and the right answers."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -64,6 +64,16 @@ def transpose(rows: int, columns: int) -> Case:
     return Case("transpose", [a], a.T.copy(), grid, (32, 8), (rows, columns))
 
 
+def transpose16(rows: int, columns: int) -> Case:
+    a, grid = _random(rows, columns), (_blocks(columns, 16), _blocks(rows, 16))
+    return Case("transpose16", [a], a.T.copy(), grid, (16, 16), (rows, columns))
+
+
+def row_dot(rows: int, columns: int) -> Case:
+    a, x = _random(rows, columns), _random(columns, seed=1)
+    return Case("row_dot", [a, x], a @ x.astype(float), (rows, 1), (256, 1), (columns,))
+
+
 def matmul(rows: int, depth: int, columns: int) -> Case:
     a, b = _random(rows, depth), _random(depth, columns, seed=1)
     grid = _blocks(columns, 16), _blocks(rows, 16)
@@ -114,14 +124,15 @@ def nbody(n: int) -> Case:
     return Case("nbody", [bodies], pulls, (_blocks(n, 256), 1), (256, 1), (n,))
 
 
-MAKERS: dict[str, Callable[..., Case]] = {
-    make.__name__: make
-    for make in (add, transpose, matmul, row_sums, softmax, stencil, histogram, scan, nbody)
-}
+_MOVING = add, transpose, transpose16, stencil, histogram
+_SUMMING = matmul, row_sums, row_dot, softmax, scan, nbody
+MAKERS: dict[str, Callable[..., Case]] = {make.__name__: make for make in _MOVING + _SUMMING}
 # Small, and no multiple of any block.
 RAGGED = {
     "add": (1237,),
     "transpose": (45, 70),
+    "transpose16": (45, 70),
+    "row_dot": (3, 777),
     "matmul": (19, 37, 21),
     "row_sums": (3, 777),
     "softmax": (3, 777),

@@ -15,8 +15,10 @@ REPEATS, LAUNCHES = 3, 5_000
 SIZES = {
     "add": (2**24,),
     "transpose": (2048, 2048),
+    "transpose16": (2048, 2048),
     "matmul": (512, 512, 512),
     "row_sums": (4096, 4096),
+    "row_dot": (4096, 4096),
     "softmax": (1024, 2048),
     "stencil": (4096, 4096),
     "histogram": (2**22,),

@@ -1,4 +1,4 @@
-"""The nine kernels on a GPU: CUDA against their twins in CUDA C, and Vulkan against CUDA."""
+"""Hand-written kernels on a GPU: CUDA against their twins in CUDA C, and Vulkan against CUDA."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,8 +10,10 @@ REPEATS, SIDE = 50, 8192
 SIZES = {
     "add": (SIDE * SIDE,),
     "transpose": (SIDE, SIDE),
+    "transpose16": (SIDE, SIDE),
     "matmul": (2048, 2048, 2048),
     "row_sums": (SIDE, SIDE),
+    "row_dot": (SIDE, SIDE),
     "softmax": (SIDE, SIDE),
     "stencil": (SIDE, SIDE),
     "histogram": (SIDE * SIDE,),

@@ -33,7 +33,7 @@ class Launch(ctypes.Structure):
         ("sizes", ctypes.c_size_t),
         ("host", ctypes.c_void_p * _MOST_ARGUMENTS),
         ("bytes", ctypes.c_size_t * _MOST_ARGUMENTS),
-        ("size", ctypes.c_size_t * _MOST_ARGUMENTS),
+        ("size", ctypes.c_int * _MOST_ARGUMENTS),
     )
 
 

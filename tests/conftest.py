@@ -10,7 +10,7 @@ from mlirun.runtime.devices.vulkan import instance
 from helpers import support
 
 # Their tests have many kernels, which PoCL and lavapipe compile slowly.
-_MANY_KERNELS = {"language", "schedule", "tensor_cores", "tensors", "test_random_hosts"}
+_MANY_KERNELS = {"language", "schedule", "tensor_cores", "tensors", "fusion", "test_random_hosts"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -62,7 +62,7 @@ double time_twin(cl_kernel kernel, struct Launch *launch, int waits, int repeats
     CHECK(status = clSetKernelArg(kernel, i, sizeof(cl_mem), &buffers[i]));
   }
   for (size_t i = 0; i < launch->sizes; i++)
-    CHECK(status = clSetKernelArg(kernel, launch->arrays + i, sizeof(size_t), &launch->size[i]));
+    CHECK(status = clSetKernelArg(kernel, launch->arrays + i, sizeof(int), &launch->size[i]));
   size_t *block = launch->block, all[] = {launch->grid[0] * block[0], launch->grid[1] * block[1]};
   double start = 0;
   for (int i = 0; i <= repeats; i++) {

@@ -8,5 +8,6 @@ struct Launch {
   size_t grid[2], block[2];
   size_t arrays, sizes;  // The arguments are so many arrays, then so many sizes.
   void *host[MOST_ARGUMENTS];
-  size_t bytes[MOST_ARGUMENTS], size[MOST_ARGUMENTS];
+  size_t bytes[MOST_ARGUMENTS];
+  int size[MOST_ARGUMENTS];
 };

@@ -53,7 +53,8 @@ def python(script, **options):
 
 def test_a_loop_copies_once_and_runs_no_python(vulkan):
     program, record = mlirun.compile(COUNT, "vulkan"), vulkan.queue.record
-    count(program, 1)
+    for _ in range(2):
+        count(program, 1000)
     calls = {}
     for repeats in (1, 1000):
         before, events = (record.uploads, record.downloads), []

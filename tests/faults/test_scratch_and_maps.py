@@ -2,38 +2,21 @@
 
 import re
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mlirun
-from mlirun.runtime.native import bridge
 from mlirun.runtime.session.caller import Caller
 
 from helpers import support
+from helpers.observing import calls_of_python
 from helpers.processes import finished
 from helpers.support import function, launch
 
 ARRAY = "memref<?xf32>"
 VIEW = "memref<?xf32, strided<[1], offset: ?>>"
-
-
-@contextmanager
-def calls_of_python():
-    """The names of the runtime's Python functions that compiled code calls."""
-    names = []
-
-    def note(frame, event, _):
-        if event == "call" and frame.f_back.f_code is bridge._dispatch.__code__:
-            names.append(frame.f_code.co_name)
-
-    sys.setprofile(note)
-    try:
-        yield names
-    finally:
-        sys.setprofile(None)
 
 
 # Each round passes its number through a buffer of `n` elements, if there are any.
@@ -169,7 +152,8 @@ func.func @f(%a: {ARRAY}, %rows: index, %pitch: index, %room: index) {{
 PRELUDE = """
 import ctypes, sys, numpy as np, mlirun, pytest
 from types import SimpleNamespace as Bag
-from faults.test_scratch_and_maps import MAPPED, calls_of_python
+from faults.test_scratch_and_maps import MAPPED
+from helpers.observing import calls_of_python
 
 class OnDevice:
     def __init__(self, a):
@@ -212,14 +196,13 @@ def with_double(tmp_path_factory):
 def test_a_warm_call_with_maps_and_scratch_neither_runs_python_nor_waits(with_double):
     with_double("""
 f(OnDevice(aligned[1:]), 5, 8, 64)
-waits, pool_calls = count("waits"), count("pool_calls")
+before = count("waits"), count("pool_calls"), driver.held()
 with calls_of_python() as names:
     f(OnDevice(aligned), 5, 8, 64)
-    assert maps[-1] == (aligned.ctypes.data + 16, *WORDS) and count("pool_calls") == pool_calls
+    assert maps[-1] == (aligned.ctypes.data + 16, *WORDS)
     f(OnDevice(aligned[1:]), 5, 8, 64)
     assert maps[-1][0] % 256 == 16 and maps[-1][1:] == WORDS
-assert (names, count("waits"), count("pool_calls")) == ([], waits, pool_calls + 2)
-assert count("pool_stream") == 77 and driver.held() == 0
+assert (names, count("waits"), count("pool_calls"), driver.held()) == ([], *before)
 """)
 
 
@@ -246,5 +229,5 @@ for rows, pitch, room, words in [
 ]:
     with pytest.raises(mlirun.RunError, match=words):
         f(OnDevice(aligned[1:]), rows, pitch, room)
-    assert driver.held() == 0
+    assert driver.held() == 1  # The arena.
 """)

@@ -1,7 +1,5 @@
 """Which kernels a linalg op becomes, and how they are shown."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -9,6 +7,7 @@ import mlirun
 from mlirun.targets.amdgpu import toolkit
 
 from helpers import support
+from helpers.observing import profile
 from helpers.support import function
 
 M = "memref<256x256xf32>"
@@ -20,11 +19,6 @@ def product(element, sum, size):
         ", ".join(f"%{name}: {type}" for name, type in zip("abc", types, strict=True)),
         f"linalg.matmul ins(%a, %b : {types[0]}, {types[1]}) outs(%c : {types[2]})",
     )
-
-
-def profile(text, device, *flags):
-    command = "mlirun", "run", "-", "--device", device, "--profile", "--json", *flags
-    return json.loads(support.call(*command, stdin=text).stderr)
 
 
 def assembly(text, target):

@@ -87,7 +87,9 @@ def test_only_the_copies_that_are_needed(body, allocations, copies):
 def test_a_temporary_is_freed_at_its_last_use():
     steps = "\n".join(f"%x{at + 1} = math.exp %x{at} : {T}" for at in range(5))
     text = support.function(f"%x0: {T}", steps, results=T, returned="%x5")
-    events = re.findall(r"memref\.(\w*alloc)", support.opt(text, "--mlirun-lower-tensors"))
+    events = re.findall(
+        r"memref\.(\w*alloc)", support.opt(text, "--mlirun-lower-tensors=fuse=false")
+    )
     assert events == ["alloc", *["alloc", "dealloc"] * 4]
 
 

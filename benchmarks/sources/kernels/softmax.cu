@@ -8,14 +8,14 @@ template <class Combine> __device__ float all_reduce(float value, Combine combin
   return value;
 }
 
-extern "C" __global__ void softmax(const float *in, float *out, size_t columns) {
-  size_t tx = threadIdx.x, row = blockIdx.x;
+extern "C" __global__ void softmax(const float *in, float *out, int columns) {
+  int tx = threadIdx.x, row = blockIdx.x;
   float most = -INFINITY;
-  for (size_t i = tx; i < columns; i += 256) most = fmaxf(most, in[row * columns + i]);
+  for (int i = tx; i < columns; i += 256) most = fmaxf(most, in[row * columns + i]);
   float peak = all_reduce(most, [](float x, float y) { return fmaxf(x, y); });
   float sum = 0;
-  for (size_t i = tx; i < columns; i += 256) sum += expf(in[row * columns + i] - peak);
+  for (int i = tx; i < columns; i += 256) sum += expf(in[row * columns + i] - peak);
   float total = all_reduce(sum, [](float x, float y) { return x + y; });
-  for (size_t i = tx; i < columns; i += 256)
+  for (int i = tx; i < columns; i += 256)
     out[row * columns + i] = expf(in[row * columns + i] - peak) / total;
 }

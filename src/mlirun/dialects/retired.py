@@ -275,11 +275,6 @@ TOUCH_UPS["memref.assume_alignment"] = _give_result
 # gpu
 
 
-def printf_arguments_follow(parser: Parser) -> bool:
-    """Before LLVM 20, no comma stood between the format of `gpu.printf` and its arguments."""
-    return parser.accept(",") or (parser.at("%") and not parser.at_results)
-
-
 @_retired("gpu.module_end", "", "attrs")
 def _module_end(b: Builder, op: Operation) -> Sequence[Value]:
     return ()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.gpu.ids import AXES, query_range
-from mlirun.dialects.retired import printf_arguments_follow
 from mlirun.dialects.vector import COMBINING_KINDS, verify_combining_kind
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, types_of
@@ -38,7 +37,8 @@ _COMBINER = Enum(COMBINING_KINDS, "gpu all_reduce_op")
 @directive
 def _printf_arguments() -> Piece:
     def read(parser: Parser, draft: Draft) -> None:
-        if printf_arguments_follow(parser):
+        # Before LLVM 20, no comma stood between the format and its arguments.
+        if parser.accept(",") or (parser.at("%") and not parser.at_results):
             draft.operands["args"] = parser.separated(parser.name)
             parser.expect(":")
             draft.types["args"] = parser.types()

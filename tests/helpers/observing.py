@@ -1,0 +1,43 @@
+"""Seeing what a program does beside its results: its kernels, and its calls of Python."""
+
+import json
+import sys
+from contextlib import contextmanager
+
+from mlirun.program.call import profiles
+from mlirun.runtime.native import bridge
+from mlirun.runtime.session.profiler import Profiler
+
+from helpers import support
+
+
+@contextmanager
+def calls_of_python():
+    """The names of the runtime's Python functions that compiled code calls."""
+    names = []
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_back.f_code is bridge._dispatch.__code__:
+            names.append(frame.f_code.co_name)
+
+    sys.setprofile(note)
+    try:
+        yield names
+    finally:
+        sys.setprofile(None)
+
+
+def profile(text, device, *flags):
+    """What `mlirun run --profile --json` says."""
+    command = "mlirun", "run", "-", "--device", device, "--profile", "--json", *flags
+    return json.loads(support.call(*command, stdin=text).stderr)
+
+
+def launched(program, call):
+    """The name of each kernel that a second call launches, once for each launch."""
+    call()
+    profiler = Profiler(program._loaded.executable.idle[0])
+    call()
+    profiler.stop()
+    kernels = profiles.summary(program._loaded, profiler)["kernels"]
+    return [each["name"] for each in kernels for _ in range(each["calls"])]
