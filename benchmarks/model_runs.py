@@ -25,7 +25,7 @@ _IREE_FLAGS = [
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O2",
     "--iree-input-demote-f64-to-f32",
-    "--iree-llvmcpu-stack-allocation-limit=1000000",
+    "--iree-llvmcpu-stack-allocation-limit=1mib",
 ]
 
 

@@ -1,9 +1,13 @@
 """What `canonicalize` simplifies, what it must leave, and that it keeps every value."""
 
+import itertools
+import operator
 import re
 
+import numpy as np
 import pytest
 
+import mlirun
 from mlirun.passes.manager.base import Context
 from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.syntax.printer import print_module
@@ -177,3 +181,30 @@ def test_it_reaches_a_fixed_point_and_leaves_valid_code():
     for text in texts + [Program(seed).text for seed in range(10)]:
         once = canonical(text)
         assert sorted(canonical(once).split()) == sorted(once.split())
+
+
+def test_a_comparison_with_an_f64_constant_needs_no_f64():
+    bounds = 0.1, 0.7, 0.5, 1e300, -1e300, 1e-300, -1e-300
+    tests = list(itertools.product(bounds, "ou", ["eq", "ne", "lt", "le", "gt", "ge"]))
+    body = (
+        f"""%b{at} = arith.constant {bound:.17e} : f64
+        %r{at} = arith.cmpf {order}{relation}, %wide, %b{at} : f64"""
+        for at, (bound, order, relation) in enumerate(tests)
+    )
+    results, returned = (
+        ", ".join(["i1"] * len(tests)),
+        ", ".join(f"%r{x}" for x in range(len(tests))),
+    )
+    start = "%wide = arith.extf %x : f32 to f64"
+    text = support.function("%x: f32", start, *body, results=results, returned=returned)
+    text = support.opt(text, "--canonicalize")
+    assert "f64" not in text
+    f, most = mlirun.compile(text, "cpu").f, float(np.finfo("f").max)
+    near = (
+        np.nextafter(np.float32(x), np.float32(y)) for x in (0.1, 0.7, 0.5, 0) for y in (-1, x, 1)
+    )
+    for x in (*map(float, near), most, -most, np.inf, -np.inf, np.nan):
+        wanted = [
+            order == "u" if np.isnan(x) else getattr(operator, how)(x, y) for y, order, how in tests
+        ]
+        assert list(f(x)) == wanted, x

@@ -167,12 +167,17 @@ def branch(
     return list(map(condition.new, results))
 
 
-def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+def polynomial(x: Term, coefficients: Sequence[Operand]) -> Term:
     """The constant term comes first."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
+
+
+def fused_polynomial(x: Term, coefficients: Sequence[Operand]) -> Term:
+    first, *rest = coefficients
+    return fused_polynomial(x, rest).apply("math.fma", x, first) if rest else x.like(first)
 
 
 def two_sum(a: Term, b: Term) -> tuple[Term, Term]:

@@ -187,6 +187,7 @@ define(
     props={"predicate": Enum(FLOAT_PREDICATES, t.i64), **FASTMATH},
     traits="pure elementwise",
     fold=float_folds.comparison,
+    patterns=[float_folds.narrow_comparison],
 )
 define(
     "arith.select",

@@ -11,8 +11,9 @@ from mlirun.ir.attributes import DenseAttr, FloatAttr, from_pattern, number
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import Fold
-from mlirun.ir.folding import integer_of
+from mlirun.ir.folding import constant_of, integer_of
 from mlirun.ir.numbers import bits_to_float, signed, unsigned
+from mlirun.ir.worklist import Simplifier
 
 # An f64 has more than twice the digits of each narrower type, so rounding through it is exact.
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
@@ -92,3 +93,32 @@ def bitcast(op: Operation, constants: Sequence[Attribute | None]) -> Value | Non
     if source.type is not op.result.type and (inner := source.made_by(op.name)):
         source = inner.operands[0]
     return source if source.type is op.result.type else None
+
+
+def narrow_comparison(s: Simplifier, op: Operation) -> bool:
+    """A number that is widened only to meet an f64 constant meets the nearest of its own type."""
+    widened, bound = op.operands[0].made_by("arith.extf"), _float_of(constant_of(op.operands[1]))
+    if not widened or bound is None or op.operands[0].type is not t.f64:
+        return False
+    value, predicate = widened.operands[0], op["predicate"]
+    rounded = _float_of(number(bound, value.type))
+    if rounded is None or value.type not in (t.f32, t.f16, t.bf16):
+        return False
+    if rounded != bound and predicate[1:] in ("lt", "le", "gt", "ge"):
+        includes = (rounded < bound) == (predicate[1] == "l")
+        predicate = predicate[:2] + ("e" if includes else "t")
+    elif rounded != bound:
+        predicate = {"oeq": "false", "une": "true", "one": "ord", "ueq": "uno"}.get(
+            predicate, predicate
+        )
+    return s.replace(
+        op,
+        [
+            s(
+                "arith.cmpf",
+                value,
+                s.constant(number(rounded, value.type), value.type),
+                predicate=predicate,
+            )
+        ],
+    )

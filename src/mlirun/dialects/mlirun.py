@@ -227,6 +227,13 @@ define(
     traits="pure",
     effects=Effects(inspects="buffer"),
 )
+# Brings an element into the second cache of the CPU. It may lie outside the memref.
+define(
+    "mlirun.prefetch",
+    "memref: memref, indices*: index",
+    "$memref ~ [ $indices ] attrs : type($memref)",
+    effects=Effects(inspects="memref"),
+)
 # Where the next launch records its output, and that launch's serial number.
 define(
     "mlirun.output_buffer",

@@ -46,6 +46,11 @@ def _load(rw: Converter, op: Operation) -> Value:
     return rw("llvm.load", element_address(rw, op), to=type, **_access_properties(op))
 
 
+@PATTERNS("mlirun.prefetch")
+def _prefetch(rw: Converter, op: Operation) -> None:
+    rw.op("llvm.intr.prefetch", element_address(rw, op), rw=0, hint=2, cache=1)
+
+
 @PATTERNS("memref.store")
 def _store(rw: Converter, op: Operation) -> None:
     store = rw.op("llvm.store", rw.converted(op.operands[0]), element_address(rw, op))

@@ -5,15 +5,15 @@ Some leave their rare arguments to `otherwise`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from math import factorial, log, pi, sqrt
+from math import factorial, log, pi
 from typing import TypeAlias
 
-from mlirun.builders.formula import Operand, Term, branch, where
+from mlirun.builders.formula import Operand, Term, branch, fused_polynomial, where
 from mlirun.ir import types as t
-from mlirun.passes.expand.maths.exponential import pieces
+from mlirun.passes.expand.maths.exponential import fitted_erf, pieces
 
 Otherwise: TypeAlias = Callable[[], Term]
 
@@ -22,20 +22,10 @@ _LOG2_E, _LOG2_E_REST = pieces(Fraction(1 / log(2)), 24, 2)
 _HALF_PI = pieces(Fraction("1.57079632679489661923132169163975144"), 24, 3)
 _ROUNDER = 1.5 * 2**23  # Adding this to an f32 leaves the nearest integer in its lowest bits.
 _MANTISSA = 2**23 - 1
-# log2(erfc(1 + u)) for u from 0 to 3, by least squares on the error in erfc.
-_LOG2_ERFC = (
-    -2.66841674, -3.80721831, -1.21643639, -0.0595773049, 0.0137854405, -0.00230284757,
-    0.000190377556,
-)  # fmt: skip
 
 
 def _fma(a: Term, b: Operand, c: Operand) -> Term:
     return a.apply("math.fma", b, c)
-
-
-def _polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    first, *rest = coefficients
-    return _fma(_polynomial(x, rest), x, first) if rest else x.like(first)
 
 
 def _if_usual(is_usual: Term, quickly: Callable[[], Term], otherwise: Otherwise) -> Term:
@@ -85,10 +75,8 @@ def _exp(_: Otherwise, x: Term) -> Term:
     return rest.apply("spirv.GL.Exp2") * (shifted.bits() << 23).as_float(t.f32)
 
 
-def _erf(_: Otherwise, x: Term) -> Term:
-    taylor = [2 / sqrt(pi) * (-1) ** n / (factorial(n) * (2 * n + 1)) for n in range(11)]
-    erfc = _polynomial(abs(x).clamped(4) - 1, _LOG2_ERFC).apply("spirv.GL.Exp2")
-    return where(abs(x) < 1, x * _polynomial(x * x, taylor), (1 - erfc).with_sign_of(x))
+def _erf(otherwise: Otherwise, x: Term) -> Term:
+    return fitted_erf(x, fused_polynomial, lambda y: (y * _LOG2_E).apply("spirv.GL.Exp2"))
 
 
 def _sine(quarters: int, otherwise: Otherwise, x: Term) -> Term:
@@ -99,10 +87,10 @@ def _sine(quarters: int, otherwise: Otherwise, x: Term) -> Term:
         for piece in _HALF_PI:
             rest = _fma(shifted - _ROUNDER, -piece, rest)
         terms, square = [(-1) ** (n // 2) / factorial(n) for n in range(11)], rest * rest
-        sine = _fma(rest * square, _polynomial(square, terms[3::2]), rest)
+        sine = _fma(rest * square, fused_polynomial(square, terms[3::2]), rest)
         sine = where(x.equals(0), x, sine)  # The sums lose the sign of a zero.
         quarter = shifted.bits() + quarters
-        value = where((quarter & 1).equals(0), sine, _polynomial(square, terms[::2]))
+        value = where((quarter & 1).equals(0), sine, fused_polynomial(square, terms[::2]))
         return where((quarter & 2).equals(0), value, -value)
 
     return _if_usual(abs(x) < 2.0**16, quickly, otherwise)

@@ -67,25 +67,28 @@ class TorchFastPath:
         self, arguments: Sequence[Any], slots: Sequence[int], find_stream: Callable[[], int]
     ) -> None:
         """Remember the layouts of a call that passed the usual checks."""
-        tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        torch: Any = sys.modules.get("torch")
+        kinds = {torch.Tensor, torch.nn.Parameter} if torch else set()
         tails: list[Any] = []
         at = 0
         for parameter, value in zip(self._parameters, arguments, strict=True):
             own, at = slots[at : at + parameter.slot_count], at + parameter.slot_count
             if parameter.kind != "scalar":
-                if not self._is_possible or type(value) is not tensor or own[0] != self._place:
+                if not self._is_possible or type(value) not in kinds or own[0] != self._place:
                     return
                 tails += struct.pack(f"{len(own) - 2}q", *own[2:]), span_of(value)
         for result, shape in zip(self._provided.results, self._provided.shapes(slots), strict=True):
-            torch, device = sys.modules["torch"], arguments[self._arrays[0]].device
+            device = arguments[self._arrays[0]].device
             dtype = getattr(torch, ELEMENTS[result.element].dtypes[0])
             tails += partial(torch.empty, shape, dtype=dtype, device=device), prod(shape)
         if len(self._known) >= _MOST_LAYOUTS:
             self._known.clear()
-        self._key = self._key or self._write_code(tensor, find_stream)
+        self._key = self._key or self._write_code(torch.Tensor, kinds, find_stream)
         self._known[self._key(*arguments)] = tails
 
-    def _write_code(self, tensor: object, find_stream: Callable[[], int]) -> Callable[..., Any]:
+    def _write_code(
+        self, tensor: type, kinds: set[type], find_stream: Callable[[], int]
+    ) -> Callable[..., Any]:
         def each(text: str, separator: str = ", ") -> str:
             sizes = {at: ELEMENTS[self._parameters[at].element].size for at in self._arrays}
             return separator.join(text.format(at, size=x, mask=x - 1) for at, x in sizes.items())
@@ -107,7 +110,7 @@ class TorchFastPath:
         source = _SOURCE.format(
             names=", ".join(f"x{at}" for at in range(len(self._parameters))),
             key=each("x{0}.dtype, x{0}.shape, stride(x{0}), get_device(x{0})"),
-            are_tensors=each("type(x{0}) is tensor", " and "),
+            are_tensors=each("type(x{0}) in kinds", " and "),
             tails=", ".join([each("t{0}, s{0}"), *(f"new{at}, n{at}" for at in results)]),
             allocating="; ".join(f"r{at} = new{at}()" for at in results),
             results="".join(f"r{at}, " for at in results),
@@ -118,7 +121,7 @@ class TorchFastPath:
             slots=", ".join(slots),
         )
         scope: dict[str, Any] = {
-            "tensor": tensor,
+            "kinds": kinds,
             **{name: getattr(tensor, name) for name in _METHODS},
             "function": self._function,
             "raise_versions": version_raiser(),

@@ -6,6 +6,7 @@ GLSL has none of these in f64, and allows large errors in f32. The coefficients 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import factorial, inf, nan
 
@@ -13,6 +14,7 @@ from mlirun.builders.formula import (
     Operand,
     Term,
     bias,
+    fused_polynomial,
     polynomial,
     scaled,
     two_product,
@@ -76,9 +78,7 @@ def fused_exp(x: Term) -> Term:
     k = shifted - rounder
     exact, small = k.apply("math.fma", -high, x), k * -low
     r = exact + small
-    tail = x.like(1 / factorial(7))
-    for n in range(6, 1, -1):
-        tail = tail.apply("math.fma", r, 1 / factorial(n))
+    tail = fused_polynomial(r, [1 / factorial(n) for n in range(2, 8)])
     p = exact + (r * r).apply("math.fma", tail, small)
     return scaled(1 + p, shifted.bits() - rounder.bits())
 
@@ -218,6 +218,27 @@ def atanh(x: Term) -> Term:
     return where(size > 1, nan, 0.5 * log1p(2 * size / (1 - size))).with_sign_of(x)
 
 
+# Minimax fits for f32: erf(x) / x - 1 in x², up to 1; and then log(erfc(x)) in x - 1, up to 4.
+_ERF_NEAR = (
+    0.12837917,
+    -0.37612626,
+    0.11283579,
+    -0.026853347,
+    0.005187162,
+    -0.0007997853,
+    7.806903e-05,
+)
+_ERF_FAR = (
+    -1.8496056,
+    -2.638963,
+    -0.8431683,
+    -0.041282903,
+    0.009495669,
+    -0.0015191496,
+    0.000101982274,
+)
+
+
 def _small_erf(x: Term) -> Term:
     terms = range(11 if x.type is t.f32 else 19)
     scale = 2 / math.sqrt(math.pi)
@@ -236,7 +257,20 @@ def _large_erfc(x: Term) -> Term:
 
 
 def erf(x: Term) -> Term:
+    if x.type is t.f32:
+        return fitted_erf(x, polynomial, exp)
     return where(abs(x) < 1, _small_erf(x), (1 - _large_erfc(abs(x))).with_sign_of(x))
+
+
+def fused_erf(x: Term) -> Term:
+    return fitted_erf(x, fused_polynomial, fused_exp)
+
+
+def fitted_erf(
+    x: Term, series: Callable[[Term, Sequence[Operand]], Term], power: Callable[[Term], Term]
+) -> Term:
+    far = 1 - power(series(abs(x.clamped(4)) - 1, _ERF_FAR))
+    return where(abs(x) < 1, series(series(x * x, _ERF_NEAR), [x, x]), far).with_sign_of(x)
 
 
 def erfc(x: Term) -> Term:

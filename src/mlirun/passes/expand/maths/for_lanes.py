@@ -6,7 +6,7 @@ from mlirun.builders.formula import Term
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
-from mlirun.passes.expand.maths.exponential import fused_exp
+from mlirun.passes.expand.maths.exponential import fused_erf, fused_exp
 from mlirun.passes.expand.maths.functions import FORMULAS
 from mlirun.targets.target import Target
 
@@ -15,6 +15,7 @@ _MOST_FUNCTIONS = 16  # Each takes up to some hundreds of ops.
 # These formulas are as accurate in their own type as the manual says of the CPU.
 _IN_F32 = ("exp", "log", "log1p", "tanh")
 _IN_F64 = ("exp", "log10", "log1p", "tanh", "cosh", "cbrt")
+_WITH_FMA = {"exp": fused_exp, "erf": fused_erf}  # For f32.
 
 
 def write_out_functions(kernel: Operation, target: Target) -> None:
@@ -23,10 +24,10 @@ def write_out_functions(kernel: Operation, target: Target) -> None:
         name, type = op.name.removeprefix("math."), op.result.type
         if not t.is_number(type) or (type is t.f64 and name not in _IN_F64):
             continue
-        working = t.f32 if type is not t.f64 and name in _IN_F32 else t.f64
+        is_fused = type is not t.f64 and name in _WITH_FMA and target.fuses_products
+        working = t.f32 if is_fused or (type is not t.f64 and name in _IN_F32) else t.f64
         terms = [Term(Builder.before(op), value) for value in op.operands]
-        is_fused = (name, working) == ("exp", t.f32) and target.fuses_products
-        formula = fused_exp if is_fused else FORMULAS[name]
+        formula = (_WITH_FMA if is_fused else FORMULAS)[name]
         result = formula(*(x if type is working else x.cast("extf", working) for x in terms))
         for narrower in (t.f32, type):
             if t.bit_width(type) <= t.bit_width(narrower) < t.bit_width(result.type):

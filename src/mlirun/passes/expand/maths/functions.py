@@ -17,4 +17,4 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     for name in names.split()
 }
 # The others should compute an f32 result in f64.
-ACCURATE_IN_F32 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh")
+ACCURATE_IN_F32 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "erf")

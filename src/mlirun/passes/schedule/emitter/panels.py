@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from mlirun.ir import types as t
 from mlirun.ir.core import Value
+from mlirun.ir.effects import behind_views
 from mlirun.passes.schedule.emitter import memory, vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.folds import Folds
@@ -13,11 +16,14 @@ from mlirun.passes.schedule.emitter.sharing import Partials
 from mlirun.passes.schedule.emitter.spaces import Point, Space
 from mlirun.passes.schedule.emitter.tiles import Grid, Tile, factor_at, is_zero_beyond, spaces_of
 from mlirun.passes.schedule.emitter.values import Evaluator
+from mlirun.passes.schedule.nests.amounts import Amount
 from mlirun.passes.schedule.nests.model import Access
 from mlirun.passes.schedule.nests.products import Factor, Product
 from mlirun.passes.schedule.nests.sizes import (
     Size,
     clamped,
+    divided,
+    guess,
     highest,
     most,
     parts,
@@ -26,6 +32,8 @@ from mlirun.passes.schedule.nests.sizes import (
 from mlirun.passes.schedule.plans.model import Panels
 
 MOST_WASTE = 0.2
+_CACHE_LINE = 64
+_MOST_USES = 512
 
 
 @dataclass(frozen=True)
@@ -49,53 +57,99 @@ class _Span:
         return replace(self, space=self.space.seen_by(accesses))
 
 
-class _Core:
-    def __init__(
-        self, code: Code, product: Product, plan: Panels, spaces: Sequence[Space], tile: Tile
-    ) -> None:
-        self.code, self.product, self.plan, self.tile = code, product, plan, tile
-        self.values, width = Evaluator(code, product.nest), plan.width
-        self.rows = _Span.numbered(spaces[0], tile.row, plan.rows)
-        self.columns = _Span.numbered(spaces[1], tile.column, plan.columns)
-        rows, columns, self.deepest = map(highest, (plan.rows, plan.columns, plan.depth))
+class _Layout:
+    """How a stage of each factor lies once it is packed."""
+
+    def __init__(self, product: Product, plan: Panels, depth: Space) -> None:
+        rows, columns, deepest = map(highest, (plan.rows, plan.columns, plan.depth))
         # The first factor is only ever broadcast, so it keeps its direction.
         self.along_depth = product.runs_along_depth(product.rows)
-        self.pitch = (self.deepest if self.along_depth else rows + -rows % width) + width
-        count = self.pitch * (rows if self.along_depth else self.deepest)
-        self.first = code.shared(count, product.type)
-        self.panel = (self.deepest + 1) * plan.share[1]
-        self.second = code.shared(self.panel * columns // plan.share[1], product.type)
-        self.sum_pitch = columns + plan.share[1]
-        self.sums = code.shared(rows * self.sum_pitch, product.type)
+        self.pitch = (deepest if self.along_depth else rows + -rows % plan.width) + plan.width
+        self.panel = (deepest + 1) * plan.share[1]
+        self.stages = {
+            product.rows: self.pitch * (rows if self.along_depth else deepest),
+            product.columns: self.panel * columns // plan.share[1],
+        }
+        self.steps = most(parts(parts(depth.count, plan.depth), plan.parts), 1)  # In each part.
+        self.stage_count = self.steps * plan.parts
+
+
+class _Core:
+    def __init__(
+        self,
+        code: Code,
+        product: Product,
+        plan: Panels,
+        spaces: Sequence[Space],
+        tile: Tile,
+        packed: Mapping[Factor, Value],
+    ) -> None:
+        """A factor in `packed` has all its stages there, one after the other."""
+        self.code, self.product, self.plan, self.tile = code, product, plan, tile
+        self.values, self.packed = Evaluator(code, product.nest), packed
+        self.rows = _Span.numbered(spaces[0], tile.row, plan.rows)
+        self.columns = _Span.numbered(spaces[1], tile.column, plan.columns)
+        self.depth_space, self.layout = spaces[2], _Layout(product, plan, spaces[2])
+        self._starts: dict[Factor, Size] = dict.fromkeys(product.factors, 0)
+        self._buffers = dict(packed)
+
+    def prepare(self) -> None:
+        """Take the workgroup memory for multiplying."""
+        code, product, plan = self.code, self.product, self.plan
+        for factor in (each for each in product.factors if each not in self.packed):
+            self._buffers[factor] = code.shared(self.layout.stages[factor], product.type)
+        self.sum_pitch = highest(plan.columns) + plan.share[1]
+        self.sums = code.shared(highest(plan.rows) * self.sum_pitch, product.type)
+
+    @property
+    def first(self) -> Value:
+        return self._buffers[self.product.rows]
+
+    @property
+    def second(self) -> Value:
+        return self._buffers[self.product.columns]
+
+    def go_to(self, stage: Size) -> _Span:
+        for factor, number in zip(self.product.factors, self.tile[1:3], strict=True):
+            if factor in self.packed:
+                before = number * self.layout.stage_count + stage
+                self._starts[factor] = before * self.layout.stages[factor]
+        return _Span.numbered(self.depth_space, stage, self.plan.depth)
 
     def _in_first(self, row: Size, deep: Size) -> Size:
-        return row * self.pitch + deep if self.along_depth else deep * self.pitch + row
+        line, at = (row, deep) if self.layout.along_depth else (deep, row)
+        return self._starts[self.product.rows] + line * self.layout.pitch + at
 
     def _in_second(self, column: Size, deep: Size) -> Size:
-        share = self.plan.share[1]
-        return column // share * self.panel + deep * share + column % share
+        share, start = self.plan.share[1], self._starts[self.product.columns]
+        return start + column // share * self.layout.panel + deep * share + column % share
+
+    def pack(self, factor: Factor, depth: _Span) -> None:
+        (self._pack_first if factor is self.product.rows else self._pack_second)(depth)
 
     def _put(self, factor: Factor, own: Point, depth: Point, buffer: Value, index: Size) -> None:
         point = self.tile.batch | own | depth
         vector = factor_at(self.values, factor.value, point, depth, is_zero_beyond(factor, depth))
         memory.write(self.code, vector, buffer, index)
 
-    def pack_first(self, depth: _Span) -> None:
+    def _pack_first(self, depth: _Span) -> None:
         code, factor = self.code, self.product.rows
         rows, depth = self.rows.seen_by(factor.accesses), depth.seen_by(factor.accesses)
-        outer, inner = (rows, depth) if self.along_depth else (depth, rows)
+        along_depth = self.layout.along_depth
+        outer, inner = (rows, depth) if along_depth else (depth, rows)
 
         def line(number: Size, fixed: Point) -> None:
             def put(at: Size, point: Point) -> None:
-                own, deep = (fixed, point) if self.along_depth else (point, fixed)
-                self._put(factor, own, deep, self.first, number * self.pitch + at)
+                own, deep = (fixed, point) if along_depth else (point, fixed)
+                index = self._in_first(number, at) if along_depth else self._in_first(at, number)
+                self._put(factor, own, deep, self.first, index)
 
             inner.walk(code, inner.space.widest(self.plan.width), put)
 
         outer.walk(code, 1, line)
         self._clear(rows.count, self.plan.share[0], depth.count, self.first, self._in_first)
 
-    def pack_second(self, depth: _Span) -> None:
+    def _pack_second(self, depth: _Span) -> None:
         code, factor, width = self.code, self.product.columns, self.plan.width
         columns, depth = self.columns.seen_by(factor.accesses), depth.seen_by(factor.accesses)
         widths = columns.space.widest(width), depth.space.widest(width)
@@ -174,9 +228,26 @@ class _Core:
 
         def panel(number: Size, _: Values) -> None:
             rows = parts(self.rows.count, height)
-            code.loop(0, rows, lambda at, _: share(at * height, number * width), unroll=1)
+
+            def row(at: Size, _: Values) -> None:
+                if self.product.columns in self.packed:
+                    self._prefetch(self._in_second((number + 1) * width, 0), at, rows)
+                share(at * height, number * width)
+
+            code.loop(0, rows, row, unroll=1)
 
         code.loop(0, parts(self.columns.count, width), panel, unroll=1)
+
+    def _prefetch(self, panel: Size, number: Size, count: Size) -> None:
+        """One of so many parts of a panel, which would otherwise come from memory all at once."""
+        code, line = self.code, _CACHE_LINE // t.byte_size(self.product.type)
+        lines = parts(parts(self.layout.panel, line), count)
+
+        def fetch(at: Size, _: Values) -> None:
+            index = code.value(panel + (number * lines + at) * line)
+            code.op("mlirun.prefetch", self.second, [index])
+
+        code.loop(0, lines, fetch, unroll=1)
 
     def finish(self, partials: Partials) -> None:
         nest = self.product.nest
@@ -198,21 +269,52 @@ def launch_panels(code: Code, product: Product, plan: Panels, partials: Partials
     spaces = spaces_of(product, plan.width, MOST_WASTE)
     if product.runs_along_depth(product.rows):
         spaces[0] = replace(spaces[0], granule=1)
-    rows, columns, depth = spaces
-    counts = parts(rows.count, plan.rows), parts(columns.count, plan.columns)
-    grid = Grid(product, *counts, plan.parts)
-    steps = most(parts(parts(depth.count, plan.depth), plan.parts), 1)
+    counts = parts(spaces[0].count, plan.rows), parts(spaces[1].count, plan.columns)
+    grid, layout = Grid(product, *counts, plan.parts), _Layout(product, plan, spaces[2])
+    packed = {
+        factor: code.scratch(count * layout.stage_count * layout.stages[factor], product.type)
+        for factor, count in zip(product.factors, counts, strict=True)
+        if _is_packed_at_load(code, product, factor, plan)
+    }
+
+    def pack(factor: Factor, block: Size, _: Size) -> None:
+        number, stage = divided(block, layout.stage_count)
+        tile = Tile(grid.batches.point(0, is_inside=True), number, number, 0)
+        core = _Core(code, product, plan, spaces, tile, packed)
+        core.pack(factor, core.go_to(stage))
 
     def kernel(block: Size, _: Size) -> None:
-        core = _Core(code, product, plan, spaces, grid.tile(block))
+        core = _Core(code, product, plan, spaces, grid.tile(block), packed)
+        core.prepare()
 
         def step(number: Size, _: Values) -> None:
-            span = _Span.numbered(depth, core.tile.part * steps + number, plan.depth)
-            core.pack_first(span)
-            core.pack_second(span)
+            span = core.go_to(core.tile.part * layout.steps + number)
+            for factor in (each for each in product.factors if each not in packed):
+                core.pack(factor, span)
             core.multiply(span.count, code.equal(number, 0))
 
-        code.loop(0, steps, step, unroll=1)
+        code.loop(0, layout.steps, step, unroll=1)
         core.finish(partials)
 
+    whole, code.amount = code.amount, Amount(("pack", *code.amount.words))
+    for factor, count in zip(product.factors, counts, strict=True):
+        if factor in packed:
+            code.launch(count * layout.stage_count, 1, plan, partial(pack, factor))
+    code.amount = whole
     code.launch(grid.blocks, 1, plan, kernel)
+    for scratch in packed.values():
+        code.free(scratch)
+
+
+def _is_packed_at_load(code: Code, product: Product, factor: Factor, plan: Panels) -> bool:
+    """Whether it is constant, and used so few times that packing it would take a fair share."""
+    other = product.columns if factor is product.rows else product.rows
+    sizes = plan.rows, plan.columns, plan.depth, plan.parts, factor.count
+    is_static = all(isinstance(x, int) for x in (*sizes, product.nest.count(product.depth)))
+    read = (behind_views(each.memref) for each in factor.accesses if each.memref)
+    is_constant = is_static and not product.batch and all(x in code.constants for x in read)
+    return (
+        is_constant
+        and not any(x.is_window for x in factor.accesses)
+        and guess(other.count) <= _MOST_USES
+    )

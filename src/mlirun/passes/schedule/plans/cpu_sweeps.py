@@ -10,12 +10,16 @@ from mlirun.targets.target import Target
 
 _SHARE = 1 << 15  # Elements that are worth handing to another core.
 _MOST_PARTS = 64  # It does not depend on the cores, so neither do the sums.
+_FEW = 1 << 12  # Elements that are not worth the time to compile for lanes.
 _SQUARES = 4, 16
 
 
 def plan(nest: Nest, target: Target) -> Sweep | Turn:
     shape = Shape(nest)
     if not nest.has_lanes or not shape.runs or guess(shape.runs[-1].size) < 3:
+        count = nest.count([*nest.parallel, *nest.inner])
+        if isinstance(count, int) and count <= _FEW and not nest.inner:
+            return Sweep(1, serial=max(count, 1), is_literal=True)
         return literal(nest)  # The CPU's fast path finds lanes across threads.
     native = target.vector_bytes // max(shape.element_bytes, 4)
     if turned := shape.turned:
