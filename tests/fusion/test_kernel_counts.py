@@ -101,7 +101,7 @@ def test_a_profile_names_the_ops_and_their_line():
     [kernel] = observing.profile(text, "cpu", "-e", "f", *["--input", "48x48xf32=1"] * 2)["kernels"]
     line = support.line_of(text, "linalg.matmul")
     assert kernel["name"] == f"transpose+matmul+maximumf+addf at <stdin>:{line}"
-    assert kernel["bytes_per_second"] * kernel["seconds"] == pytest.approx(3 * 48 * 48 * 4)
+    assert kernel["bytes_per_second"] * kernel["seconds"] == pytest.approx(4 * 48 * 48 * 4)
     assert kernel["operations_per_second"] * kernel["seconds"] == pytest.approx(2 * 48**3, 0.05)
 
 

@@ -113,6 +113,27 @@ def test_merged_blocks_do_each_blocks_work_and_no_more(call, blocks, threads):
         assert out.tolist() == [*range(1, done + 1), *[0] * (600 - done)]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_merged_blocks_take_turns_in_workgroup_memory(seed, device):
+    rng = np.random.default_rng(seed)
+    blocks, threads, *turns = map(int, rng.integers([4, 40, 1, 1], [12, 200, 40, 40]))
+    tile = f"memref<{threads}xi32, #gpu.address_space<workgroup>>"
+    steps = (
+        f"""memref.store %v{at}, %tile[%tx] : {tile}
+        gpu.barrier
+        %p{at} = affine.apply affine_map<(x) -> ((x + {turn}) mod {threads})>(%tx)
+        %v{at + 1} = memref.load %tile[%p{at}] : {tile}"""
+        for at, turn in enumerate(turns)
+    )
+    body = f"%i = gpu.global_id x\n%v0 = memref.load %in[%i] : {ROW}\n"
+    body += "\ngpu.barrier\n".join(steps) + f"\nmemref.store %v2, %out[%i] : {ROW}"
+    launch = support.launch(body, blocks, threads, f"workgroup(%tile: {tile})")
+    given = rng.integers(1000, size=blocks * threads, dtype=np.int32)
+    call = compile_tuned(support.function(f"%in: {ROW}, %out: {ROW}", launch), device)
+    assert call("f", given, out := np.zeros_like(given)) == 1
+    assert np.array_equal(out, np.roll(given.reshape(blocks, -1), -sum(turns), 1).ravel())
+
+
 @pytest.mark.parametrize("write", VECTOR_WRITES)
 def test_merged_blocks_write_vectors(write, device):
     body = f"""%i = gpu.global_id x

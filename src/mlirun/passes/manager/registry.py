@@ -62,6 +62,7 @@ _OWN = {
     "host.deferring": "await-reports defer-launches",
     "host.results": "results-from-caller",
     "host.temporaries": "place-temporaries",
+    "kernels.bare_pointers": "pass-bare-pointers",
     "kernels.split": "split-kernel-modules",
     "to_nvvm.early_start": "start-kernels-early",
     "kernels.equal": "share-equal-kernels",

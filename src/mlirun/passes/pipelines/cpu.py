@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.passes.kernels.bare_pointers import PassBarePointers
 from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.simd.passes import WidenKernels
 from mlirun.passes.to_cpu.conversion import GpuToCPU
@@ -11,4 +12,5 @@ from mlirun.targets.target import Target
 
 def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     # Widening knows only the usual size of a subgroup.
-    return DeviceSteps([GpuToCPU()], [WidenKernels()] if target.subgroup_size == LANES else [])
+    widening = [WidenKernels()] if target.subgroup_size == LANES else []
+    return DeviceSteps([GpuToCPU()], [*widening, PassBarePointers()])

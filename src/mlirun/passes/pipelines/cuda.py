@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlirun.passes.control.scf_to_cf import ScfToCf
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.kernels.bare_pointers import PassBarePointers
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.helpers import DropKernelHelpers
 from mlirun.passes.kernels.outline import OutlineKernels
@@ -30,7 +31,7 @@ from mlirun.targets.target import DEFAULT, Target
 def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     return DeviceSteps(
         [NvgpuToNVVM(), GpuToNVVM(), AttachNVVMTarget(chip=target.chip, O=3)],
-        tuning=[TuneKernels(), StartKernelsEarly()],
+        tuning=[TuneKernels(), StartKernelsEarly(), PassBarePointers()],
         own_dialects=[RefuseCudaOpsOnTheHost(), RefuseClusters(), NVVMToLLVM(), SinkTensorMaps()],
         final_arguments=[HoistTensorMaps()],
         format="isa",

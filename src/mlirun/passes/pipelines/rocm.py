@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlirun.passes.control.scf_to_cf import ScfToCf
 from mlirun.passes.expand.passes import ExpandStridedMetadata, LowerAffine
+from mlirun.passes.kernels.bare_pointers import PassBarePointers
 from mlirun.passes.kernels.binary import ModuleToBinary
 from mlirun.passes.kernels.helpers import DropKernelHelpers
 from mlirun.passes.kernels.outline import OutlineKernels
@@ -21,7 +22,9 @@ from mlirun.targets.target import DEFAULT, Target
 def device_steps(target: Target, optimizes: bool) -> DeviceSteps:
     # ROCm 5 loads no object of version 6, and later releases load version 5 too.
     attach = AttachROCDLTarget(chip=target.chip, O=3, abi="500")
-    return DeviceSteps([GpuToROCDL(target.chip, runtime="HIP"), attach], format="bin")
+    return DeviceSteps(
+        [GpuToROCDL(target.chip, runtime="HIP"), attach], [PassBarePointers()], format="bin"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Letting one block do the work of several, in kernels whose threads never meet.
+"""Letting one block do the work of several, in short kernels without loops.
 
 With one element a thread, too few loads are under way to keep memory busy, and starting a block
 takes longer than running it.
@@ -27,14 +27,11 @@ _NEAR = 4  # Elements between those that neighbouring threads write.
 def merging_factor(kernel: Operation, weigh: Weigher) -> int:
     """How many blocks should become one."""
     ops = kernel.walk()[1:]
-    has_buffers = any(buffers_of(kernel)) or any(
-        is_workgroup(value.type) for op in ops for value in op.results
-    )
-    is_lone = all((is_quiet(op) or is_write(op)) and "cluster" not in op.name for op in ops)
-    if has_buffers or not is_lone or _scatters(kernel):
+    is_lone = all(_may_repeat(op, kernel) and "cluster" not in op.name for op in ops)
+    if buffers_of(kernel)[1] or not is_lone or _scatters(kernel):
         return 1
     widest = max((t.byte_size(op.operand("value").type) for op in ops if is_write(op)), default=1)
-    loads = weigh(loads_from(ops, kernel.body.args))
+    loads = weigh(loads_from(ops, _parameters(kernel)))
     factor = _MOST_MERGED
     while factor > 1 and (
         factor * weigh(ops) > _MOST_WEIGHT
@@ -45,11 +42,27 @@ def merging_factor(kernel: Operation, weigh: Weigher) -> int:
     return factor
 
 
+def _may_repeat(op: Operation, kernel: Operation) -> bool:
+    """Threads that pass a barrier by would take the next block's for it."""
+    return is_quiet(op) or is_write(op) or (op.name == "gpu.barrier" and op.parent is kernel)
+
+
+def _parameters(kernel: Operation) -> list[Value]:
+    return kernel.body.args[: len(kernel["function_type"].inputs)]
+
+
+def _shares_memory(kernel: Operation) -> bool:
+    return any(is_workgroup(value.type) for op in kernel.walk() for value in op.operands)
+
+
 def _scatters(kernel: Operation) -> bool:
     """Whether neighbouring threads may write far apart. More such writes at once run slower."""
     ids = [op.result for op in kernel.find("gpu.thread_id") if op["dimension"] == "x"]
     strides = Strides(kernel, ids)
-    return any(strides.of_access(op) > _NEAR for op in kernel.walk() if is_write(op))
+    writes = (
+        x for x in filter(is_write, kernel.walk()) if not is_workgroup(x.operand("memref").type)
+    )
+    return any(strides.of_access(op) > _NEAR for op in writes)
 
 
 def merge_blocks(kernel: Operation, factor: int) -> None:
@@ -59,7 +72,8 @@ def merge_blocks(kernel: Operation, factor: int) -> None:
     kernel.attrs.pop("gpu.known_grid_size", None)
     width, (*work, exit) = add_parameter(kernel, t.index), body.ops()
     # Blocks are not ordered, so a load need only follow the writes of its own.
-    first_loads = loads_from(list(takewhile(is_quiet, kernel.walk()[1:])), body.args)
+    first_loads = loads_from(list(takewhile(is_quiet, kernel.walk()[1:])), _parameters(kernel))
+    shares_memory = _shares_memory(kernel)
     b, loads = Builder(kernel.loc, body, exit), []
     first = emit.arith(b, "muli", b("gpu.block_id", dimension="x"), factor)
     for step in range(factor):
@@ -69,6 +83,8 @@ def merge_blocks(kernel: Operation, factor: int) -> None:
             emit.if_(b, emit.compare(b, "ult", block_id, width), lambda: None)
             assert exit.previous is not None
             place = exit.previous.body
+            if shares_memory:
+                Builder.at_start(place, kernel.loc).op("gpu.barrier")
         _copy(work, place, copies, {"gpu.block_id": block_id, "gpu.grid_dim": width})
         loads += [copies[load.result].op for load in first_loads]
     for op in work:

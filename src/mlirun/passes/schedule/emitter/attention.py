@@ -8,7 +8,7 @@ from functools import cache, partial, reduce
 from mlirun.builders import emit
 from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.ir import types as t
-from mlirun.ir.core import Value
+from mlirun.ir.core import Operation, Value
 from mlirun.passes.schedule.emitter import vectors
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.folds import Folds
@@ -19,7 +19,7 @@ from mlirun.passes.schedule.emitter.tiles import factor_at
 from mlirun.passes.schedule.emitter.units import Fragments, Layout, multiply_fragments
 from mlirun.passes.schedule.emitter.values import Evaluator
 from mlirun.passes.schedule.nests.amounts import Amount, amount_of, bytes_of
-from mlirun.passes.schedule.nests.attention import Attention
+from mlirun.passes.schedule.nests.attention import Attention, is_share_of_its_row
 from mlirun.passes.schedule.nests.model import Nest, Run, runs_of
 from mlirun.passes.schedule.nests.products import Factor
 from mlirun.passes.schedule.nests.sizes import Size, divided, highest, parts, rounded_up
@@ -52,13 +52,37 @@ class _Tile:
         self.end = start + count * (length + _PADDING)
 
 
+class _Rows(Evaluator):
+    """It multiplies by the inverse of a row's sum. To divide a zero is very slow on the card."""
+
+    def run(self, op: Operation, point: Point) -> None:
+        is_wide = op.name == "arith.divf" and t.bit_width(op.result.type) > 32
+        if op.name != "arith.divf" or is_wide or not is_share_of_its_row(self.nest, op.result):
+            super().run(op, point)
+            return
+        code, arith = self.code, partial(emit.arith, self.code)
+        share = emit.widen(code, self.wide(op.operands[0], point), t.f32)
+        sum = emit.widen(code, self.at(op.operands[1], point), t.f32)
+        # The inverse of a tiny sum would overflow.
+        one, is_tiny = code.constant(1.0, t.f32), emit.compare(code, "olt", sum, _LIFT**-4)
+        lift = emit.select(code, is_tiny, _LIFT**4, one)
+        for factor in lift, arith("divf", one, arith("mulf", sum, lift)):
+            share = arith("mulf", share, vectors.spread(code, factor, point.width))
+        if op.result.type is not t.f32:
+            share = code("arith.truncf", share, to=vectors.of(op.result.type, point.width))
+        self.bind(op.results, point, [share])
+
+
 class _Block:
     def __init__(
         self, code: Code, attention: Attention, plan: Passes, tiles: Sequence[_Tile]
     ) -> None:
         self.code, self.attention, self.plan = code, attention, plan
         self.queries, self.keys, self.values = tiles
-        self.evaluators = [Evaluator(code, nest) for nest in attention.nests]
+        self.evaluators = [
+            kind(code, nest)
+            for kind, nest in zip((Evaluator, _Rows, Evaluator), attention.nests, strict=True)
+        ]
         self.element = attention.queries.narrow.type
         self.count = parts(attention.keys.count, plan.keys)
         self._scores_of_only_tile = cache(partial(self._multiply, 0))

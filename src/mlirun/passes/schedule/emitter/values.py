@@ -48,7 +48,7 @@ class Evaluator:
                 self.bind([each], point, [place.load() if place.access.memref else place.number()])
             elif not self.known(each, point):
                 assert each.op is not None, "a total or a carried value is not bound"
-                self._run(each.op, point)
+                self.run(each.op, point)
         result = self.known(value, point)
         assert result is not None
         return result
@@ -56,7 +56,7 @@ class Evaluator:
     def wide(self, value: Value, point: Point) -> Value:
         return vectors.spread(self.code, self.at(value, point), point.width)
 
-    def _run(self, op: Operation, point: Point) -> None:
+    def run(self, op: Operation, point: Point) -> None:
         code, inputs = self.code, {x: self.at(x, point) for x in self.body.inputs(op)}
         width = max(map(vectors.width_of, inputs.values()), default=1) if self.nest.has_lanes else 1
         if width > 1:
@@ -68,7 +68,7 @@ class Evaluator:
 
     def run_effects(self, point: Point) -> None:
         for op in self.nest.effects:
-            self._run(op, point)
+            self.run(op, point)
 
     def preload(self, values: Sequence[Value], points: Sequence[Point]) -> None:
         """Start all the loads before any is waited for."""

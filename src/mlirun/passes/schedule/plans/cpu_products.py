@@ -6,7 +6,15 @@ from math import lcm
 
 from mlirun.ir import types as t
 from mlirun.passes.schedule.nests.products import Product
-from mlirun.passes.schedule.nests.sizes import Size, clamped, guess, least, most, parts, total
+from mlirun.passes.schedule.nests.sizes import (
+    Size,
+    clamped,
+    guess,
+    least,
+    most,
+    parts,
+    total,
+)
 from mlirun.passes.schedule.plans.model import Panels
 from mlirun.targets.target import Target
 
@@ -52,7 +60,8 @@ def _share(rows: Size, width: int, target: Target) -> tuple[int, int]:
 
 
 def _even(count: Size, fewest: Size, step: int, longest: int) -> Size:
-    """The length, in whole steps, of at least so many pieces that cover a count evenly."""
+    """The length, in whole steps, of a multiple of so many pieces that cover a count evenly."""
     steps = longest // step
-    pieces = most(parts(count, steps * step), fewest)
+    fewest = most(fewest, 1)
+    pieces = most(parts(parts(count, steps * step), fewest), 1) * fewest
     return clamped(parts(parts(count, pieces), step), 1, steps) * step

@@ -52,10 +52,12 @@ def _turn(shape: Shape, turned: Run, target: Target) -> Turn:
 def _width(shape: Shape, target: Target) -> int:
     if not shape.nest.has_lanes or not shape.runs or (shape.chooses and not shape.along_inner):
         return 1
-    if shape.is_window:  # Windows are seldom aligned.
-        return max(4 // shape.element_bytes, 1)
     last = shape.runs[-1]
+    windows = (each for x in shape.accesses for each in x.dimensions if each.is_window)
+    if any(last.axis in dict(each.factors) for each in windows):  # They are seldom aligned.
+        return max(4 // shape.element_bytes, 1)
     widest = min(target.vector_bytes // shape.element_bytes, guess(power_of_two(last.size)))
+    widest = min(widest, 4) if shape.is_window else widest
     return shape.leader.aligned_width(last, widest)
 
 
@@ -123,6 +125,10 @@ def _windows(shape: Shape, width: int) -> Sweep:
     if not shape.is_window or not shape.nest.has_lanes or steps > _MOST_WRITTEN_OUT:
         return Sweep(BLOCK, width)
     rows = guess(shape.outer[-2].size) if len(shape.outer) > 1 else 1
-    fitting = (x for x in (4, 2) if x * steps <= _MOST_WRITTEN_OUT and -rows % x * 6 < rows)
+    fitting = (
+        x
+        for x in (4, 2)
+        if x * steps * max(width // 2, 1) <= _MOST_WRITTEN_OUT and -rows % x * 6 < rows
+    )
     height = next(fitting, 1)
     return Sweep(BLOCK, width, repeat=height, unroll=steps, is_stacked=height > 1)
