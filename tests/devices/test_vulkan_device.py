@@ -53,7 +53,7 @@ def python(script, **options):
 
 def test_a_loop_copies_once_and_runs_no_python(vulkan):
     program, record = mlirun.compile(COUNT, "vulkan"), vulkan.queue.record
-    for _ in range(2):
+    for _ in range(8):  # Until its mirrors come to lie where earlier ones did.
         count(program, 1000)
     calls = {}
     for repeats in (1, 1000):

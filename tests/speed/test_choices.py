@@ -50,6 +50,9 @@ def loads_in_variant(text):
     return None
 
 
+PARTING = "\n%some = arith.cmpi ult, %tx, %n : index\nscf.if %some { gpu.barrier }"
+
+
 def loop(body):
     return f"scf.for %k = %c0 to %n step %c4 {{ {body} }}"
 
@@ -59,13 +62,14 @@ def loop(body):
     [
         (copy("%bx, %tx", "%bx, %tx"), 8),  # Four blocks' loads, with and without their guards.
         (copy("%bx, %tx", "%tx, %bx"), None),
-        (copy("%bx, %tx", "%bx, %tx") + "\ngpu.barrier", None),
+        (copy("%bx, %tx", "%bx, %tx") + "\ngpu.barrier", 8),
+        (copy("%bx, %tx", "%bx, %tx") + PARTING, None),
         (copy("%bx, %tx", "%bx, %tx") + '\ngpu.printf "here"', None),
         (loop(copy("%k, %tx", "%k, %tx")), 4 + 2 * 3),  # And the three passes that may be left.
         (loop(copy("%k, %tx", "%k, %tx") + "\ngpu.barrier"), 8),
         (loop(ASSERTION + copy("%k, %tx", "%k, %tx")), 1),
     ],
-    ids="merged scatters meets prints unrolled meets-in-loop asserts".split(),
+    ids="merged scatters meets meets-in-part prints unrolled meets-in-loop asserts".split(),
 )
 def test_how_many_loads_a_variant_has(body, loads):
     assert loads_in_variant(program(body)) == loads

@@ -12,6 +12,7 @@ from mlirun.cli.parser import Parser
 from mlirun.program.call.profiles import summary, write_trace
 from mlirun.program.compile import source
 from mlirun.runtime.session.profiler import Profiler
+from mlirun.support.progress import progress
 from mlirun.testing.timing import time_calls
 
 
@@ -30,15 +31,14 @@ def command(options: Namespace, parser: Parser) -> int:
     parser.protect(options.file, options.trace)
     device = flags.device_name(options, parser)
     text = source.read(options.file)
-    with reports.progress("compiling"):
-        entry = load_entry(options, text, device, receive=lambda _: None)
+    entry = load_entry(options, text, device, receive=lambda _: None)
     call = entry.function.bind(*entry.arguments)
-    with reports.progress("timing whole calls"):
+    with progress(lambda: "timing whole calls"):
         call()
         times = time_calls(call, options.repeat)
     # Kernels are timed in calls of their own, since timing them slows the call.
     profiler = Profiler(entry.loaded.executable.idle[0])
-    with reports.progress("timing kernels"):
+    with progress(lambda: "timing kernels"):
         time_calls(call, len(times))
         profiler.stop()
     report = summary(entry.loaded, profiler)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from mlirun.cli import flags, reports
+from mlirun.cli import flags
 from mlirun.cli.entry import load_entry
 from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report
@@ -12,6 +12,7 @@ from mlirun.program import api
 from mlirun.program.compile import source
 from mlirun.support.errors import Error
 from mlirun.support.location import Source
+from mlirun.support.progress import progress
 from mlirun.testing import agreement, values
 from mlirun.testing.agreement import Outcome, judge
 
@@ -46,7 +47,7 @@ def command(options: Namespace, parser: Parser) -> int:
 def _run(options: Namespace, text: Source, device: str) -> Outcome:
     """Raises if the program cannot start there."""
     printed: list[str] = []
-    with reports.progress(f"running on {device}"):
+    with progress(lambda: f"running on {device}"):
         entry = load_entry(options, text, device, printed.append)
         try:
             outputs = entry.call()

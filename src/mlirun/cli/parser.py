@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from mlirun.support.errors import suggestion
@@ -27,6 +28,8 @@ class Parser(argparse.ArgumentParser):
     """Takes a long flag with one dash or two, as upstream's tools do, and never a mere prefix."""
 
     def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
+        # Each flag is checked by a formatter, and to ask for the terminal's width takes long.
+        options["formatter_class"] = partial(argparse.HelpFormatter, width=80)
         super().__init__(prog, description=description, allow_abbrev=False, **options)
         help = "show the versions of mlirun and of what it uses"
         self.add_argument("--version", action=_Version, nargs=0, help=help)
@@ -34,6 +37,7 @@ class Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
         from mlirun.cli.help import closing_words
 
+        self.formatter_class = argparse.HelpFormatter
         return super().format_help() + closing_words(self.prog)
 
     def knows(self, flag: str) -> bool:

@@ -1,36 +1,10 @@
-"""Showing progress, and where the time went."""
+"""Showing where the time went."""
 
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TextIO
-
-
-@contextmanager
-def progress(text: str, is_wanted: bool = True) -> Iterator[None]:
-    """A spinner with the time so far, if standard error is a terminal."""
-    if not (is_wanted and sys.stderr.isatty()):
-        yield
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = bars.SpinnerColumn(), bars.TextColumn(text, markup=False), bars.TimeElapsedColumn()
-
-    class KeepingTheCursor(Console):
-        """A crash or an endless kernel ends the process with no chance to show it again."""
-
-        def show_cursor(self, show: bool = True) -> bool:
-            return False
-
-    with bars.Progress(
-        *columns, console=KeepingTheCursor(stderr=True), transient=True, redirect_stdout=False
-    ) as shown:
-        shown.add_task(text, total=None)
-        yield
 
 
 def duration(seconds: float) -> str:

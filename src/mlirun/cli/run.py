@@ -12,6 +12,7 @@ from mlirun.cli.parser import Parser
 from mlirun.program.compile import source
 from mlirun.support.errors import Error, count
 from mlirun.support.files import write_outputs
+from mlirun.support.progress import progress
 from mlirun.targets.cpu import SUBGROUP_SIZES
 from mlirun.testing.entry import Entry, Output
 
@@ -86,7 +87,7 @@ def _profile(entry: Entry, options: Namespace) -> list[Output]:
 
     profiler = Profiler(entry.loaded.executable.idle[0])
     # A spinner would garble a program's own output on the same terminal.
-    with reports.progress("running", not (entry.signature.may_print and sys.stdout.isatty())):
+    with progress(lambda: "running", not (entry.signature.may_print and sys.stdout.isatty())):
         outputs = entry.call()
         profiler.stop()
     reports.show(summary(entry.loaded, profiler), options.json, sys.stderr)

@@ -11,6 +11,7 @@ from mlirun import version
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.request import Request, Stages
 from mlirun.support import cache
+from mlirun.support.progress import progress
 from mlirun.targets.known import processor
 from mlirun.targets.llvm import backend
 
@@ -25,7 +26,8 @@ def obtain(request: Request, stages: Stages) -> Compiled:
     backend.start()
     from mlirun.program.compile.compiler import compile_request
 
-    compiled = compile_request(request, stages)
+    with progress(lambda: f"compiling {request.source.name}: {stages.current}"):
+        compiled = compile_request(request, stages)
     if name:
         cache.write(name, compiled.to_bytes(request.source.blobs))
     return compiled

@@ -38,8 +38,10 @@ class NeedsDevice(CompileError):
 class Stages(list[tuple[str, float, float]]):
     """The name, start and duration of each stage of getting a program ready."""
 
+    current = ""
+
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
+        self.current, start = name, time.perf_counter()
         yield
         self.append((name, start, time.perf_counter() - start))

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import re
 import threading
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import cache as once
-from importlib import import_module
 from itertools import count
-from typing import Any
 
-from mlirun.runtime.native import abi
+from mlirun.runtime.native import abi, orc
 from mlirun.support import cache, elf
-from mlirun.support.errors import Error, RunError
+from mlirun.support.errors import RunError
 from mlirun.targets.llvm import backend
 from mlirun.version import __version__
 
@@ -30,30 +25,6 @@ os.register_at_fork(
 )
 
 
-@once
-def _llvm() -> Any:
-    try:
-        return import_module("llvmlite.binding")
-    except (ImportError, OSError) as error:
-        raise Error(f"llvmlite does not load ({error}); reinstall it") from None
-
-
-@once
-def _engine() -> Any:
-    llvm = _llvm()
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    for name in ("libm.so.6", "libgcc_s.so.1"):  # Generated code calls into both.
-        with suppress(OSError):
-            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        reloc="pic", codemodel="default"
-    )
-    engine = llvm.create_lljit_compiler(machine, use_jit_link=True, suppress_errors=True)
-    engine.close = lambda: None  # Native threads may run its code until the process has ended.
-    return engine
-
-
 class Library:
     """A linked object. It sees `imports`, then the lasting libraries, then the process."""
 
@@ -61,35 +32,23 @@ class Library:
         self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
     ) -> None:
         self._code = code
-        self._found: list[Any] = []
-        builder = _llvm().JITLibraryBuilder().add_object_img(code)
-        for name, address in (imports or {}).items():
-            builder.import_symbol(name, address)
-        for name in exports:
-            builder.export_symbol(name)
         with _lock:
             self.name = f"mlirun{next(_numbers)}"
-            for name in _lasting:
-                builder.add_jit_library(name)
-            try:
-                self._tracker = builder.add_current_process().link(_engine(), self.name)
-            except RuntimeError as error:
-                raise RunError(f"cannot link the compiled code: {error}") from None
+            tracker, self._exports = orc.link(self.name, code, _lasting, imports or {}, exports)
+            self._trackers = [tracker]  # To drop any would unload the code.
             _programs.add(self)
 
     def __getitem__(self, name: str) -> int:
-        address: int = self._tracker[name]
-        return address
+        return self._exports[name]
 
     def find(self, name: str) -> int | None:
         """A symbol that was not asked for when linking."""
         with _lock:
             try:
-                found = _engine().lookup(self.name, name)
-            except RuntimeError:
+                tracker, address = orc.look_up(self.name, name)
+            except RunError:
                 return None
-        self._found.append(found)  # Dropping it would unload the code.
-        address: int = found[name]
+            self._trackers.append(tracker)
         return address
 
     def variables(self, names: Container[str]) -> list[tuple[int, int]]:
@@ -105,15 +64,14 @@ class Library:
 
     def make_lasting(self) -> None:
         with _lock:
-            self._tracker.detach()
             _lasting.append(self.name)
             _programs.remove(self)
 
     def close(self) -> None:
         with _lock:
             _programs.discard(self)
-            for tracker in (*self._found, self._tracker):
-                tracker.close()
+            while self._trackers:
+                orc.unload(self._trackers.pop())
 
 
 def program_code() -> list[tuple[int, int]]:
