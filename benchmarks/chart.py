@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import cases, harness, linalg_cases, report
+from benchmarks import cases, harness, linalg_cases, model_cases, report
 
 PATH = report.PAGE.with_suffix(".svg")
 TOP, PANEL, LINE, MARGIN = 52, 250, 22, 44
@@ -19,9 +19,9 @@ class Chart(NamedTuple):
     path: Path
     names: list[str]
     left: int  # The room for the names.
-    # The title, the benchmark, what its rows end in before any colon, and the colour.
+    # The title, the benchmark, what its rows end in, perhaps before a colon, and the colour.
     panels: list[tuple[str, str, str, str]]
-    mean: str = harness.MEAN
+    mean: str | None = harness.MEAN
 
 
 KERNELS = Chart(
@@ -40,6 +40,18 @@ LINALG = Chart(
     230,
     [("CUDA", "linalg", " on CUDA", GREEN), ("cpu", "linalg", " on cpu", BLUE)],
     f"{harness.MEAN} of the f32 cases",
+)
+MODELS = Chart(
+    PATH.with_stem("models"),
+    list(model_cases.MODELS),
+    110,
+    [
+        ("f16", "models", " in f16 on CUDA: a call", GREEN),
+        ("f16", "models", " in f16 on CUDA: a call, beside `torch.compile`", GREEN),
+        ("f32", "models", " in f32 on CUDA: a call, beside `torch.compile`", GREEN),
+        ("f32", "models", " in f32 on cpu: a call", BLUE),
+    ],
+    None,
 )
 
 
@@ -67,7 +79,7 @@ def _panel(
 
 
 def drawn(page: str, chart: Chart = KERNELS) -> str:
-    labels = [*(f"`{name}`" for name in chart.names), chart.mean]
+    labels = [*(f"`{name}`" for name in chart.names), *filter(None, [chart.mean])]
     left = chart.left
     width, height = left + PANEL * len(chart.panels), TOP + LINE * len(labels) + 28
     parts = [
@@ -79,7 +91,7 @@ def drawn(page: str, chart: Chart = KERNELS) -> str:
     ]
     for place, (title, benchmark, ending, colour) in enumerate(chart.panels):
         lines = map(report.cells, report.lines_of(page, benchmark))
-        table = {cells[0].partition(":")[0]: cells for cells in lines}
+        table = {x: cells for cells in lines for x in (cells[0], cells[0].partition(":")[0])}
         wanted = enumerate(label + ending for label in labels)
         if rows := {at: table[what] for at, what in wanted if what in table}:
             parts += _panel(left + place * PANEL, len(labels), title, rows, colour)
@@ -88,7 +100,7 @@ def drawn(page: str, chart: Chart = KERNELS) -> str:
 
 def charts_of(page: str) -> list[Chart]:
     """Those for which the page has a table."""
-    every = KERNELS, LINALG
+    every = KERNELS, LINALG, MODELS
     return [x for x in every if any(report.lines_of(page, name) for _, name, _, _ in x.panels)]
 
 

@@ -61,7 +61,7 @@ def rows_for(device: str, case: Case, turn: Turn) -> list[Row]:
 
 def _label(case: Case, device: str) -> str:
     where = {"cuda": "CUDA", "vulkan": "Vulkan"}.get(device, device)
-    return f"{case.name}, f{case.dtype[-2:]} on {where}"
+    return f"`{case.name}` in f{case.dtype[-2:]} on {where}"
 
 
 def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
