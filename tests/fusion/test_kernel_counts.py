@@ -1,5 +1,8 @@
 """What becomes one kernel, what runs only when a program loads, and what a profile calls them."""
 
+import random
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,7 @@ import mlirun
 from helpers import observing, support
 from helpers.support import function
 
+SLOW = pytest.mark.slow
 M, ROW = "tensor<48x48xf32>", "tensor<48xf32>"
 IMAGE, PADDED, FILTERS = "tensor<1x8x9x9xf32>", "tensor<1x8x11x11xf32>", "tensor<8x8x3x3xf32>"
 START = f"""%zero = arith.constant 0.0 : f32
@@ -170,3 +174,21 @@ def test_equal_kernels_are_compiled_once():
     text = function(f"%x0: {M}, %b: {M}", START, *layers, results=M, returned="%x5")
     command = "mlirun", "compile", "-", "--target", "sm_80", "--emit", "asm"
     assert support.call(*command, stdin=text).stdout.count(".entry") == 2  # One has arguments.
+
+
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(x, marks=SLOW) for x in range(3, 24))])
+def test_either_factor_may_be_packed_at_load(seed):
+    pick = random.Random(seed).choice
+    sizes = {"m": pick([7, 50, 300]), "n": pick([9, 70, 530]), "k": pick([67, 300, 2100])}
+    shapes = pick(["mk", "km"]), pick(["kn", "nk"]), "mn"
+    types = [f"tensor<{sizes[x]}x{sizes[y]}xf32>" for x, y in shapes]
+    arrays, known = [numbers(x, at) for at, x in enumerate(types)], pick([0, 1])
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({x}, {y})>" for x, y in shapes)
+    body = f"""%x{known} = {constant(arrays[known])} : {types[known]}
+        %r = linalg.contract indexing_maps = [{maps}]
+            ins(%x0, %x1 : {types[0]}, {types[1]}) outs(%x2 : {types[2]}) -> {types[2]}"""
+    parameters = f"%x{1 - known}: {types[1 - known]}, %x2: {types[2]}"
+    program = mlirun.compile(function(parameters, body, results=types[2], returned="%r"), "cpu")
+    call = partial(program.f, arrays[1 - known], arrays[2])
+    assert (call() == np.einsum("{},{}->{}".format(*shapes), *arrays[:2]) + arrays[2]).all()
+    assert not any(name.startswith("pack") for name in observing.launched(program, call))
