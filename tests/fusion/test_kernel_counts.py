@@ -100,6 +100,14 @@ def test_it_is_one_kernel(device, name):
     assert len(observing.launched(program, lambda: program.f(*given))) == 1
 
 
+def test_a_result_keeps_a_type_that_says_less_than_is_known():
+    body = f"""%n = arith.constant 48 : index
+        %room = tensor.empty(%n) : tensor<?x48xf32>
+        %t = linalg.transpose ins(%a : {M}) outs(%room : tensor<?x48xf32>) permutation = [1, 0]"""
+    text = function(f"%a: {M}", body, results="tensor<?x48xf32>", returned="%t")
+    assert (observing.compile_verified(text, "cpu").f(numbers(M)) == numbers(M).T).all()
+
+
 def test_a_profile_names_the_ops_and_their_line():
     text = source("layer")
     [kernel] = observing.profile(text, "cpu", "-e", "f", *["--input", "48x48xf32=1"] * 2)["kernels"]

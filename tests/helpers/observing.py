@@ -3,8 +3,13 @@
 import json
 import sys
 from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
+import mlirun
+from mlirun.ir.verifier import verify
 from mlirun.program.call import profiles
+from mlirun.program.compile import lowering
 from mlirun.runtime.native import bridge
 from mlirun.runtime.session.profiler import Profiler
 
@@ -25,6 +30,17 @@ def calls_of_python():
         yield names
     finally:
         sys.setprofile(None)
+
+
+def compile_verified(text, device, **options):
+    """`mlirun.compile`, with the IR verified after each pass that moves tensors or buffers."""
+
+    def check(name, module):
+        if name.endswith(("-tensors", "-from-caller", "-at-load", "-temporaries")):
+            verify(module)
+
+    with mock.patch.object(lowering, "Context", partial(lowering.Context, after_pass=check)):
+        return mlirun.compile(text, device, **options)
 
 
 def profile(text, device, *flags):

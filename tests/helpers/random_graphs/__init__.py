@@ -7,6 +7,7 @@ import numpy as np
 import mlirun
 
 from helpers import support
+from helpers.observing import compile_verified
 from helpers.random_graphs import steps
 from helpers.random_graphs.graph import Graph
 
@@ -66,7 +67,7 @@ def wrong_seeds(seeds, device="cpu", route="fused"):
     """Each function is called three times, so that the arena and the replays are in use."""
     cases, (prepare, options) = {seed: case(seed) for seed in seeds}, ROUTES[route]
     text = prepare("".join(each.text for each in cases.values()))
-    program, wrong = mlirun.compile(text, device, **options), []
+    program, wrong = compile_verified(text, device, **options), []
     for seed, (_, arguments, wanted) in cases.items():
         for _ in range(3):
             results = program[f"seed{seed}"](*(each.copy() for each in arguments))

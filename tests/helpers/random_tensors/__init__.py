@@ -14,6 +14,7 @@ from mlirun.ir.symbols import SymbolTable
 from mlirun.syntax.printer import print_module
 
 from helpers import oracle, snippets, support
+from helpers.observing import compile_verified
 from helpers.random_tensors import model
 from helpers.random_tensors.statements import function
 
@@ -49,7 +50,7 @@ def _by_upstream(seeds):
 
 def output(text, device="cpu", **options):
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        mlirun.compile(text, device, **options).main()
+        compile_verified(text, device, **options).main()
     return snippets.by_case(printed.getvalue())
 
 

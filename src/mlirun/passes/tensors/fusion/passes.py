@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from mlirun.analysis.tensor_flow import is_sequential
+from mlirun.builders import tensors
 from mlirun.dialects.linalg.model import NESTS
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
@@ -87,7 +88,9 @@ def _rewrite(found: Roots, extents: Extents) -> None:
             continue
         stored.update(Writer(b, found.roots[op], stored, extents).write())
     for tensor in filter(found.whole.__contains__, stored):
-        tensor.replace_uses(stored[tensor].joined)
+        joined = stored[tensor].joined  # Its type may say more of its sizes, or less.
+        assert joined.op is not None
+        tensor.replace_uses(tensors.cast(Builder.after(joined.op), joined, tensor.type))
     for op in reversed(stretch.ops):
         if op not in found.kept:
             op.erase()
