@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-import mlirun
-
 from helpers import support
 from helpers.observing import compile_verified
 from helpers.random_graphs import steps

@@ -4,8 +4,6 @@ import contextlib
 import io
 from functools import partial
 
-import mlirun
-from mlirun.builders import emit
 from mlirun.builders.memrefs import define_global
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr
