@@ -1,6 +1,9 @@
 """Each named pipeline, cut after every pass, with the two halves done by different tools."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -218,3 +221,22 @@ def test_upstream_s_vector_intrinsics_run():
         lowered = support.call(support.upstream("mlir-opt"), *flags, *form, stdin=text).stdout
         assert "matrix.transpose" in lowered
         check_lowered(lowered, "host", "( 2, 1, 0, 4 )")
+
+
+def test_a_long_compile_shows_progress_on_a_terminal():
+    script = """
+import time, mlirun
+from mlirun.program.compile import host_code
+build = host_code.build
+host_code.build = lambda *given, **named: time.sleep(2) or build(*given, **named)
+mlirun.compile("func.func @f() { return } // A key of its own.", "cpu")"""
+    screen, terminal = os.openpty()
+    subprocess.run(
+        [sys.executable, "-c", script],
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        check=True,
+    )
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"compiling <string>: host code" in shown.read(1 << 16)

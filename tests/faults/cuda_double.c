@@ -12,8 +12,7 @@
 static int streams, modules, allocations, registrations;
 static CUdeviceptr newest;
 const char *newest_kind;
-int waits, pool_calls;
-CUstream pool_stream;
+int waits, pool_calls, blocks, replays;
 void (*on_launch)(void **parameters);
 
 __attribute__((destructor)) static void report(void) {
@@ -68,7 +67,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
                         unsigned by, unsigned bz, unsigned shared, CUstream stream,
                         void **parameters, void **extra) {
   if (on_launch) on_launch(parameters);
-  return CUDA_SUCCESS;
+  return blocks += gx, CUDA_SUCCESS;
 }
 
 // A map holds its address and then, in 32 bits each, its type, swizzle, rank, sizes, strides and box.
@@ -109,14 +108,14 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *props) {
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool p, CUstream s) {
-  pool_calls++, pool_stream = s;
+  pool_calls++;
   return cuMemAlloc(address, size) ?: (newest_kind = "pooled", CUDA_SUCCESS);
 }
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool p, CUmemPool_attribute name, void *value) { return 0; }
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept) { return CUDA_SUCCESS; }
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  return pool_calls++, pool_stream = stream, cuMemFree(address);
+  return pool_calls++, cuMemFree(address);
 }
 
 // Knows only the start of the newest allocation, and only its type.
@@ -154,3 +153,36 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = malloc(
 CUresult cuEventRecord(CUevent event, CUstream stream) { return CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent event) { return CUDA_SUCCESS; }
 CUresult cuEventDestroy(CUevent event) { return free(event), CUDA_SUCCESS; }
+
+// A graph knows only the grids of its nodes. It is its own executable.
+struct CUgraph_st {
+  unsigned count, grids[1024];
+};
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) { return *graph = calloc(1, sizeof **graph), 0; }
+CUresult cuGraphDestroy(CUgraph graph) { return free(graph), CUDA_SUCCESS; }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return CUDA_SUCCESS; }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
+  return *made = (CUgraphExec)graph, CUDA_SUCCESS;
+}
+
+#undef cuGraphExecKernelNodeSetParams
+#undef cuGraphAddKernelNode
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec e, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *given) {
+  *(unsigned *)node = given->gridDimX;
+  return !given->func || given->blockDimZ != 1 || !given->kernelParams || given->extra;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *given) {
+  unsigned *grid = graph->grids + graph->count++;
+  if (count != (graph->count > 1) || (count && *before != (CUgraphNode)(grid - 1))) return 1;
+  return cuGraphExecKernelNodeSetParams(NULL, *node = (CUgraphNode)grid, given);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  CUgraph graph = (CUgraph)executable;
+  for (unsigned i = 0; i < graph->count; i++) blocks += graph->grids[i];
+  return replays++, CUDA_SUCCESS;
+}

@@ -231,3 +231,16 @@ for rows, pitch, room, words in [
         f(OnDevice(aligned[1:]), rows, pitch, room)
     assert driver.held() == 1  # The arena.
 """)
+
+
+def test_a_loop_of_launches_becomes_a_graph_that_follows_its_sizes(with_double):
+    with_double("""
+from running.test_warm_calls import ROUNDS
+ctypes.c_void_p.in_dll(driver, "on_launch").value = None
+rounds = mlirun.compile(ROUNDS, "cuda").rounds
+for size in 3, 3, 50:
+    blocks, replays = count("blocks"), count("replays")
+    rounds(OnDevice(np.zeros(size, "i")), 300, 7, 1)
+    assert count("blocks") - blocks == 600 * size
+    assert count("replays") - replays >= 9
+""")

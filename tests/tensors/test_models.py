@@ -2,12 +2,14 @@
 
 import re
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import mlirun
 from benchmarks import torch_models
+from mlirun.targets.llvm import backend
 
 from helpers import models, support, torch_operators
 
@@ -99,6 +101,19 @@ def test_ops_that_torch_mlir_gets_wrong_are_right_or_refused(torch):
     torch.testing.assert_close(summed(*bags), library.embedding_bag(*bags, **options))
     with pytest.raises(Exception, match=r"wrong values for this 'aten.logcumsumexp'"):
         torch.compile(lambda x: x.logcumsumexp(1), backend="mlirun")(x)
+
+
+@pytest.mark.parametrize(("dtype", "is_affine"), [("float32", True), ("bfloat16", False)])
+def test_a_layer_norm_needs_no_f64(torch, dtype, is_affine):
+    dtype = getattr(torch, dtype)
+    norm = torch.nn.LayerNorm([3, 40], elementwise_affine=is_affine, dtype=dtype)
+    for each in norm.parameters():
+        torch.nn.init.normal_(each)
+    x = 5 + torch.randn(4, 3, 40, dtype=dtype)
+    with mock.patch.object(backend, "compile_ir", wraps=backend.compile_ir) as compile_ir:
+        torch.testing.assert_close(torch.compile(norm, backend="mlirun")(x), norm(x))
+    kernels = [x.args[0] for x in compile_ir.call_args_list if "mlirun.start." in x.args[0]]
+    assert kernels and not any("double" in each for each in kernels)
 
 
 def test_a_gradient_is_refused_with_its_op(torch):

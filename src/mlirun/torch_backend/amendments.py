@@ -1,4 +1,4 @@
-"""Ops that torch-mlir lowers to wrong values, as ones that it gets right or as a refusal.
+"""Ops that torch-mlir lowers wrongly or with f64, as ones that it does well or as a refusal.
 
 Each is a decomposition in torch's sense, so `NotImplemented` keeps the op as it is.
 """
@@ -51,6 +51,15 @@ def _embedding_bag(
     return op(rows, in_order, offsets, scales_gradient, mode, is_sparse, None, has_last_offset)
 
 
+def _layer_norm(x: Any, shape: Sequence[int], weight: Any, bias: Any, epsilon: float) -> Any:
+    """torch-mlir takes the variance in f64, which many GPUs lack or are slow at."""
+    wide, axes = x.to(torch.promote_types(x.dtype, torch.float32)), list(range(-len(shape), 0))
+    centred = wide - (mean := wide.mean(axes, keepdim=True))
+    scale = torch.rsqrt((centred * centred).mean(axes, keepdim=True) + epsilon)
+    result = centred * scale if weight is None else centred * scale * weight
+    return (result if bias is None else result + bias).to(x.dtype), mean, scale
+
+
 def _refuse(name: str, *_: Any) -> None:
     raise CompileError(f"torch-mlir would give wrong values for this '{name}'; {LEAVE_TO_TORCH}")
 
@@ -60,5 +69,6 @@ _BAGS = (aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
 AMENDMENTS: dict[Any, Callable[..., Any]] = {
     **{op: partial(_pool, op) for op in _POOLS},
     **{op: partial(_embedding_bag, op) for op in _BAGS},
+    aten.native_layer_norm.default: _layer_norm,
     aten.logcumsumexp.default: partial(_refuse, "aten.logcumsumexp"),  # Its sums overflow.
 }

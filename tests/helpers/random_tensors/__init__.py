@@ -4,6 +4,7 @@ import contextlib
 import io
 from functools import partial
 
+from mlirun.builders import emit
 from mlirun.builders.memrefs import define_global
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr
