@@ -31,7 +31,7 @@ def compared(code: str, target: Target) -> Row:
     times = harness.interleaved(
         *(partial(seconds_each, x, target) for x in (steps, plain)), rounds=5
     )
-    return Row(f"Compiling one of the nine to {code}", *times, "Without its variant")
+    return Row(f"Compiling a hand-written kernel to {code}", *times, "Without its variant")
 
 
 def measure() -> Iterator[Row]:
