@@ -2,25 +2,28 @@
 
 import argparse
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks import chart, report
 from benchmarks.harness import Unavailable
 
 
-def run(name: str, parts: list[str]) -> dict[str, list[str]]:
-    """Gives the lines for each section of the page."""
-    sections: dict[str, list[str]] = {}
+def run(name: str, parts: list[str], writes: bool) -> None:
+    """Each row is written at once, so that a run which ends early keeps what it has measured."""
+    at = -1
     try:
-        for row in import_module(f"benchmarks.{name}").measure(*parts):
-            if not sections:
-                print(f"\n## `{name}`\n\n{report.HEADER}", end="")
-            sections.setdefault(row.section or name, []).append(line := report.line(row))
-            print(line, end="", flush=True)
+        for at, row in enumerate(import_module(f"benchmarks.{name}").measure(*parts)):
+            heading, line = f"\n## `{name}`\n\n{report.HEADER}" * (at == 0), report.line(row)
+            print(heading + line, end="", flush=True)
+            if writes:
+                page = report.updated(report.PAGE.read_text(), row.section or name, [line])
+                report.PAGE.write_text(page)
+                chart.write(page)
     except Unavailable as why:
-        print(f"left out {'the rest of ' * bool(sections)}{name}: {why}", file=sys.stderr)
-    return sections
+        print(f"left out {'the rest of ' * (at >= 0)}{name}: {why}", file=sys.stderr)
 
 
 def main() -> None:
@@ -35,11 +38,8 @@ def main() -> None:
     if unknown := [name for name, _, _ in wanted if name not in known]:
         parser.error(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
     for name, _, parts in wanted:
-        sections = run(name, parts.split(",") if parts else [])
-        for section, lines in sections.items() if options.write else ():
-            page = report.updated(report.PAGE.read_text(), section, lines)
-            report.PAGE.write_text(page)
-            chart.write(page)
+        with ProcessPoolExecutor(1, get_context("fork")) as own:  # Their peers' LLVMs would clash.
+            own.submit(run, name, parts.split(",") if parts else [], options.write).result()
 
 
 if __name__ == "__main__":

@@ -28,15 +28,17 @@ def measure(*names: str) -> Iterator[Row]:
     with suppress(harness.Unavailable):
         harness.need_device("vulkan", real=True)
         kinds.append("vulkan")
-    on_cuda, on_vulkan = [], []
-    for name in names or SIZES:
+    on_vulkan: list[Row] = []
+
+    def on_cuda(name: str) -> Row:
         case = cases.MAKERS[name](*SIZES[name])
         runs = [*(twins.in_mlir(case, kind) for kind in kinds), twins.in_cuda_c(case)]
         contenders = [twins.checked(case, run, REPEATS) for run in runs]
         cuda, *vulkan, peer = harness.interleaved(*contenders, rounds=5)
-        on_cuda.append(Row(f"`{name}` on CUDA", cuda, peer, "`nvcc -O3`", device="cuda"))
         for seconds in vulkan:
             what = f"`{name}` on Vulkan"
             on_vulkan.append(Row(what, seconds, cuda, "mlirun on CUDA", device="vulkan"))
-    for rows, where in ((on_cuda, " on CUDA"), (on_vulkan, " on Vulkan")):
+        return Row(f"`{name}` on CUDA", cuda, peer, "`nvcc -O3`", device="cuda")
+
+    for rows, where in ((map(on_cuda, names or SIZES), " on CUDA"), (on_vulkan, " on Vulkan")):
         yield from rows if names else harness.with_mean(rows, where)

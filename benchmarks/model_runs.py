@@ -5,15 +5,16 @@ import os
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import mlirun
-from benchmarks import commands, harness, model_cases
+from benchmarks import harness, model_cases
 from benchmarks.harness import Row
 from benchmarks.model_cases import Case
 
@@ -29,34 +30,33 @@ _IREE_FLAGS = [
 ]
 
 
-class Turn(NamedTuple):
-    """Processes compile side by side, and then time their calls one by one."""
+class Turn:
+    """Processes load and compile side by side, and then time their calls with no other at work."""
 
-    path: Path
-
-    def shared(self) -> AbstractContextManager[None]:
-        return self._locked(fcntl.LOCK_SH)
-
-    def alone(self) -> AbstractContextManager[None]:
-        return self._locked(fcntl.LOCK_EX)
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     @contextmanager
-    def _locked(self, how: int) -> Iterator[None]:
-        with self.path.open("a") as file:
-            fcntl.flock(file, how)
+    def taken(self) -> Iterator[None]:
+        with self.path.open("a") as self._file:
+            fcntl.flock(self._file, fcntl.LOCK_SH)
             yield
+
+    def go_on_alone(self) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
 
 
 def rows_for(device: str, case: Case, turn: Turn) -> list[Row]:
-    with commands.scratch_folder() as folder:
-        os.environ.update({name: str(folder / name) for name in _CACHES})
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, turn.taken():  # torch lingers.
+        os.environ.update({name: f"{folder}/{name}" for name in _CACHES})
         import torch
 
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         torch.backends.cudnn.benchmark = True
         run = {"cpu": _on_cpu, "cuda": _on_cuda, "vulkan": _on_vulkan}[device]
         with torch.no_grad():
-            return [row._replace(device=device) for row in run(case, folder, turn)]
+            return [row._replace(device=device) for row in run(case, Path(folder), turn)]
 
 
 def _label(case: Case, device: str) -> str:
@@ -153,20 +153,19 @@ def _on_cuda(case: Case, folder: Path, turn: Turn) -> Iterator[Row]:
         programs.append(mlirun.compile(text, "cuda"))
         return waited(programs[0].main, *weights)
 
-    with turn.shared():
-        waited(model)
-        ours_first, theirs_first = _timed(first)[0], _timed(partial(waited, compiled))[0]
+    waited(model)
+    ours_first, theirs_first = _timed(first)[0], _timed(partial(waited, compiled))[0]
     calls = (
         partial(waited, programs[0].main, *weights),
         partial(waited, model),
         partial(waited, compiled),
     )
-    with turn.alone():
-        ours, eager, graphs = _medians(*calls)
-        _check(result := calls[0](), case, model, x)
-        torch.cuda.reset_peak_memory_stats()
-        before, _ = torch.cuda.memory_allocated(), calls[1]()
-        peak = (torch.cuda.max_memory_allocated() - before) / 2**20
+    turn.go_on_alone()
+    ours, eager, graphs = _medians(*calls)
+    _check(result := calls[0](), case, model, x)
+    torch.cuda.reset_peak_memory_stats()
+    before, _ = torch.cuda.memory_allocated(), calls[1]()
+    peak = (torch.cuda.max_memory_allocated() - before) / 2**20
     yield Row(f"{what}: a call", ours, eager, EAGER)
     yield Row(f"{what}: a call, beside `torch.compile`", ours, graphs, COMPILED)
     yield Row(f"{what}: the first result", ours_first, theirs_first, COMPILED)
@@ -175,12 +174,11 @@ def _on_cuda(case: Case, folder: Path, turn: Turn) -> Iterator[Row]:
 
 def _on_vulkan(case: Case, folder: Path, turn: Turn) -> Iterator[Row]:
     """Vulkan takes no arrays on the device, so both have constant weights and the host's arrays."""
-    with turn.shared():
-        model, x = model_cases.build(case, "cuda")
-        path, given = _saved_with_weights(case, model, folder), x.cpu()
-        calls = [partial(mlirun.compile(path, kind).main, given) for kind in ("vulkan", "cuda")]
-        for call in calls:
-            _check(call(), case, model, x)
-    with turn.alone():
-        times = _medians(*calls)
+    model, x = model_cases.build(case, "cuda")
+    path, given = _saved_with_weights(case, model, folder), x.cpu()
+    calls = [partial(mlirun.compile(path, kind).main, given) for kind in ("vulkan", "cuda")]
+    for call in calls:
+        _check(call(), case, model, x)
+    turn.go_on_alone()
+    times = _medians(*calls)
     yield Row(f"{_label(case, 'vulkan')}: a call", *times, ON_CUDA)

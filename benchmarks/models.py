@@ -8,9 +8,11 @@ from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
-from benchmarks import commands, harness, model_cases, model_runs
+from benchmarks import harness, model_cases, model_runs
 from benchmarks.harness import Row
 
 DEVICES = "cpu", "cuda", "vulkan"
@@ -25,10 +27,10 @@ def _rows(device: str) -> Iterator[Row]:
             raise harness.Unavailable(f"{name} is not installed")
     together = 1 if device == "cpu" else max(len(os.sched_getaffinity(0)) // _CORES_FOR_EACH, 1)
     with (
-        commands.scratch_folder() as folder,
+        TemporaryDirectory() as folder,
         ProcessPoolExecutor(together, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
-        run = partial(model_runs.rows_for, device, turn=model_runs.Turn(folder / "turn"))
+        run = partial(model_runs.rows_for, device, turn=model_runs.Turn(Path(folder, "turn")))
         for rows in pool.map(run, cases):
             yield from rows
 

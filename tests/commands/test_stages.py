@@ -223,6 +223,7 @@ def test_upstream_s_vector_intrinsics_run():
         check_lowered(lowered, "host", "( 2, 1, 0, 4 )")
 
 
+@pytest.mark.slow
 def test_a_long_compile_shows_progress_on_a_terminal():
     script = """
 import time, mlirun

@@ -13,8 +13,11 @@ from helpers.processes import command_for, finished
 from helpers.support import function, launch
 
 STORE = "memref.store %c1, %m[%c0] : memref<?xindex>"
+ALLOC = "%m = memref.alloc(%n) : memref<?xindex>"
+PRINT = "%x = memref.load %m[%c0] : memref<?xindex>\nvector.print %x : index"
 FAULTS = {
-    "host memory": (f"%m = memref.alloc(%n) : memref<?xindex>\n{launch(STORE)}", "out of host mem"),
+    "host memory": (f"{ALLOC}\n{launch(STORE)}\n{PRINT}", "out of host mem"),
+    "temporary": (f"{ALLOC}\n{launch(STORE)}", "out of .*memory"),
     "device memory": (f"%m = gpu.alloc(%n) : memref<?xindex>\n{launch(STORE)}", "out of memory on"),
     "grid": (f"%m = gpu.alloc(%c1) : memref<?xindex>\n{launch(STORE, '%n')}", "must be from 1 to"),
 }

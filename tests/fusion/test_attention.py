@@ -12,7 +12,7 @@ def seeds(quick, all):
     return [pytest.param(x, marks=[pytest.mark.slow] * (x >= quick)) for x in range(all)]
 
 
-@pytest.mark.parametrize("seed", seeds(2, 4))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_each_device_agrees_with_numpy(device, seed):
     case = random_attention.case(seed)
     assert is_right(case, mlirun.compile(text(case), device).f(*arguments(case))), case

@@ -103,6 +103,7 @@ def test_ops_that_torch_mlir_gets_wrong_are_right_or_refused(torch):
         torch.compile(lambda x: x.logcumsumexp(1), backend="mlirun")(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "is_affine"), [("float32", True), ("bfloat16", False)])
 def test_a_layer_norm_needs_no_f64(torch, dtype, is_affine):
     dtype = getattr(torch, dtype)

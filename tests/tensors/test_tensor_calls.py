@@ -88,8 +88,7 @@ def test_results_are_of_the_arguments_kind(library, device):
         assert (type(result), result.device) == (type(x), x.device)
         assert result.tolist() == wanted.tolist()
     if device == "cuda":
-        from_device = sum(size for name, size in copies.items() if name.startswith("device"))
-        assert from_device == sum(copies.values()) == 3 * table.nbytes  # One copy for each.
+        assert not copies  # Kernels write the results in place.
         assert type(program.f(table.T, x)[0]) is type(x)
 
 
