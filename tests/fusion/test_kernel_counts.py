@@ -108,6 +108,13 @@ def test_a_result_keeps_a_type_that_says_less_than_is_known():
     assert (observing.compile_verified(text, "cpu").f(numbers(M)) == numbers(M).T).all()
 
 
+def test_upstream_s_pass_fuses_a_chain_and_leaves_a_product_its_name():
+    flags = "--convert-elementwise-to-linalg", "--linalg-fuse-elementwise-ops"
+    text = support.opt(source("layer"), *flags)
+    assert (text.count("linalg.matmul"), text.count("arith.maximumf")) == (1, 1)
+    assert text.partition("linalg.matmul")[2].count("linalg.generic") == 1
+
+
 def test_a_profile_names_the_ops_and_their_line():
     text = source("layer")
     [kernel] = observing.profile(text, "cpu", "-e", "f", *["--input", "48x48xf32=1"] * 2)["kernels"]

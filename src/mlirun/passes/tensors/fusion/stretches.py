@@ -45,6 +45,10 @@ def stretches_of(block: Block, extents: Extents, for_run: bool) -> Iterator[Stre
     """Those with a computation. With `for_run`, the result may hold mlirun's own ops."""
     ops = block.ops()
     computations = {op: found for op in ops if (found := computation_of(op))}
+    if not for_run:  # Later passes of a pipeline may look for a product or a convolution by name.
+        computations = {
+            x: y for x, y in computations.items() if "generic" in x.name or not y.reduced
+        }
     for each in computations.values():  # This may add ops.
         for source in each.sources:
             extents.of(*source)
