@@ -44,7 +44,10 @@ def environment(folder, *requirements, python=sys.executable):
 
 
 def oldest(requirements):
-    return [re.fullmatch(r"([\w-]+)>=([\d.]+)", each).expand(r"\1==\2") for each in requirements]
+    return [
+        re.fullmatch(r"([\w-]+)>=([\d.]+)(,<[\d.]+)?", each).expand(r"\1==\2")
+        for each in requirements
+    ]
 
 
 @pytest.fixture(scope="module")
