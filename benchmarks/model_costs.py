@@ -36,7 +36,7 @@ def _cost(path: Path) -> Cost:
 
 def _published(folder: Path) -> Iterator[Row]:
     """A smaller model would not outweigh the compiler's own memory."""
-    model, x = torch_models.published("gpt2")
+    model, x = torch_models.distilgpt2()
     path, weights = _saved(folder, model, x), sum(each.nbytes for each in model.parameters())
     bound = (path.stat().st_size + 2 * weights) / 2**20
     what = "Compiling distilgpt2"

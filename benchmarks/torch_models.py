@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-# For each family, the class and the name of a published model.
-PUBLISHED = {
-    "resnet": ("ResNetForImageClassification", "microsoft/resnet-50"),
-    "bert": ("BertModel", "sentence-transformers/all-MiniLM-L6-v2"),
-    "gpt2": ("GPT2LMHeadModel", "distilbert/distilgpt2"),
+# For each family, its class.
+FAMILIES = {
+    "resnet": "ResNetForImageClassification",
+    "bert": "BertModel",
+    "gpt2": "GPT2LMHeadModel",
 }
 
 
@@ -29,15 +29,14 @@ def exportable(model: Any) -> Any:
     return FirstOutput().eval().requires_grad_(False)
 
 
-def published(family: str) -> tuple[Any, Any]:
-    """The model with its real weights, and one image or 32 tokens."""
+def distilgpt2() -> tuple[Any, Any]:
+    """The model with its real weights, and 32 tokens."""
     import torch
     import transformers
 
-    kind, name = PUBLISHED[family]
-    model = exportable(getattr(transformers, kind).from_pretrained(name))
+    model = exportable(transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2"))
     torch.manual_seed(0)
-    return model, torch.randn(1, 3, 224, 224) if family == "resnet" else torch.randint(999, (1, 32))
+    return model, torch.randint(999, (1, 32))
 
 
 def small(family: str, layers: int = 1) -> tuple[Any, Callable[[int], Any]]:
@@ -45,7 +44,7 @@ def small(family: str, layers: int = 1) -> tuple[Any, Callable[[int], Any]]:
     import torch
     import transformers
 
-    kind = getattr(transformers, PUBLISHED[family][0])
+    kind = getattr(transformers, FAMILIES[family])
     torch.manual_seed(0)
     if family == "resnet":
         config = kind.config_class(

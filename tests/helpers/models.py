@@ -27,5 +27,5 @@ def exported(family):
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(exist_ok=True)
-    for each in torch_models.PUBLISHED:
+    for each in torch_models.FAMILIES:
         Path(sys.argv[1], f"{each}@small").write_bytes(pickle.dumps(exported(each)))

@@ -31,7 +31,7 @@ def network(torch):
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64, 5), nn.Softmax(1)).eval()
 
 
-@pytest.mark.parametrize("name", torch_models.PUBLISHED)
+@pytest.mark.parametrize("name", torch_models.FAMILIES)
 def test_a_small_model_agrees_with_torch(name, device):
     torch_operators.check(*models.exported(name), device)
 

@@ -11,9 +11,10 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Block, Operation, Value, types_of
 from mlirun.ir.effects import behind_views, effects_of, memrefs
 from mlirun.ir.interfaces import selected
+from mlirun.ir.structure import outside_values
 from mlirun.ir.symbols import Symbols
 
-_FREES = ("memref.dealloc", "gpu.dealloc")
+FREES = ("memref.dealloc", "gpu.dealloc")
 _LARGEST_TABLE = 16 << 20  # Bytes.
 
 
@@ -52,7 +53,7 @@ class ConstantWork:
         self._users: dict[Value, list[Operation]] = defaultdict(list)  # By allocation, in order.
         self._uses: dict[Operation, list[Value]] = {}
         for op in block.ops() if runs_for_each_call(block) else ():
-            if _only_describes(op) or op.name in _FREES:
+            if _only_describes(op) or op.name in FREES:
                 continue
             used = self._uses[op] = outside_values(op)
             for buffer in dict.fromkeys(map(behind_views, memrefs(used))):
@@ -103,13 +104,6 @@ def _only_describes(op: Operation) -> bool:
     if effects is None or op.regions or not effects.is_passive or op.has("terminator"):
         return False
     return not (effects.reads or effects.keeps or effects.exposes or effects.allocates)
-
-
-def outside_values(op: Operation) -> list[Value]:
-    """Its operands, and what its regions use from around it."""
-    inside = op.walk()
-    own = {value for each in inside for value in each.own_values()}
-    return list(dict.fromkeys(x for each in inside for x in each.operands if x not in own))
 
 
 def written_within(op: Operation) -> list[Value] | None:

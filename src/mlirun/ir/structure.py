@@ -1,4 +1,4 @@
-"""Telling when two stretches of code do the same with the values that they are given."""
+"""What code takes from around it, and whether two stretches of it do the same with that."""
 
 from __future__ import annotations
 
@@ -9,6 +9,19 @@ from mlirun.ir.core import Block, Operation, Value, types_of
 from mlirun.ir.folding import constant_of
 
 
+def captured(op: Operation) -> list[Value]:
+    """The values from outside that an op's regions use."""
+    inside = op.walk()
+    blocks = {block for each in inside for region in each.regions for block in region.blocks}
+    used = (value for each in inside[1:] for value in each.operands)
+    return list(dict.fromkeys(value for value in used if value.home not in blocks))
+
+
+def outside_values(op: Operation) -> list[Value]:
+    """Its operands, and what its regions capture."""
+    return list(dict.fromkeys([*op.operands, *captured(op)]))
+
+
 class Structure(NamedTuple):
     key: Hashable  # Equal for code that differs only in its locations and in what it captures.
     captured: list[Value]  # In an order that equal keys share.
@@ -17,7 +30,7 @@ class Structure(NamedTuple):
 def structure_of(ops: Iterable[Operation]) -> Structure:
     numbers: dict[Value | Block, int] = {}
     key: list[Hashable] = []
-    captured: list[Value] = []
+    taken: list[Value] = []
     every = [each for op in ops for each in op.walk()]
     for op in every:
         for block in (block for region in op.regions for block in region.blocks):
@@ -27,7 +40,7 @@ def structure_of(ops: Iterable[Operation]) -> Structure:
         for value in op.operands:
             if value not in numbers:
                 numbers[value] = len(numbers)
-                captured.append(value)
+                taken.append(value)
         key += (
             op.name,
             op.block and numbers.get(op.block),
@@ -41,5 +54,5 @@ def structure_of(ops: Iterable[Operation]) -> Structure:
         )
         if op.name == "cf.assert":  # Its failure names its place.
             key.append(op.loc.shown_at)
-    key += ((value.type, constant_of(value)) for value in captured)
-    return Structure(tuple(key), captured)
+    key += ((value.type, constant_of(value)) for value in taken)
+    return Structure(tuple(key), taken)

@@ -70,6 +70,10 @@ class Target(NamedTuple):
         """Whether kernels use the host's memory where it is, and have run when a launch returns."""
         return self.kind == "cpu"
 
+    def is_cuda_from(self, oldest: int) -> bool:
+        """Whether it is a CUDA chip of that number, such as 80 for sm_80, or a later one."""
+        return self.kind == "cuda" and int(self.chip.strip("sm_af")) >= oldest
+
     @property
     def takes_spirv(self) -> bool:
         return self.kind in ("vulkan", "opencl")

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.calls import is_defined
-from mlirun.analysis.constants import ConstantWork, outside_values
+from mlirun.analysis.constants import FREES, ConstantWork
 from mlirun.analysis.effects import Use
 from mlirun.builders import emit
 from mlirun.builders.memrefs import define_global
@@ -17,6 +17,7 @@ from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.effects import behind_views, memrefs, viewed
+from mlirun.ir.structure import outside_values
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.host.mirrors import has_mirrors
 from mlirun.passes.manager.base import Context, Pass
@@ -118,7 +119,7 @@ class _Mover:
 
 def _frees_of(buffer: Value) -> list[Operation]:
     views = (x for op in buffer.users for x in memrefs(op.results) if viewed(x) is buffer)
-    own = [op for op in buffer.users if op.name in ("memref.dealloc", "gpu.dealloc")]
+    own = [op for op in buffer.users if op.name in FREES]
     return own + [op for view in views for op in _frees_of(view)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.constants import FREES
 from mlirun.analysis.effects import Use
 from mlirun.analysis.tensor_flow import is_sequential
 from mlirun.dialects.memref.patterns import MAY_FAIL
@@ -13,7 +14,6 @@ from mlirun.ir.effects import allocation_kind, behind_views, effects_of, is_pass
 from mlirun.passes.host.mirrors import ALIGNMENT, has_mirrors, uses_mirrors
 from mlirun.passes.manager.base import Context, Pass
 
-_FREES = ("memref.dealloc", "gpu.dealloc")
 # With these, a buffer could be on another device, outlive its block or lose its mark.
 _OBSTACLES = ("gpu.set_default_device", "async.", "mlirun.own")
 
@@ -68,7 +68,7 @@ def _users(alloc: Operation, aliases: Aliases) -> list[Operation] | None:
             return None
         for user in (each for each in value.users if not each.enclosing("gpu.module")):
             top = _in_block(user, alloc.block)
-            if user.name in _FREES:
+            if user.name in FREES:
                 is_fit = top is user and behind_views(value) is buffer and _is_blocking(user)
             else:
                 is_elsewhere = top is None and function not in user.ancestors()
@@ -89,7 +89,7 @@ def _is_harmless(op: Operation) -> bool:
 
 
 def _place(alloc: Operation, users: list[Operation]) -> None:
-    for free in {each for each in users if each.name in _FREES}:
+    for free in {each for each in users if each.name in FREES}:
         free.erase()
     users = [each for each in users if each.block]
     if not users and MAY_FAIL not in alloc.attrs:

@@ -11,6 +11,7 @@ from mlirun.ir.attributes import UNIT, IntegerAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
+from mlirun.ir.structure import captured
 from mlirun.ir.symbols import Symbols, SymbolTable, name_of, references, scope_of, symbol_name
 from mlirun.ir.types import FunctionType
 from mlirun.passes.manager.base import Context, Pass
@@ -51,14 +52,6 @@ class Outliner:
         builder = Builder.after(self._last_module.get(function, function))
         self._last_module[function] = _outline(op, function, builder, self._symbols.table(host))
         host.attrs[launch.CONTAINER] = UNIT
-
-
-def captured(op: Operation) -> list[Value]:
-    """The values from outside that an op's regions use."""
-    inside = op.walk()
-    blocks = {block for each in inside for region in each.regions for block in region.blocks}
-    used = (value for each in inside[1:] for value in each.operands)
-    return list(dict.fromkeys(value for value in used if value.home not in blocks))
 
 
 def sink(op: Operation, is_cheap: Callable[[Operation], bool]) -> None:

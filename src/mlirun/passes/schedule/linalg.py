@@ -51,7 +51,11 @@ class Scheduler:
 
     def run(self, ops: Sequence[Operation]) -> None:
         """The ops that every device could run."""
-        loops = {op: Loops(op) for op in self._prepared(ops)}
+        for op in ops:
+            op.attrs[OPS] = described(words_for(op))
+            if self.optimizes and self.target.kind == "cpu":
+                write_out_functions(op, self.target)
+        loops = {op: Loops(op) for op in ops}
         nests = {op: each for op, each in loops.items() if each.is_nest}
         jobs = [Job([alone(each, self.sharing)]) for each in loops.values() if not each.is_nest]
         for block in filter(None, dict.fromkeys(op.block for op in nests)):
@@ -60,13 +64,6 @@ class Scheduler:
         templates = Templates(filter(None, structures))
         for job, structure in zip(jobs, structures, strict=True):
             self._replace(job, structure, templates)
-
-    def _prepared(self, ops: Sequence[Operation]) -> Sequence[Operation]:
-        for op in ops:
-            op.attrs[OPS] = described(words_for(op))
-            if self.optimizes and self.target.kind == "cpu":
-                write_out_functions(op, self.target)
-        return ops
 
     def _jobs_in(self, block: Block, nests: Mapping[Operation, Loops]) -> list[Job]:
         jobs = in_order(block, find_work(block, nests.get, self.sharing, self.strategy.fuses))

@@ -24,7 +24,7 @@ class StartKernelsEarly(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        if context.target.kind != "cuda" or int(context.target.chip.strip("sm_af")) < _OLDEST_CHIP:
+        if not context.target.is_cuda_from(_OLDEST_CHIP):
             return
         changed = set()
         for module in op.find("gpu.module"):

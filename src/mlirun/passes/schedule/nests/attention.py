@@ -13,12 +13,11 @@ from mlirun.ir.effects import behind_views, viewed
 from mlirun.ir.folding import constant_of
 from mlirun.passes.schedule.nests.groups import Work, is_unread_after
 from mlirun.passes.schedule.nests.model import Access, Combining, Nest
+from mlirun.passes.schedule.nests.operands import RESHAPES
 from mlirun.passes.schedule.nests.overlap import Sharing
 from mlirun.passes.schedule.nests.products import Factor
 from mlirun.passes.schedule.nests.reductions import unwidened
 from mlirun.passes.schedule.nests.sizes import Size
-
-_RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
 
 class Matrices(NamedTuple):
@@ -158,7 +157,7 @@ def _keeps_matrices(memref: Value) -> bool:
     def matrix(value: Value) -> list[t.Extent]:
         return [size for size in t.as_memref(value.type).shape if size != 1][-2:]
 
-    while (view := memref.made_by(*_RESHAPES)) and isinstance(view.operands[0].type, t.MemRefType):
+    while (view := memref.made_by(*RESHAPES)) and isinstance(view.operands[0].type, t.MemRefType):
         fine = max(memref.type, view.operands[0].type, key=lambda type: t.as_memref(type).rank)
         shape = t.as_memref(fine).shape
         counts = (

@@ -84,7 +84,7 @@ class _Finder:
         if loops.op.find("func.call"):
             self.close_all()
         if loops.filler:
-            if self._overlap((x for op in self.work.group.ops for x in _memrefs_in(op)), touched):
+            if self._overlap((x for op in self.work.group.ops for x in memrefs_in(op)), touched):
                 self._close()
             self._place_fills(touched)
             self.fills[loops.outputs[0].buffer] = loops
@@ -126,7 +126,7 @@ def is_transparent(op: Operation) -> bool:
     return is_pure or op.name in ("memref.alloc", "memref.alloca", "memref.get_global", "cf.assert")
 
 
-def _memrefs_in(op: Operation) -> list[Value]:
+def memrefs_in(op: Operation) -> list[Value]:
     return [value for each in op.walk() for value in memrefs(each.operands)]
 
 

@@ -11,7 +11,7 @@ from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import behind_views, memrefs
 from mlirun.ir.structure import Structure, structure_of
 from mlirun.passes.schedule.nests.attention import Attention, attention_of, may_be_one_kernel
-from mlirun.passes.schedule.nests.groups import Work, is_transparent
+from mlirun.passes.schedule.nests.groups import Work, is_transparent, memrefs_in
 from mlirun.passes.schedule.nests.operands import starts_on_16_bytes, without_unit_views
 from mlirun.passes.schedule.nests.overlap import Sharing
 from mlirun.passes.schedule.nests.sizes import total
@@ -115,7 +115,7 @@ def _is_small(job: Job) -> bool:
 
 
 def _touched(job: Job) -> list[Value]:
-    return list(dict.fromkeys(memrefs(x for op in job.ops for y in op.walk() for x in y.operands)))
+    return list(dict.fromkeys(x for op in job.ops for x in memrefs_in(op)))
 
 
 def _may_join(first: Job, second: Job, sharing: Sharing) -> bool:

@@ -24,9 +24,9 @@ from mlirun.passes.schedule.nests.sizes import HIGHEST, Part, Size, symbol, tota
 
 ALIGNMENT = 16
 
-_RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
+RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 _READS = ("linalg.index", IS_INSIDE, LOAD_INSIDE)
-_KEEP_START = (*_RESHAPES, "memref.subview", "memref.transpose")
+_KEEP_START = (*RESHAPES, "memref.subview", "memref.transpose")
 
 
 class Linear(NamedTuple):
@@ -113,7 +113,7 @@ def size_of(memref: Value, dim: int) -> Size:
 
 def without_unit_views(memref: Value) -> Value:
     """The same for all views that differ only in dimensions of size 1."""
-    while (view := memref.made_by(*_RESHAPES)) and _has_same_dimensions(view):
+    while (view := memref.made_by(*RESHAPES)) and _has_same_dimensions(view):
         memref = view.operands[0]
     return memref
 

@@ -17,8 +17,7 @@ def plan(attention: Attention, target: Target) -> Passes | None:
     (scores, rows, sums), axes = attention.nests, attention.axes[0]
     factors = attention.queries, attention.keys, attention.values
     narrow, *others = {factor.narrow.type for factor in factors}
-    has_instructions = target.kind == "cuda" and int(target.chip.strip("sm_af")) >= 80
-    if not has_instructions or others or narrow not in (t.f16, t.bf16):
+    if not target.is_cuda_from(80) or others or narrow not in (t.f16, t.bf16):
         return None
     depths = scores.count(scores.inner), attention.values.count
     if max(map(highest, depths)) > _DEEPEST or guess(scores.sizes[axes.row]) < _FEWEST_ROWS:

@@ -88,7 +88,7 @@ def unit_for(product: Product, target: Target) -> Unit:
         is_large = product.operations >= _FEWEST_FOR_TENSOR_MAPS
         if target.chip == "sm_90a" and is_large and boxes.suits(product):
             return "wgmma"
-        if int(target.chip.strip("sm_af")) >= 80:
+        if target.is_cuda_from(80):
             return "mma.sync"
     has_it = MatrixProduct(16, 16, 16, narrow, sum) in target.matrix_products
     return (

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mlirun.analysis.constants import is_worth_keeping, runs_for_each_call
 from mlirun.ir.core import Block, Operation, Value, tensors, types_of
 from mlirun.ir.effects import is_wholly_passive
+from mlirun.ir.structure import outside_values
 from mlirun.passes.tensors.fusion.computations import Computation, computation_of
 from mlirun.passes.tensors.fusion.extents import Extents
 from mlirun.passes.tensors.fusion.views import background_of, is_view
@@ -32,9 +33,7 @@ class Stretch:
 
     def find_constants(self) -> None:
         for op in self.ops:
-            inside = op.walk()
-            used = (x for each in inside for x in each.operands if not op.defines(x))
-            if all(x.op in self.constants for x in used):
+            if all(x.op in self.constants for x in outside_values(op)):
                 found = self.computations.get(op)
                 sources = types_of(op.operands[: found.inputs]) if found else ()
                 if not found or is_worth_keeping(types_of(op.results), sources):
