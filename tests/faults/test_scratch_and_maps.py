@@ -40,7 +40,7 @@ def test_empty_scratch_needs_no_python(device):
     program.f(0, 9, out)
     with calls_of_python() as names:
         program.f(0, 9, out)
-    assert not {"_allocate", "_free"} & set(names)
+    assert not {"_allocate", "_free", "_spill", "_end_spill"} & set(names)
     program.f(5, 9, out)
     assert list(out) == list(range(9))
 

@@ -140,10 +140,11 @@ def test_constant_weights_are_worked_on_at_load(device):
 
 def test_a_result_that_is_made_at_load_is_the_caller_s_to_change(device):
     b = numbers(M)
-    text = function("", START, f"%b = {constant(b)} : {M}", TURNED, results=M, returned="%t")
+    body = START, f"%b = {constant(b)} : {M}", TURNED
+    text = function("%unused: index", *body, results=M, returned="%t")  # Else it runs as a `main`.
     program = mlirun.compile(text, device)
-    program.f()[:] = 0
-    assert (program.f() == b.T).all()
+    program.f(0)[:] = 0
+    assert (program.f(0) == b.T).all()
 
 
 def test_an_assertion_about_constants_fails_at_each_call_and_not_at_load():

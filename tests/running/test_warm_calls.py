@@ -95,10 +95,12 @@ def test_threads_have_arenas_of_their_own(device):
 
 def test_a_warm_call_on_the_cpu_runs_no_python_and_reuses_its_memory():
     program, (*given, _) = mlirun.compile(LAYERS, "cpu"), layers(64, side=64)
-    program.layers(*given)
+    with calls_of_python() as at_first:
+        program.layers(*given)
     with calls_of_python() as names:
         program.layers(*given)
-    assert not {"spill", "end_spill"} & set(names)
+    assert "_spill" in at_first
+    assert not {"_spill", "_end_spill"} & set(names)
     assert program._loaded.executable.idle[0].memory.arena.record.room <= 3 * given[0].nbytes
 
 
