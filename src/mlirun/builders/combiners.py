@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import inf, nan
+from math import copysign, inf, isinf, nan
 from typing import NamedTuple
 
 from mlirun.builders import emit
@@ -10,6 +10,7 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Value
+from mlirun.ir.numbers import highest
 
 
 class Combiner(NamedTuple):
@@ -54,6 +55,8 @@ def neutral(b: Builder, kind: str, type: Type) -> Value:
     value = _BY_NAME[kind, t.is_float_like(type)].neutral
     if isinstance(value, str):
         value = (1 << t.bit_width(type) - 1) - (value == "highest")
+    elif isinf(value):
+        value = copysign(highest(t.as_float(type)), value)
     return emit.constant(b, value, type)
 
 

@@ -19,7 +19,7 @@ _APPROXIMATE = frozenset({"arcp", "afn"})
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A scalar. Integers compare as signed and shift right as unsigned."""
+    """A scalar or a vector. Integers compare as signed and shift right as unsigned."""
 
     b: Builder
     value: Value
@@ -30,8 +30,7 @@ class Term:
 
     @property
     def format(self) -> t.FloatType:
-        assert isinstance(self.type, t.FloatType)
-        return self.type
+        return t.as_float(self.type)
 
     def like(self, other: Operand) -> Term:
         return (
@@ -45,7 +44,8 @@ class Term:
         return self.new(self.b(name, self.value, *(self.like(each).value for each in others)))
 
     def cast(self, mnemonic: str, type: Type) -> Term:
-        return self.new(self.b(f"arith.{mnemonic}", self.value, to=type))
+        result = t.shaped_like(self.type, t.scalar_of(type))
+        return self.new(self.b(f"arith.{mnemonic}", self.value, to=result))
 
     def resized(self, type: Type, signed: bool = False) -> Term:
         return self.new(emit.resize(self.b, self.value, type, signed))
@@ -187,6 +187,14 @@ def two_sum(a: Term, b: Term) -> tuple[Term, Term]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
+def sum_rounded_to_odd(a: Term, b: Term) -> Term:
+    """Rounding this sum once more, to fewer bits, is like rounding the exact sum."""
+    total, lost = two_sum(a, b)
+    bits = total.bits()
+    moved = where(lost.is_negative() ^ total.is_negative(), bits - 1, bits) | 1
+    return where(abs(lost) > 0, moved, bits).as_float(total.type)
+
+
 def two_product(a: Term, b: Term) -> tuple[Term, Term]:
     """The rounded product, and exactly what rounding lost, by Dekker's splitting."""
 
@@ -208,15 +216,11 @@ def high_product(a: Term, b: Term) -> Term:
     return (a >> half) * (b >> half) + (crossed >> half) + (carried >> half)
 
 
-def bias(type: t.FloatType) -> int:
-    return (1 << (type.width - type.mantissa - 2)) - 1
-
-
 def scaled(x: Term, exponent: Term) -> Term:
     """`x` times 2 to an i32, in two steps so that the result may overflow or be subnormal."""
     type, half = x.format, exponent.apply("arith.shrsi", 1)
     for step in (half, exponent - half):
-        field = (step + bias(type)).resized(t.IntegerType(type.width))
+        field = (step + type.bias).resized(t.IntegerType(type.width))
         x = x * (field << type.mantissa).as_float(type)
     return x
 
@@ -227,4 +231,4 @@ def integer_parts(x: Term) -> tuple[Term, Term]:
     field, fraction = bits >> type.mantissa, bits & ((1 << type.mantissa) - 1)
     is_subnormal = field.equals(0)
     significand = where(is_subnormal, fraction, fraction | (1 << type.mantissa))
-    return significand, where(is_subnormal, 1, field) - (bias(type) + type.mantissa)
+    return significand, where(is_subnormal, 1, field) - (type.bias + type.mantissa)

@@ -35,6 +35,25 @@ class FloatType(Type):
     name: str
     width: int
     mantissa: int  # Stored bits, without the implicit one.
+    bias: int  # Of the exponent.
+    has_infinity: bool = True  # Otherwise what is too large becomes NaN.
+    has_negative_zero: bool = True  # Otherwise those bits are the only NaN.
+
+    @property
+    def sign_bit(self) -> int:
+        return 1 << self.width - 1
+
+    @property
+    def overflow(self) -> int:
+        """The bits that follow those of the largest number: infinity, or else NaN."""
+        if self.has_infinity:
+            return self.sign_bit - (1 << self.mantissa)
+        return self.sign_bit - self.has_negative_zero
+
+    @property
+    def nan(self) -> int:
+        """The bits of the usual NaN."""
+        return self.overflow | self.has_infinity << self.mantissa - 1
 
     def __str__(self) -> str:
         return self.name
@@ -182,10 +201,21 @@ ArrayLikeType: TypeAlias = MemRefType | TensorType  # With a rank, and perhaps d
 
 i1, i8, i16, i32, i64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
 index = IndexType()
-f16 = FloatType("f16", 16, 10)
-bf16 = FloatType("bf16", 16, 7)
-f32 = FloatType("f32", 32, 23)
-f64 = FloatType("f64", 64, 52)
+f16 = FloatType("f16", 16, 10, 15)
+bf16 = FloatType("bf16", 16, 7, 127)
+f32 = FloatType("f32", 32, 23, 127)
+f64 = FloatType("f64", 64, 52, 1023)
+# No device computes in these. In a name, FN means no infinity, and UZ no negative zero.
+FLOAT8 = (
+    FloatType("f8E5M2", 8, 2, 15),
+    FloatType("f8E4M3", 8, 3, 7),
+    FloatType("f8E3M4", 8, 4, 3),
+    FloatType("f8E4M3FN", 8, 3, 7, False),
+    FloatType("f8E5M2FNUZ", 8, 2, 16, False, False),
+    FloatType("f8E4M3FNUZ", 8, 3, 8, False, False),
+    FloatType("f8E4M3B11FNUZ", 8, 3, 11, False, False),
+)
+FLOATS = {type.name: type for type in (f16, bf16, f32, f64, *FLOAT8)}
 
 
 def _extent(extent: Extent) -> str:
@@ -267,6 +297,18 @@ def is_tensor(type: Type) -> bool:
 
 def is_float_like(type: Type) -> bool:
     return isinstance(scalar_of(type), FloatType)
+
+
+@cache
+def is_float8_like(type: Type) -> bool:
+    return scalar_of(type) in FLOAT8
+
+
+def as_float(type: Type) -> FloatType:
+    """A float, or the element of a vector of them."""
+    scalar = scalar_of(type)
+    assert isinstance(scalar, FloatType), type
+    return scalar
 
 
 def as_memref(type: Type) -> MemRefType:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlirun.program.compile.elements import FLOAT8_FORMATS
 from mlirun.support.errors import Error
 from mlirun.testing.values import number_text, type_text
 
@@ -15,6 +16,8 @@ from mlirun.testing.values import number_text, type_text
 _TOLERANCES = {
     "bfloat16": 2e-2, "float16": 2e-3, "float32": 1e-5, "float64": 1e-10, "complex64": 1e-5,
     "complex128": 1e-10,
+    # A single unit of these would hide a fault.
+    **{f"float8_{name.lower()}": 0.0 for name in FLOAT8_FORMATS},
 }  # fmt: skip
 _PRINTED_TOLERANCE = 1e-4  # Programs print floats to six digits.
 _NUMBER = re.compile(r"(?<![\w.])([-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf))(?![\w.])")

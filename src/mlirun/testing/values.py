@@ -6,21 +6,26 @@ import io
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
 from mlirun.ir import types as t
-from mlirun.ir.numbers import bits_to_float, float_to_bits
+from mlirun.ir.numbers import bits_to_float, fitted_bits
 from mlirun.program.compile.compiled import Parameter
-from mlirun.program.compile.elements import ELEMENTS, element_of, integer_range, numpy_dtype
+from mlirun.program.compile.elements import (
+    ELEMENTS,
+    element_of,
+    integer_range,
+    is_unknown_to_numpy,
+    numpy_dtype,
+)
 from mlirun.support.errors import Error, count, suggestion
 
 _TYPE = re.compile(r"((?:\d{1,18}x)*)(.*)", re.DOTALL)
 _TRUTHS = {"true": 1, "false": 0}
-_FLOATS = {str(type): type for type in (t.f16, t.bf16, t.f32, t.f64)}
 _RANDOM_INTEGERS = 100
 _MOST_SHOWN = 1000
 
@@ -75,15 +80,19 @@ def _load_archive(path: str, wanted: Sequence[Parameter]) -> list[np.ndarray[Any
 
 
 def _load(file: IO[bytes], element: str) -> np.ndarray[Any, Any]:
-    if file.read(6) != b"\x93NUMPY":
+    start = file.read(32)
+    if not start.startswith(b"\x93NUMPY"):
         raise ValueError("it is not in NumPy's .npy format")
     file.seek(0)
+    if b"'<f1'" in start:  # NumPy writes this for float8_e5m2, but cannot read it.
+        file, element = io.BytesIO(file.read().replace(b"'<f1'", b"'|V1'", 1)), "f8E5M2"
     try:
         array: np.ndarray[Any, Any] = np.lib.format.read_array(file, allow_pickle=False)
     except (SyntaxError, TokenError, TypeError):  # NumPy evaluates the header as Python.
         raise ValueError("its header is damaged") from None
-    if array.dtype.kind == "V" and array.itemsize == 2 and element == "bf16":
-        array = array.view(numpy_dtype("bf16"))  # The format has no name for this type.
+    is_raw = array.dtype.kind == "V" and is_unknown_to_numpy(element)
+    if is_raw and array.itemsize == ELEMENTS[element].size:
+        array = array.view(numpy_dtype(element))  # The format has no name for these types.
     return array.astype(
         array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype, "C"
     )
@@ -135,11 +144,12 @@ def _number(word: str, element: str) -> Any:
 
 def _rounded(word: str, number: complex, element: str) -> complex:
     """NumPy would make what is too large infinite, and ml_dtypes rounds twice."""
-    type = _FLOATS[element.removeprefix("complex<").rstrip(">")]
-    parts = [bits_to_float(float_to_bits(x, type), type) for x in (number.real, number.imag)]
-    if sum(map(math.isinf, parts)) > word.lower().count("inf"):
-        raise ValueError(f"{word} is beyond the range of {element}")
-    return complex(*parts) if isinstance(number, complex) else parts[0]
+    type = t.FLOATS[element.removeprefix("complex<").rstrip(">")]
+    with suppress(OverflowError):
+        parts = [bits_to_float(fitted_bits(x, type), type) for x in (number.real, number.imag)]
+        if sum(map(math.isinf, parts)) <= word.lower().count("inf"):
+            return complex(*parts) if isinstance(number, complex) else parts[0]
+    raise ValueError(f"{word} is beyond the range of {element}")
 
 
 def as_array(value: Any, element: str) -> np.ndarray[Any, Any]:
@@ -166,5 +176,8 @@ def show(value: Any, element: str) -> str:
 
 def to_npy(array: np.ndarray[Any, Any]) -> bytes:
     buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
+    # NumPy could not read what it writes for float8_e5m2. The others become raw bytes anyway.
+    np.save(
+        buffer, array.view("V1") if array.dtype.name == "float8_e5m2" else array, allow_pickle=False
+    )
     return buffer.getvalue()

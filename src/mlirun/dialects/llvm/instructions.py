@@ -159,6 +159,7 @@ def _verify_address(op: Operation) -> None:
 
 def _verify_constant(op: Operation) -> None:
     written = getattr(op["value"], "type", None)
+    written = t.i8 if written in t.FLOAT8 else written  # Upstream writes their bytes so.
     if isinstance(written, t.FloatType) or isinstance(op.result.type, t.FloatType):
         expect_types(op, "a value of type", [written or t.NoneType()], [op.result.type])
 

@@ -68,7 +68,9 @@ def is_llvm(type: Type) -> bool:
         return len(type.shape) == 1 and is_llvm(type.element)
     if isinstance(type, t.IntegerType):
         return not type.signedness
-    return isinstance(type, t.FloatType | PointerType | ArrayType | StructType) or type is token
+    if isinstance(type, t.FloatType):
+        return type not in t.FLOAT8
+    return isinstance(type, PointerType | ArrayType | StructType) or type is token
 
 
 def member_type(type: Type, position: Sequence[int]) -> Type:

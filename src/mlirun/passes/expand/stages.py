@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
-from mlirun.ir.core import Operation
+from mlirun.ir.core import Operation, types_of
 from mlirun.ir.rewrite import Rewriter, computes_on_tensors
 from mlirun.passes.expand import large_vectors
 from mlirun.passes.expand.large_vectors import Limits
@@ -35,7 +35,13 @@ def _is_in_kernel(op: Operation) -> bool:
     return op.enclosing("gpu.module", "gpu.launch") is not None
 
 
+def has_float8(op: Operation) -> bool:
+    return any(map(t.is_float8_like, types_of(op.operands + op.results)))
+
+
 def _rounds_unusually(op: Operation) -> bool:
+    if t.is_float8_like(op.result.type):  # `expand_float8` knows every mode.
+        return False
     if op.props.get("roundingmode") not in (None, "to_nearest_even"):
         return True
     fits_f32 = t.bit_width(op.operands[0].type) <= (32 if op.name == "arith.truncf" else 24)
@@ -57,6 +63,8 @@ _STAGES = (
     _Stage(("affine.",), "affine"),
     _Stage(("scf.parallel", "scf.forall"), "loops", "SEQUENTIAL"),
     _Stage(("complex.",), "complex"),
+    _Stage(("arith.",), "float8", "ARITHMETIC", has_float8),
+    _Stage(("math.",), "float8", "ARITHMETIC", has_float8),
     _Stage(
         ("arith.truncf", "arith.sitofp", "arith.uitofp"), "rounding", "PATTERNS", _rounds_unusually
     ),
@@ -93,6 +101,21 @@ def expand_rare_ops(
             from mlirun.passes.expand.vectors.flatten import flatten_vectors
 
             flatten_vectors(root)
+
+
+def expand_float8(
+    root: Operation, skip: str | None = None, only: Callable[[Operation], bool] = lambda op: True
+) -> None:
+    """Leave only moves of 8-bit floats. It comes last, since other expansions make arithmetic."""
+
+    def applies(op: Operation) -> bool:
+        return has_float8(op) and only(op)
+
+    if any(map(applies, root.walk(skip))):
+        from mlirun.passes.expand import float8
+
+        for patterns in (float8.ARITHMETIC, float8.CONVERSIONS):
+            Rewriter(root).run(patterns, for_created={}, skip=skip, only=applies)
 
 
 def flatten_shaped_vectors(root: Operation) -> None:

@@ -57,7 +57,7 @@ class Converter(Rewriter):
         match type:
             case t.IndexType():
                 return self.index
-            case t.IntegerType():
+            case t.IntegerType() | t.FloatType(width=8):
                 return t.IntegerType(type.width)
             case t.VectorType() if len(type.shape) <= 1:
                 return t.VectorType((type.count,), self.convert(type.element))

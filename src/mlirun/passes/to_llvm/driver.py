@@ -10,7 +10,7 @@ from mlirun.passes.control.scf_to_cf import lower_scf
 from mlirun.passes.expand import arith, math
 from mlirun.passes.expand import memref as memref_expansions
 from mlirun.passes.expand import vector as vector_expansions
-from mlirun.passes.expand.stages import expand_rare_ops, flatten_shaped_vectors
+from mlirun.passes.expand.stages import expand_float8, expand_rare_ops, flatten_shaped_vectors
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.to_llvm import allocations, control, memref, numbers, vector
 from mlirun.passes.to_llvm.converter import Converter
@@ -59,6 +59,7 @@ def convert(
 
     expand_rare_ops(root, dialects)
     (expander or Rewriter(root)).run(expansions, skip=skip, only=is_wanted)
+    expand_float8(root, skip, is_wanted)
     lower_scf(root, skip, is_wanted)
     converter.run(patterns, skip=skip, only=is_wanted)
     remove_dead_ops(root)

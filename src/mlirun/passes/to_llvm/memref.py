@@ -65,7 +65,8 @@ def _ordering(atomic: Operation) -> str:
 @EXPANSIONS("memref.atomic_rmw")
 def _atomic_without_instruction(rw: Rewriter, op: Operation) -> Replacement:
     kind, value = op["kind"], op.operands[0]
-    if kind in _ATOMIC_INSTRUCTIONS and t.bit_width(value.type) >= 8:
+    is_native = t.bit_width(value.type) >= 8 and value.type not in t.FLOAT8
+    if kind in _ATOMIC_INSTRUCTIONS and is_native:
         return KEEP
     return update_atomically(rw, op, lambda old: combine(rw, kind, old, value))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlirun.builders import emit
 from mlirun.ir import types as t
-from mlirun.ir.attributes import DenseAttr, IntegerAttr, wrapped
+from mlirun.ir.attributes import DenseAttr, FloatAttr, IntegerAttr, from_pattern, wrapped
 from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
@@ -61,6 +61,8 @@ def converted_constant(value: Attribute, type: Type) -> Attribute:
     """A constant with the elements of `type`, which may be narrower than an index."""
     if isinstance(value, IntegerAttr):
         return IntegerAttr(wrapped(value.value, type), type)
+    if isinstance(value, FloatAttr):
+        return from_pattern(value.bits, type)
     if isinstance(value, DenseAttr) and isinstance(type, t.VectorType | t.TensorType):
         if isinstance(value.type.element, t.ComplexType):
             return value

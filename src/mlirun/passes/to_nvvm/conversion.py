@@ -20,9 +20,10 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
-from mlirun.ir.rewrite import Patterns, Replacement
+from mlirun.ir.rewrite import Patterns, Replacement, Rewriter
 from mlirun.ir.symbols import name_of
 from mlirun.passes.expand import gpu
+from mlirun.passes.expand.stages import expand_rare_ops, has_float8
 from mlirun.passes.kernels.attach import attach_target
 from mlirun.passes.kernels.output import printable
 from mlirun.passes.manager.base import Context, Pass
@@ -33,6 +34,8 @@ from mlirun.passes.to_nvvm import streaming
 from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
 from mlirun.passes.workarounds.nvptx import WORKAROUNDS
 from mlirun.targets.llvm.layout import size_of
+from mlirun.targets.nvptx import chips
+from mlirun.targets.target import Target
 
 _LANES = 32
 _PATTERNS = Patterns(
@@ -84,6 +87,11 @@ class GpuToNVVM(Pass):
             from mlirun.passes.to_nvvm.wmma import convert_wmma
 
             convert_wmma(converter)
+        if _converts_float8(op, context.target) and any(map(has_float8, op.walk())):
+            from mlirun.passes.to_nvvm import float8
+
+            expand_rare_ops(op)
+            Rewriter(op).run(float8.PATTERNS, for_created={}, only=has_float8)
         kernels.convert_kernels(converter, _PATTERNS, _EXPANSIONS, _LANES)
         _align_tiles(op)
         for function in op.body.ops():
@@ -130,6 +138,14 @@ class AttachNVVMTarget(Pass):
         if self.l:
             options["link"] = a.ArrayAttr(tuple(map(a.StringAttr, self.l)))
         attach_target(op, TargetAttr(nvvm.TARGET, tuple(options.items())), self.module)
+
+
+def _converts_float8(module: Operation, target: Target) -> bool:
+    """Whether each chip that the module is known to be for has the instructions."""
+    attached = (x for x in module["targets"] or () if getattr(x, "name", "") == nvvm.TARGET)
+    known = [each.get("chip", AttachNVVMTarget.chip) for each in attached]
+    known += [target.chip] if target.kind == "cuda" else []
+    return min(map(chips.number, known), default=0) >= 89
 
 
 def _align_tiles(module: Operation) -> None:

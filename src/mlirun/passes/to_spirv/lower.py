@@ -24,7 +24,7 @@ from mlirun.ir.rewrite import CAST, Rewriter
 from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.control.structurize import structurize
 from mlirun.passes.expand import arith, gpu, memref, vector
-from mlirun.passes.expand.stages import expand_for_spirv
+from mlirun.passes.expand.stages import expand_float8, expand_for_spirv
 from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Context
 from mlirun.passes.simplify import canonicalize
@@ -110,6 +110,7 @@ def _convert_kernel(
     if env.is_general_shader:
         threads.declare_block_size(rw)
     _give_index_its_width(kernel, env.index)
+    expand_float8(kernel)
     simplify_numerics(rw)
     if not env.is_kernel:
         shorten_divisions(kernel)

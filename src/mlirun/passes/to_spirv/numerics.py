@@ -11,6 +11,7 @@ from mlirun.builders.formula import (
     high_product,
     integer_parts,
     scaled,
+    sum_rounded_to_odd,
     two_product,
     two_sum,
     where,
@@ -184,25 +185,17 @@ def _inverse_root(rw: KernelRewriter, op: Operation) -> Value:
     return (1 / _terms(rw, op)[0].sqrt()).value
 
 
-def _sum_rounded_to_odd(a: Term, b: Term) -> Term:
-    """Rounding this sum once more, to fewer bits, is like rounding the exact sum."""
-    total, lost = two_sum(a, b)
-    bits = total.bits()
-    moved = where(lost.is_negative() ^ total.is_negative(), bits - 1, bits) | 1
-    return where(abs(lost) > 0, moved, bits).as_float(total.type)
-
-
 @_WIDE("math.fma")
 def _fused(rw: KernelRewriter, op: Operation) -> Replacement:
     if not rw.env.has_quirk("rounds_fma_twice"):
         return KEEP
     if op.result.type is t.f32 and rw.env.has("Float64"):
-        return _in_f64(rw, op, lambda a, b, c: _sum_rounded_to_odd(a * b, c))
+        return _in_f64(rw, op, lambda a, b, c: sum_rounded_to_odd(a * b, c))
     # Boldo and Melquiond's emulation; exact unless a step overflows or underflows.
     a, b, c = _terms(rw, op)
     product, product_tail = two_product(a, b)
     total, total_tail = two_sum(c, product)
-    tail = _sum_rounded_to_odd(total_tail, product_tail)
+    tail = sum_rounded_to_odd(total_tail, product_tail)
     return where((abs(tail) > 0) & (abs(tail) < inf), total + tail, total).value
 
 

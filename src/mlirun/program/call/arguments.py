@@ -66,8 +66,8 @@ def _integer_packer(element: str) -> Packer:
 
 
 def _float_packer(element: str) -> Packer:
-    code = ELEMENTS[element].code
-    layout = struct.Struct(f"={code}{8 - ELEMENTS[element].size}x")
+    size, _, code = ELEMENTS[element]
+    layout = struct.Struct(f"={code}{8 - size}x")
 
     def pack(value: Any, frame: Frame) -> tuple[int, ...]:
         if type(value) is not float:
@@ -75,21 +75,18 @@ def _float_packer(element: str) -> Packer:
             if not is_real or "complex" in str(getattr(value, "dtype", "")):
                 raise Unsuitable("a real number", _kind_of(value))
         try:
-            return _BITS.unpack(layout.pack(_brain_bits(value) if code == "H" else value))
+            return _BITS.unpack(layout.pack(value)) if code else (_bits(value, element),)
         except (OverflowError, struct.error):
             raise Unsuitable(f"a number within the range of {element}", _kind_of(value)) from None
 
     return pack
 
 
-def _brain_bits(value: float) -> int:
-    from mlirun.ir.numbers import bits_to_float, float_to_bits
-    from mlirun.ir.types import bf16
+def _bits(value: float, element: str) -> int:
+    from mlirun.ir.numbers import fitted_bits
+    from mlirun.ir.types import FLOATS
 
-    bits = float_to_bits(float(value), bf16)
-    if math.isfinite(value) and math.isinf(bits_to_float(bits, bf16)):
-        raise OverflowError
-    return bits
+    return fitted_bits(float(value), FLOATS[element])
 
 
 def _array_packer(parameter: Parameter, device: Device) -> Packer:

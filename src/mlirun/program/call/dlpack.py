@@ -6,13 +6,15 @@ import ctypes
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
+from mlirun.program.compile.elements import FLOAT8_FORMATS
+
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
 ON_HOST = (CPU, CUDA_HOST, ROCM_HOST)
 WITH_STREAMS = (CUDA, CUDA_MANAGED)
 
 _SAME_AS = {CUDA_HOST: CPU, ROCM_HOST: CPU, CUDA_MANAGED: CUDA}
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-_BOOL = 6
+_NAMED = dict(enumerate(["bool", *(f"float8_{name.lower()}" for name in FLOAT8_FORMATS)], 6))
 _READ_ONLY_OR_COPIED = 3
 _VERSIONED = b"dltensor_versioned"
 
@@ -69,7 +71,7 @@ def export(
     shape = tuple(tensor.shape[: tensor.rank])
     strides = tuple(tensor.strides[: tensor.rank]) if tensor.strides else row_major(shape)
     kind = _KINDS.get(tensor.code, f"DLPack type {tensor.code} of width ")
-    dtype = "bool" if tensor.code == _BOOL else f"{kind}{tensor.bits}"
+    dtype = _NAMED.get(tensor.code, f"{kind}{tensor.bits}")
     place = _SAME_AS.get(tensor.device_type, tensor.device_type)
     device = place, 0 if place == CPU else tensor.device_id
     dtype += f"x{tensor.lanes}" if tensor.lanes != 1 else ""

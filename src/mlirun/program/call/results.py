@@ -71,9 +71,12 @@ def _scalar(element: str, address: int) -> Any:
     data = bytes(bridge.memory(address, size))
     if element == "i1":
         return bool(data[0] & 1)
-    return (struct.unpack("f", b"\0\0" + data) if element == "bf16" else struct.unpack(code, data))[
-        0
-    ]
+    if code:
+        return struct.unpack(code, data)[0]
+    from mlirun.ir.numbers import bits_to_float
+    from mlirun.ir.types import FLOATS
+
+    return bits_to_float(int.from_bytes(data, "little"), FLOATS[element])
 
 
 def _array(session: Session, memref: MemRef, element: str, is_remote: bool) -> Any:

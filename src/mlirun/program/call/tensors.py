@@ -67,6 +67,8 @@ class Blank(NamedTuple):
 def torch_maker(shape: tuple[int, ...], element: str, device: Any) -> Callable[[], Any]:
     """What makes new tensors. Large ones on the host ask for huge pages, as NumPy's arrays do."""
     torch, (size, dtypes, _) = sys.modules["torch"], ELEMENTS[element]
+    if not hasattr(torch, dtypes[0]):
+        raise RunError(f"a result has the dtype {dtypes[0]}, which torch lacks; pass NumPy arrays")
     make = partial(torch.empty, shape, dtype=getattr(torch, dtypes[0]), device=device)
     if device.type != "cpu" or prod(shape) * size < _WORTH_HUGE_PAGES:
         return make

@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     import numpy as np
 
 
+# In the order of DLPack's codes.
+FLOAT8_FORMATS = ("E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ")
+
+
 class Element(NamedTuple):
     size: int
     dtypes: tuple[str, ...]  # NumPy's names for what it accepts; results come as the first.
-    code: str = ""  # For `struct`.
+    code: str = ""  # For `struct`, if that knows the type.
 
 
 def _integers() -> dict[str, Element]:
@@ -29,7 +33,8 @@ ELEMENTS = {
     "i1": Element(1, ("bool",), "?"),
     "index": Element(8, ("int64", "uint64"), "q"),
     "f16": Element(2, ("float16",), "e"),
-    "bf16": Element(2, ("bfloat16",), "H"),
+    "bf16": Element(2, ("bfloat16",)),
+    **{f"f8{name}": Element(1, (f"float8_{name.lower()}",)) for name in FLOAT8_FORMATS},
     "f32": Element(4, ("float32",), "f"),
     "f64": Element(8, ("float64",), "d"),
     "complex<f32>": Element(8, ("complex64",)),
@@ -44,10 +49,14 @@ def integer_range(element: str) -> range:
     return range(lowest, 1 << width - element.startswith("s"))
 
 
+def is_unknown_to_numpy(element: str) -> bool:
+    return element.startswith(("bf16", "f8"))
+
+
 def numpy_dtype(element: str) -> np.dtype[Any]:
     import numpy as np
 
-    if element == "bf16":
+    if is_unknown_to_numpy(element):
         import ml_dtypes  # noqa: F401  Teaches NumPy the name.
     return np.dtype(ELEMENTS[element].dtypes[0])
 

@@ -76,9 +76,14 @@ def _leaves(type: Type) -> tuple[list[Type], int, Type]:
     return list(reversed(levels)), count, type
 
 
+def _stored(type: Type) -> Type:
+    return t.i8 if type in t.FLOAT8 else type
+
+
 def _suits(written: Type, type: Type) -> bool:
     if isinstance(written, t.ComplexType):
-        return type is StructType((written.part,) * 2)
+        return type is StructType((_stored(written.part),) * 2)
+    written = _stored(written)
     return written is type or (isinstance(type, t.IntegerType) and not t.is_float_like(written))
 
 

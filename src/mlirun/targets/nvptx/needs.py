@@ -27,6 +27,7 @@ _NEEDS = (
     Need(r"\.n?cluster|::cluster|\bfence\.proxy\.async|\bstmatrix|\bgriddepcontrol", 90, 80),
     Need(r"\bmma\.sync\.aligned\.m16n8k\d+\.\w+\.\w+\.f64", 90, 78),
     Need(r"\bmma\.sync[\w.]*\.e[45]m", 89, 87),
+    Need(r"\.e[45]m[23]x2", 89, 81),
     Need(r"\bmbarrier\.|\bcp\.async|\bmma\.sp|\.and\.popc|::evict_", 80, 74),
     Need(r"mma\.[\w.]*\.(tf32|bf16|f64)|\bmma\.sync\.aligned\.m16n8k(16|32|64|128|256)", 80, 70),
     Need(r"\bfence\.proxy\.alias", 70, 75),
@@ -41,7 +42,7 @@ def _text(op: Operation) -> str:
         return f"{op.name}.{op.props.get('eltype') or op['eltypeA']}"
     if op.name.startswith("nvvm.read") and "cluster" in op.name:
         return op.name
-    return str(op["asm_string"]) if op.name == "llvm.inline_asm" else ""
+    return str(op.props.get("asm_string") or op.props.get("intrin", ""))
 
 
 def needs_of(module: Operation) -> Iterator[tuple[Operation, str, Need]]:

@@ -13,7 +13,6 @@ from math import factorial, inf, nan
 from mlirun.builders.formula import (
     Operand,
     Term,
-    bias,
     fused_polynomial,
     polynomial,
     scaled,
@@ -247,7 +246,7 @@ def _small_erf(x: Term) -> Term:
 
 def _large_erfc(x: Term) -> Term:
     """For x ≥ ½: the trapezoidal rule on its integral, with step ½ and the term for its pole."""
-    x = x.clamped(math.sqrt(bias(x.format)))
+    x = x.clamped(math.sqrt(x.format.bias))
     square, lost = two_product(x, x)
     total = x.like(0)
     for n in range(9 if x.type is t.f32 else 13, 0, -1):

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cache
 from math import factorial, inf, nan
 
-from mlirun.builders.formula import Term, bias, branch, integer_parts, polynomial, where
+from mlirun.builders.formula import Term, branch, integer_parts, polynomial, where
 from mlirun.ir import types as t
 from mlirun.passes.expand.maths.exponential import pieces
 
@@ -37,7 +37,7 @@ def _reduce_large(x: Term) -> list[Term]:
     significand, exponent = integer_parts(x)
     # The table starts two words before the binary point.
     first_bit = exponent + (2 * width - 2)
-    count = (bias(type) - type.mantissa + 2 * width) // width + 4
+    count = (type.bias - type.mantissa + 2 * width) // width + 4
     digits = int(2 / _pi() * 2 ** (width * (count - 2)))
     table = [digits >> (width * at) & ((1 << width) - 1) for at in reversed(range(count))]
     first_word, shift = first_bit >> (width.bit_length() - 1), first_bit & (width - 1)

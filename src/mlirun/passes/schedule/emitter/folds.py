@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf
 
 from mlirun.builders import combiners, emit
 from mlirun.ir import types as t
@@ -82,11 +81,8 @@ class _Choosing(Fold):
     def start(self, outer: Point, width: int) -> list[Value]:
         key, position = (vectors.of(term.type, width) for term in self.terms)
         family, wants_more = self.reduction.predicate[0], self.reduction.predicate[1] == "g"
-        if family == "o":
-            worst = self.code.constant(-inf if wants_more else inf, key)
-        else:
-            worst = combiners.neutral(self.code, f"{'max' if wants_more else 'min'}{family}i", key)
-        return [worst, self.code.constant(0, position)]
+        kind = ("max" if wants_more else "min") + ("imumf" if family == "o" else f"{family}i")
+        return [combiners.neutral(self.code, kind, key), self.code.constant(0, position)]
 
     def step(self, state: Values, point: Point) -> list[Value]:
         return self.combine(state, [self.values.wide(term, point) for term in self.terms])

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mlirun.builders import emit
+from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.nests.model import Access, Combining, Nest, Run, runs_of
@@ -21,7 +23,10 @@ class Factor:
 
     @cached_property
     def narrow(self) -> Value:
-        return unwidened(self.nest.body, self.value)
+        """As tensor cores take it. An 8-bit float is exact in f16, whose sums keep more bits."""
+        body = self.nest.body
+        value = unwidened(body, self.value)
+        return emit.widen(body.b, value, t.f16) if value.type in t.FLOAT8 else value
 
     @cached_property
     def accesses(self) -> list[Access]:

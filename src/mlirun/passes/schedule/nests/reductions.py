@@ -97,7 +97,7 @@ def _without_scales(body: Body, factors: list[Value]) -> tuple[list[Value], list
         is_scaled = _is_mild_scale(scale) and source is not scale
         bare.append(source if is_scaled else value)
         scales += [scale] if is_scaled else []
-    are_narrow = all(unwidened(body, each).type in (t.f16, t.bf16) for each in bare)
+    are_narrow = all(unwidened(body, each).type in (t.f16, t.bf16, *t.FLOAT8) for each in bare)
     return (bare, scales) if are_narrow else (factors, [])
 
 
