@@ -30,6 +30,7 @@ from mlirun.syntax.directives import unmixed
 SHARED_SPACE = 3
 
 _FRAMES = ("gpu.launch", "async.execute")  # Their bodies will become functions.
+_MPI_TYPES = {"!mpi.comm": t.i64, "!mpi.request": t.i64, "!mpi.retval": t.i32}
 
 
 class Converter(Rewriter):
@@ -73,6 +74,8 @@ class Converter(Rewriter):
             return ptr
         if is_llvm(type):
             return type
+        if str(type) in _MPI_TYPES:
+            return _MPI_TYPES[str(type)]
         raise CompileError(f"values of type {type} are not supported{_why(type)}", self.loc)
 
     def pointer_into(self, type: t.AnyMemRefType) -> PointerType:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from mlirun.ir.core import Operation
+from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import Pattern, Rewriter
 from mlirun.passes.control.scf_to_cf import lower_scf
 from mlirun.passes.expand import arith, math
@@ -61,5 +62,9 @@ def convert(
     (expander or Rewriter(root)).run(expansions, skip=skip, only=is_wanted)
     expand_float8(root, skip, is_wanted)
     lower_scf(root, skip, is_wanted)
+    if "mpi.init" in REGISTRY.ops:  # Some program has named the dialect.
+        from mlirun.passes.to_llvm import mpi
+
+        patterns = {**patterns, **mpi.PATTERNS}
     converter.run(patterns, skip=skip, only=is_wanted)
     remove_dead_ops(root)
