@@ -48,7 +48,7 @@ def _changed(line, donor, rng):
 
 
 def _is_element(type):
-    return re.fullmatch(r"[su]?i\d+|b?f\d+|index|(vector|complex)<[^!]*>", type)
+    return re.fullmatch(r"[su]?i\d+|b?f\d\w*|index|(vector|complex)<[^!]*>", type)
 
 
 def program(ops, rng):

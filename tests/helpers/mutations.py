@@ -23,7 +23,7 @@ _TAKEN_NAMES = ["malloc", "free", "printf", "main", "llvm.x", "mgpuLaunchKernel"
 EDGES = {
     "element": (
         "i1 i2 i4 i7 i8 i16 i24 i32 i64 i128 ui8 si32 ui64 index f16 bf16 f32 f64 complex<f32>"
-        " vector<2xf32> vector<3xi8> vector<1xi1> memref<f32> !llvm.ptr none"
+        " f8E4M3FN vector<2xf32> vector<3xi8> vector<1xi1> memref<f32> !llvm.ptr none"
     ).split(),
     "integer": (
         "0 0 1 1 2 3 5 7 8 31 32 33 64 255 1024 65536 -1 -2 ? 2147483647 -2147483648 4294967296"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 INTEGERS = ("i8", "i16", "i32", "i64", "index")
 FLOATS = ("f16", "bf16", "f32", "f64")
+FLOAT8 = ("f8E4M3FN", "f8E5M2FNUZ")  # Upstream cannot compute with these.
 SHAPES = ((), (), (), (), (2,), (3,), (4,), (2, 2), (2, 3))
 TABLE = "memref<6x8xi32>"  # All threads read it.
 ROW_LENGTH = 6
@@ -28,11 +29,11 @@ class Type(NamedTuple):
 
     @property
     def is_float(self):
-        return self.element in FLOATS
+        return self.element in FLOATS + FLOAT8
 
     @property
     def width(self):
-        return 64 if self.element == "index" else int(self.element.lstrip("ibf"))
+        return 64 if self.element == "index" else int(self.element.lstrip("ibf").partition("E")[0])
 
 
 I1, I32, I64, INDEX = map(Type, ("i1", "i32", "i64", "index"))

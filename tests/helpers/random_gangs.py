@@ -14,7 +14,7 @@ import numpy as np
 import mlirun
 
 from helpers import support
-from helpers.random_code import FLOATS, I32, INDEX, INTEGERS, Code, Type, listed
+from helpers.random_code import FLOAT8, FLOATS, I32, INDEX, INTEGERS, Code, Type, listed
 
 BLOCKS = [(16,), (32,), (64,), (96,), (40,), (5,), (16, 4), (8, 3, 2), (1, 20), (32, 2), (3, 11)]
 GRID, CELLS, SLOTS = 3, 512, 4
@@ -40,7 +40,7 @@ class Kernel(Code):
         self.private = "memref<3xi32>"
 
     def any_type(self):
-        return Type(self.rng.choice((*INTEGERS, "i32", "index", "index", *FLOATS)))
+        return Type(self.rng.choice((*INTEGERS, "i32", "index", "index", *FLOATS, *FLOAT8)))
 
     def statements(self, number, depth=0):
         simple = [self.ramp] * 6 + [self.table_read] * 3 + [self.own_access] * 2

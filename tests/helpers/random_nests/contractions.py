@@ -9,6 +9,7 @@ from helpers.random_nests.sizes import large_side
 
 # The type of the factors, and that of the sum.
 _NARROW = [("f16", "f32"), ("f16", "f16"), ("bf16", "f32"), ("bf16", "bf16"), ("i8", "i32")]
+_NARROW += [("f8E4M3FN", "f32")]
 _WIDE = [("f32", "f32")] * 3 + [("f64", "f64"), ("i32", "i32")]
 _NAMED = [
     *[("matmul", "mk kn mn")] * 4,

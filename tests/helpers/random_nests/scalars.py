@@ -12,10 +12,11 @@ DTYPES = {
     "i1": np.dtype(bool),
     "index": np.dtype(np.int64),
     "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f8E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),
     "complex<f32>": np.dtype(np.complex64),
 }
 # Every integer up to this is a value of the type.
-EXACT = {"bf16": 2**8, "f16": 2**11, "f32": 2**24, "f64": 2**53}
+EXACT = {"f8E4M3FN": 2**4, "bf16": 2**8, "f16": 2**11, "f32": 2**24, "f64": 2**53}
 
 
 def unsigned(x):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from mlirun.builders.formula import Term
 from mlirun.ir import types as t
-from mlirun.ir.base import Type
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
 from mlirun.passes.expand import arith, float_bits
@@ -72,11 +71,10 @@ def _widen(
     wide, types = t.FLOATS[target], [x for x in t.FLOATS.values() if x.name in narrow]
     for op in (op for op in root.walk() if applies(op.name) and not _is_implied(op)):
         for value in op.operands + op.results:
-            type: Type = t.scalar_of(t.element_of(value.type))
+            type = t.scalar_of(t.element_of(value.type))
             if type in types and t.bit_width(type) >= wide.width:
                 raise op.error(f"on {type} cannot be computed in {wide}, which is not wider")
-        # The flag lets upstream's canonicalize drop a rounding between two such ops.
-        compute_in(wide, op, types, fastmath=frozenset({"contract"}))
+        compute_in(wide, op, types)
 
 
 def _is_implied(op: Operation) -> bool:

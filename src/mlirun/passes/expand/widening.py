@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import Any
 
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
@@ -14,8 +13,8 @@ from mlirun.ir.core import Operation, Value
 MOVES = tuple(f"arith.{name}" for name in ("bitcast", "constant", "extf", "select", "truncf"))
 
 
-def compute_in(wide: Type, op: Operation, narrow: Container[Type], **casts: Any) -> None:
-    """Extend the op's narrow operands, and round its narrow results. `casts` are properties."""
+def compute_in(wide: Type, op: Operation, narrow: Container[Type]) -> None:
+    """Extend the op's narrow operands, and round its narrow results."""
     whole = op.parent if op.parent and op.parent.name == "vector.mask" else op
     before, after = Builder.before(whole), Builder.after(whole)
 
@@ -23,7 +22,7 @@ def compute_in(wide: Type, op: Operation, narrow: Container[Type], **casts: Any)
         return t.scalar_of(t.element_of(value.type)) in narrow
 
     extended = {
-        value: before("arith.extf", value, to=t.shaped_like(value.type, wide), **casts)
+        value: before("arith.extf", value, to=t.shaped_like(value.type, wide))
         for value in dict.fromkeys(filter(is_narrow, op.operands))
     }
     op.set_operands([extended.get(value, value) for value in op.operands])
@@ -31,4 +30,4 @@ def compute_in(wide: Type, op: Operation, narrow: Container[Type], **casts: Any)
         if is_narrow(result):
             type, users = result.type, set(result.users)
             own.type = result.type = t.shaped_like(type, wide)
-            result.replace_uses(after("arith.truncf", result, to=type, **casts), users.__contains__)
+            result.replace_uses(after("arith.truncf", result, to=type), users.__contains__)

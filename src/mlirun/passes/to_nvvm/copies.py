@@ -25,6 +25,7 @@ _MAP_BYTES = 128
 _DATA_TYPES = {
     "i8": 0, "ui8": 0, "si8": 0, "i16": 1, "ui16": 1, "si16": 1, "ui32": 2, "i32": 3, "si32": 3,
     "ui64": 4, "i64": 5, "si64": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9,
+    **dict.fromkeys(map(str, t.FLOAT8), 0),
 }  # fmt: skip
 
 
