@@ -10,6 +10,7 @@ from mlirun.ir import types as t
 from mlirun.ir.base import Attribute, Type, quoted
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.numbers import bits_to_float, float_to_bits, signed
+from mlirun.support.blobs import Bytes
 from mlirun.support.limits import MOST_SPELT_ELEMENTS
 from mlirun.support.text import joined, to_bytes
 from mlirun.targets.llvm.layout import size_of, spelt
@@ -94,7 +95,7 @@ def _dense_value(op: Operation) -> a.DenseAttr | None:
     return value if fits and _suits(value.type.element, leaf) else None
 
 
-def stored_bytes(op: Operation) -> bytes | None:
+def stored_bytes(op: Operation) -> Bytes | None:
     """The bytes of a global, if its value holds them as they will lie in memory."""
     value = _dense_value(op)
     return value.data if value and len(value.data) == size_of(op["global_type"]) else None
@@ -128,7 +129,7 @@ def repeated_bytes(op: Operation) -> bytes | None:
     """The bytes that a global repeats from end to end, if it is a splat or has no set value."""
     if value := _dense_value(op):
         fills = not any(value.data) or len(value.data) * value.count == size_of(op["global_type"])
-        return value.data if value.is_splat and fills else None
+        return bytes(value.data) if value.is_splat and fills else None
     makers = [each.name for block in op.regions[0].blocks for each in block.ops()]
     return b"\0" if len(makers) == 2 and makers[0] in _BLANKS else None
 
@@ -137,7 +138,7 @@ def initializer(op: Operation) -> str:
     """A global's type and value. Numbers are given as bytes, which LLVM reads much faster."""
     type, value = op["global_type"], op["value"]
     if dense := _dense_value(op):
-        data = dense.spelt_out(op.loc) if any(dense.data) else dense.data
+        data = dense.spelt_out(op.loc) if any(dense.data) else bytes(dense.data)
         if len(data) == size_of(type):
             return f"[{len(data)} x i8] c{quoted(data)}"
     if value is not None:
