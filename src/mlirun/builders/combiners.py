@@ -40,6 +40,7 @@ _TABLE = (
 _BY_NAME = {(name, x.mnemonic.endswith("f")): x for x in _TABLE for name in (x.kind, x.atomic_kind)}
 
 KINDS = {each.mnemonic: each.kind for each in _TABLE}
+ATOMIC_KINDS = {f"arith.{each.mnemonic}": each.atomic_kind for each in _TABLE}
 COMBINING_OPS = frozenset({"complex.add", *(f"arith.{each.mnemonic}" for each in _TABLE)})
 
 

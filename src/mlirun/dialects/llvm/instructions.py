@@ -170,7 +170,7 @@ def _integer(mnemonic: str, kind: str, before: str = "", after: str = "", **prop
         "lhs: Fixed, rhs: Fixed -> result: Fixed",
         f"{before} $lhs , $rhs {after} attrs : type($result)",
         props=props,
-        traits="pure",
+        traits="pure" + " divides" * (kind in folds.DIVISIONS),
         fold=folds.binary(kind, is_signed=mnemonic[0] not in "ul"),
     )
 

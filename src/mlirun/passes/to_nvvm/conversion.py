@@ -74,6 +74,7 @@ class GpuToNVVM(Pass):
 
     index_bitwidth: int = 0
     use_bare_ptr_memref_call_conv: bool = False
+    allowed_dialects: tuple[str, ...] = ()
     has_redux: bool = False  # A permission to use `redux.sync`; shuffles give the same results.
     allow_pattern_rollback: bool = True  # How upstream's driver works; the result is the same.
 
@@ -92,7 +93,7 @@ class GpuToNVVM(Pass):
 
             expand_rare_ops(op)
             Rewriter(op).run(float8.PATTERNS, for_created={}, only=has_float8)
-        kernels.convert_kernels(converter, _PATTERNS, _EXPANSIONS, _LANES)
+        kernels.convert_kernels(converter, _PATTERNS, _EXPANSIONS, _LANES, self.allowed_dialects)
         _align_tiles(op)
         for function in op.body.ops():
             if is_kernel(function):

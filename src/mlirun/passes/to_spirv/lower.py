@@ -33,6 +33,7 @@ from mlirun.passes.to_spirv import control, exchange, matrices, threads, wide
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops, lift_barriers_from_branches
 from mlirun.passes.to_spirv.division import shorten_divisions
+from mlirun.passes.to_spirv.indices import LEFT_CASTS
 from mlirun.passes.to_spirv.instructions import INSTRUCTIONS, Converter
 from mlirun.passes.to_spirv.memory import lower_memory
 from mlirun.passes.to_spirv.numerics import simplify_numerics
@@ -44,6 +45,7 @@ from mlirun.passes.workarounds.choice import work_around_arithmetic, work_around
 
 _EXPANSIONS = {
     **arith.INDEX,
+    **LEFT_CASTS,
     **arith.AFFINE,
     **gpu.NO_CLUSTERS,
     **memref.VIEWS,

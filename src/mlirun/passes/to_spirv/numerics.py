@@ -21,6 +21,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes.expand import arith, math
+from mlirun.passes.expand.maths.bits import leading_zeros, round_half_away, round_half_even
 from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.to_spirv import narrow
 from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
@@ -98,11 +99,8 @@ def _absolute(x: Term) -> Term:
     return where(x < 0, -x, x)
 
 
-@_formula(_ANY_WIDTH, "math.ctlz")
-def _leading_zeros(x: Term) -> Term:
-    for step in range((t.bit_width(x.type) - 1).bit_length()):
-        x = x | (x >> (1 << step))
-    return (~x).apply("math.ctpop")
+_formula(_ANY_WIDTH, "math.ctlz")(leading_zeros)
+_formula(_WIDE, "math.round")(round_half_away)
 
 
 @_formula(_ANY_WIDTH, "math.cttz")
@@ -138,14 +136,7 @@ def _round_half_even(rw: KernelRewriter, op: Operation) -> Replacement:
     [x] = _terms(rw, op)
     if rw.env.is_kernel or x.type is t.f32:
         return KEEP
-    # Some drivers get this wrong in f64. From 2**52 on, every f64 is whole.
-    return where(abs(x) < 2.0**52, ((abs(x) + 2.0**52) - 2.0**52).with_sign_of(x), x).value
-
-
-@_formula(_WIDE, "math.round")
-def _round_half_away(x: Term) -> Term:
-    whole = abs(x).apply("math.floor")
-    return where(abs(x) - whole >= 0.5, whole + 1, whole).with_sign_of(x)
+    return round_half_even(x).value  # Some drivers get this wrong in f64.
 
 
 @_formula(_WIDE, "arith.remf")
