@@ -6,7 +6,7 @@ import pytest
 import mlirun
 from mlirun.syntax.printer import print_module
 
-from helpers import float8, oracle, support
+from helpers import float8, oracle, random_attention, support
 from helpers.float8 import DTYPES, NAMES, cast, every, rounded, wrong
 from helpers.support import function, launch
 
@@ -263,3 +263,20 @@ def test_cards_from_sm_89_on_convert_in_pairs(chip, lanes, tmp_path):
 @pytest.mark.parametrize(("chip", "instruction"), [("sm_80", "mma.sync"), ("sm_90a", "wgmma")])
 def test_products_take_the_tensor_cores(chip, instruction):
     assert instruction in assembly(matmul("f8E4M3FN", "f8E5M2", "f32", 1024, 1024, 1024), chip)
+
+
+@slow
+@pytest.mark.parametrize("spelling", ["softmax", "one op"])
+def test_an_attention(device, spelling, monkeypatch):
+    monkeypatch.setitem(random_attention.DTYPES, "f8E4M3FN", DTYPES["f8E4M3FN"])
+    case = random_attention.Case("f8E4M3FN", mask="chosen", spelling=spelling)
+    given = random_attention.arguments(case)
+    result = mlirun.compile(random_attention.text(case), device).f(*given)
+    half_a_unit = {"rtol": 1.01 * 2**-4, "atol": 2**-10}
+    expected = random_attention.expected(case, *given)
+    np.testing.assert_allclose(cast(result, "f64"), expected, **half_a_unit)
+
+
+def test_the_llvm_dialect_does_not_compute_with_them():
+    with pytest.raises(mlirun.CompileError, match=r"'llvm\.fadd' needs a float of LLVM's"):
+        oracle.read(function("%x: f8E5M2", "%y = llvm.fadd %x, %x : f8E5M2"))

@@ -194,15 +194,15 @@ _cast("zext", _RESIZE, _NON_NEGATIVE, props={"nonNeg": UNIT}, verify=arith.WIDEN
 _cast("trunc", _RESIZE, f"$in {_WRAPS}", props=_OVERFLOW, verify=arith.NARROWS)
 _cast(
     "uitofp",
-    "in: fixed -> out: float",
+    "in: fixed -> out: fp",
     _NON_NEGATIVE,
     props={"nonNeg": UNIT},
     verify=arith.KEEPS_SHAPE,
 )
-_cast("sitofp", "in: fixed -> out: float", verify=arith.KEEPS_SHAPE)
-_cast("fptosi fptoui", "in: float -> out: fixed", verify=arith.KEEPS_SHAPE)
-_cast("fpext", "in: float -> out: float", verify=arith.WIDENS)
-_cast("fptrunc", "in: float -> out: float", verify=arith.NARROWS)
+_cast("sitofp", "in: fixed -> out: fp", verify=arith.KEEPS_SHAPE)
+_cast("fptosi fptoui", "in: fp -> out: fixed", verify=arith.KEEPS_SHAPE)
+_cast("fpext", "in: fp -> out: fp", verify=arith.WIDENS)
+_cast("fptrunc", "in: fp -> out: fp", verify=arith.NARROWS)
 _cast("ptrtoint", "in: pointer -> out: fixed", verify=arith.KEEPS_SHAPE)
 _cast("inttoptr", "in: fixed -> out: pointer", verify=arith.KEEPS_SHAPE)
 _cast("addrspacecast", "in: pointer -> out: pointer", verify=arith.KEEPS_SHAPE)
@@ -225,14 +225,12 @@ define(
 define("llvm.mlir.none", "-> result: llvm_token", "attrs : type($result)", traits="pure")
 define(
     family("llvm", "fadd fsub fmul fdiv frem"),
-    "lhs: Float, rhs: Float -> result: Float",
+    "lhs: Fp, rhs: Fp -> result: Fp",
     "operands attrs : type($result)",
     props=FASTMATH,
     traits="pure",
 )
-define(
-    "llvm.fneg", "in: Float -> out: Float", "$in attrs : type($out)", props=FASTMATH, traits="pure"
-)
+define("llvm.fneg", "in: Fp -> out: Fp", "$in attrs : type($out)", props=FASTMATH, traits="pure")
 define("llvm.freeze", "in: Llvm -> out: Llvm", "$in attrs : type($in)", traits="pure")
 define(
     "llvm.icmp",
@@ -244,7 +242,7 @@ define(
 )
 define(
     "llvm.fcmp",
-    "lhs: Float, rhs: Float -> result: mask(Float)",
+    "lhs: Fp, rhs: Fp -> result: mask(Fp)",
     "$predicate operands attrs : type($lhs)",
     props={"predicate": Enum(_FLOAT_PREDICATES, t.i64, '""'), **FASTMATH},
     traits="pure",

@@ -158,4 +158,8 @@ _PARSERS: dict[str, Callable[[AttributeParser], Type]] = {
 TYPE_PARSERS.update((f"llvm.{name}", parse) for name, parse in _PARSERS.items())
 CONCRETE_TYPES["llvm_token"] = token
 TYPE_CLASSES["llvm"] = TypeClass("an LLVM type", is_llvm)
+TYPE_CLASSES["fp"] = TypeClass(
+    "a float of LLVM's, or a vector of them",
+    lambda x: t.is_float_like(x) and not t.is_float8_like(x),
+)
 TYPE_CLASSES["pointer"] = TypeClass("a pointer", lambda x: isinstance(t.scalar_of(x), PointerType))
