@@ -87,3 +87,15 @@ def test_llvm_is_left_no_vector_arithmetic_in_bf16_for_aarch64(op):
     shifted = re.findall(r"ushr\s+v\d+\.4s, (v\d+)", code)
     assert shifted and code.index(op) < code.index("ushr")
     assert set(shifted) <= set(re.findall(rf"{op}\s+(v\d+)", code))
+
+
+def test_the_sign_alone_of_a_bf16():
+    """LLVM aborted on this for x86."""
+    body = """%x = memref.load %m[] : memref<bf16>
+      %bits = arith.bitcast %x : bf16 to i16
+      %last = arith.constant 15 : i16
+      %sign = arith.shrui %bits, %last : i16
+      %byte = arith.trunci %sign : i16 to i8"""
+    text = support.function("%m: memref<bf16>", body, results="i8", returned="%byte")
+    sign = mlirun.compile(text, "cpu").f
+    assert [sign(np.array(x, ml_dtypes.bfloat16)) for x in (2.0, -0.0)] == [0, 1]

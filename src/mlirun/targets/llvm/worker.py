@@ -65,6 +65,14 @@ def _hide_store_masks(text: str) -> str:
     return re.sub(stores, hidden, text, flags=re.M)
 
 
+def _hide_bf16_bits(text: str) -> str:
+    """LLVM 22's x86 back end aborts if it sees that only the sign is used of a bf16's bits."""
+    import re
+
+    hidden = r'  %bits.\1 = \2\n  %\1 = call i16 asm "", "=r,0"(i16 %bits.\1) memory(none)'
+    return re.sub(r"^  %([\w.]+) = (bitcast bfloat .* to i16)", hidden, text, flags=re.M)
+
+
 def _widen_bf16_vectors(text: str) -> str:
     """Where LLVM 22 itself computes them in f32 for AArch64, it rounds ties by the wrong bit."""
     import re
@@ -125,6 +133,8 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     stores = (each.name for each in module.functions if each.name.startswith("llvm.masked.store"))
     if machine.triple.startswith("x86") and any("i" in name for name in stores):
         module = llvm.parse_assembly(_hide_store_masks(str(module)), llvm.create_context())
+    if machine.triple.startswith("x86") and has_bf16:
+        module = llvm.parse_assembly(_hide_bf16_bits(str(module)), llvm.create_context())
     if machine.triple.startswith("aarch64") and has_bf16:
         module = llvm.parse_assembly(_widen_bf16_vectors(str(module)), llvm.create_context())
     # Emitting changes the module.

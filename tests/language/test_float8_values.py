@@ -71,6 +71,7 @@ def test_vectors_convert_lane_by_lane(device, lanes):
 )
 def test_the_other_paths_of_the_cpu(options):
     check_truncations("cpu", "f32", NAMES[:4], ["", "upward"], **options)
+    check_truncations("cpu", "bf16", NAMES[:1], [""], **options)
     check_extensions("cpu", "f8E5M2", **options)
 
 
