@@ -35,9 +35,12 @@ class StructType(Type):
     fields: tuple[Type, ...]
     is_packed: bool = False
     name: str | None = None
+    is_incomplete: bool = False  # Only its name is known, as for a global of a library.
 
     def __str__(self) -> str:
         name = "" if self.name is None else f"{quoted(self.name)}, "
+        if self.is_incomplete:
+            return f"!llvm.struct<{name}opaque>"
         packed = "packed " if self.is_packed else ""
         return f"!llvm.struct<{name}{packed}({joined(map(_inner, self.fields))})>"
 
@@ -133,6 +136,9 @@ def _parse_struct(parser: AttributeParser) -> Type:
     if parser.at_string:
         name = parser.string()
         parser.expect(",")
+        if parser.accept("opaque"):
+            parser.expect(">")
+            return StructType((), False, name, True)
     is_packed = parser.accept("packed")
     fields = parser.bracketed("()", lambda: _parse_member(parser))
     parser.expect(">")
