@@ -10,7 +10,7 @@ from mlirun.dialects.gpu.kernels import selected_object
 from mlirun.dialects.llvm.types import ptr, void
 from mlirun.dialects.mlirun import DEFERRED
 from mlirun.ir import types as t
-from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.attributes import IntegerAttr, StringAttr
 from mlirun.ir.base import Type, quoted
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import SymbolTable, name_of
@@ -145,9 +145,10 @@ class HostWriter(ModuleWriter):
         body = "\n".join([*w.lines, "  ret void"])
         self.parts.append(f"define void {symbol(name)}(ptr %slots) {{\n{body}\n}}")
 
-    def _bytes(self, name: str, data: bytes, alignment: int = 1) -> str:
+    def _bytes(self, name: str, data: bytes, alignment: int = 1, section: object = None) -> str:
         value = f"[{len(data)} x i8] c{quoted(data)}"
-        self.parts.append(f"{symbol(name)} = private constant {value}, align {alignment}")
+        place = f", section {section}" if isinstance(section, StringAttr) else ""
+        self.parts.append(f"{symbol(name)} = private constant {value}{place}, align {alignment}")
         return symbol(name)
 
     def _string(self, text: str) -> str:
@@ -254,10 +255,11 @@ class StandaloneWriter(HostWriter):
 
     def _load(self, w: FunctionWriter, binary: Operation, number: int) -> str:
         chosen, name = selected_object(binary), f"mlirun.binary.{name_of(binary)}"
+        section = chosen.properties.get("section") if chosen.properties else None
         if (level := _assembly_level(chosen)) is None:
-            data, size = self._bytes(name, chosen.data, 8), len(chosen.data)
+            data, size = self._bytes(name, chosen.data, 8, section), len(chosen.data)
             return self._runtime(w, "ptr", "mgpuModuleLoad", f"ptr {data}", f"i64 {size}")
-        text = self._bytes(name, chosen.data + b"\0", 8)
+        text = self._bytes(name, chosen.data + b"\0", 8, section)
         return self._runtime(w, "ptr", "mgpuModuleLoadJIT", f"ptr {text}", f"i32 {level}")
 
     def _define(self, name: str, w: FunctionWriter) -> None:
