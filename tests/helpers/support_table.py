@@ -28,6 +28,7 @@ _ON_TENSORS = "Host code, with the work on any device: see [Tensors](tensors.md)
 OTHER_DIALECTS = {
     **dict.fromkeys(["tensor", "bufferization", "ml_program", "tm_tensor"], _ON_TENSORS),
     "async": "Host code",
+    "mpi": "Host code: see [MPI](mpi.md)",
     "llvm": "Host code, and kernels on cpu, cuda and rocm",
     "nvgpu": "Kernels on cuda; TMA descriptors in host code",
     "nvvm": "Kernels on cuda",

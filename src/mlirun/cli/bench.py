@@ -12,6 +12,7 @@ from mlirun.cli.parser import Parser
 from mlirun.program.call.profiles import summary, write_trace
 from mlirun.program.compile import source
 from mlirun.runtime.session.profiler import Profiler
+from mlirun.support import ranks
 from mlirun.support.progress import progress
 from mlirun.testing.timing import time_calls
 
@@ -28,6 +29,8 @@ def describe(parser: Parser) -> None:
 def command(options: Namespace, parser: Parser) -> int:
     if options.repeat is not None and options.repeat < 1:
         parser.error("--repeat needs at least 1")
+    if options.repeat is None and ranks.size() > 1:
+        parser.error("a job of several ranks needs --repeat, so that all make as many calls")
     parser.protect(options.file, options.trace)
     device = flags.device_name(options, parser)
     text = source.read(options.file)

@@ -19,6 +19,10 @@ INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def report(error: Error, program: str) -> None:
+    from mlirun.support import ranks
+
+    if ranks.size() > 1:
+        error.note(f"this is rank {ranks.rank()} of {ranks.size()}")
     prefix = "" if error.where else f"{program}: "
     sys.stderr.buffer.write(f"{prefix}{error}\n".encode("utf-8", "backslashreplace"))
     sys.stderr.buffer.flush()
@@ -68,8 +72,11 @@ def _status_of(program: str, command: Callable[[Sequence[str]], int]) -> int:
     except OSError as error:
         subject = f"'{error.filename}': " if error.filename else ""
         failure = Error(f"{subject}{error.strerror or error}")
+    from mlirun.support import ranks
+
     with suppress(OSError):
         report(failure, program)
+        ranks.end_job(FAILURE)
     return FAILURE
 
 

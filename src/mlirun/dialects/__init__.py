@@ -8,7 +8,7 @@ from mlirun.ir.definition import REGISTRY
 
 _DIALECTS = (
     "affine amdgpu arith bufferization builtin cf complex func gpu index linalg llvm"
-    " math memref ml_program mlirun nvgpu nvvm rocdl scf tensor tm_tensor ub vector"
+    " math memref ml_program mlirun mpi nvgpu nvvm rocdl scf tensor tm_tensor ub vector"
 )
 
 for _name in _DIALECTS.split():

@@ -75,6 +75,13 @@ def view_links(op: Operation, effects: Effects) -> Iterator[Link]:
         yield from (([source], [result]) for source in sources for result in results)
 
 
+def pending_views(op: Operation) -> list[Value]:
+    """Its results that show an operand's memory and are no memrefs, such as MPI's requests."""
+    effects = effects_of(op)
+    shown = memory_holders(op.results) if effects and effects.views and memrefs(op.operands) else ()
+    return [value for value in shown if not memrefs([value])]
+
+
 def viewed(value: Value) -> Value | None:
     """The one value whose memory this one shows, if its op says so."""
     op = value.op

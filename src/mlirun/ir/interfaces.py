@@ -39,6 +39,7 @@ class Effects(NamedTuple):
     exposes: Selector = ""  # It converts between them and plain addresses.
     reaches_beyond: bool = False  # Past an operand's own elements, into the rest of its allocation.
     is_atomic: bool = False
+    finds_contents: bool = False  # On the host or in a mirror, so it needs no host access.
 
     # Where the memory of its first result comes from. "shared" is a device's that the host can
     # touch too. "static" exists anyway, and is the same for all ops that name the same symbol.

@@ -6,7 +6,7 @@ from mlirun.dialects.gpu import launch
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.rewrite import Rewriter
 from mlirun.ir.symbols import Symbols, name_of, references, symbol_name
-from mlirun.passes.check import accesses, boundaries, buffers, conditions, threads
+from mlirun.passes.check import accesses, boundaries, buffers, conditions, messages, threads
 from mlirun.passes.check.instrumenter import Sites
 from mlirun.passes.check.origins import track_origins
 from mlirun.passes.expand import arith, memref
@@ -63,6 +63,7 @@ class CheckOps(Pass):
 def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
     buffers.instrument(module, sites)
     conditions.instrument(module, sites)
+    messages.instrument(module, sites)
     accesses.instrument(module, sites, releases)
 
 

@@ -100,6 +100,9 @@ class _Tracker:
         if op.name == "gpu.launch_func":
             uses = dict.fromkeys(uses, Use.ANY)
         touched = {x: use for x, use in uses.items() if use & (Use.READ | Use.WRITTEN)}
+        if (effects := effects_of(op)) and effects.finds_contents:
+            self.written_by_host += [x for x, use in touched.items() if Use.WRITTEN in use]
+            return
         is_raw = len(memrefs(touched)) < len(touched)
         if self.has_escapes and (is_raw or is_unknown(op, self.symbols)):
             self._announce(op, None, writes=True)

@@ -13,7 +13,7 @@ from mlirun.dialects.slices import Slice
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.effects import allocation_kind, effects_of, memrefs
+from mlirun.ir.effects import allocation_kind, effects_of, memrefs, pending_views
 from mlirun.ir.interfaces import exits, selected
 from mlirun.passes.control.structurize import structurize
 from mlirun.passes.tensors.free import Flag, Freeing
@@ -67,13 +67,14 @@ def _buffers(function: Operation) -> list[Value]:
 
 
 def _managed_by_program(root: Operation) -> Container[object]:
-    """All that the program itself may free or keep."""
+    """All that the program itself may free or keep, also by a request that leaves its block."""
     taken = [
         value
         for op in root.walk()
         if (effects := effects_of(op)) and (effects.frees or effects.keeps)
         for value in memrefs([*selected(op, effects.frees), *selected(op, effects.keeps)])
     ]
+    taken += [x for op in root.walk() for x in pending_views(op) if may_outlive_iteration(x)]
     return Aliases(root).origins(taken) if taken else ()
 
 

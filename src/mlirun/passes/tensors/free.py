@@ -18,7 +18,7 @@ from mlirun.builders.buffers import SameTest
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
-from mlirun.ir.effects import behind_views, effects_of, memrefs, view_links, viewed
+from mlirun.ir.effects import behind_views, effects_of, memrefs, pending_views, view_links, viewed
 from mlirun.ir.interfaces import Link
 
 Flag: TypeAlias = Value | Literal[True]
@@ -174,9 +174,9 @@ def _last_uses(block: Block) -> dict[Value, Operation]:
 
 
 def _uses_later(op: Operation) -> bool:
-    """Whether memory that it has seen may be in use after it, through an address or a task."""
+    """Whether memory that it has seen may be in use after it, by an address, task or request."""
     effects = effects_of(op)
     if effects is None:
         return False
-    is_exposing = bool(effects.exposes and memrefs(op.operands))
+    is_exposing = bool(effects.exposes and memrefs(op.operands)) or bool(pending_views(op))
     return is_exposing or effects.runs_tasks or (effects.is_queued and bool(op.results))

@@ -23,6 +23,8 @@ from mlirun.runtime.session.capture import Capture
 from mlirun.support.errors import CompileError, Error, suggestion
 from mlirun.support.location import Position
 
+_MPI_PREFIXES = ("mlirunMpi", "MPI_", "ompi_")
+
 
 def load(
     compiled: Compiled,
@@ -34,14 +36,27 @@ def load(
     needs = dict(compiled.outside)
     for at in [needs[name] for name in PRINTERS if name in needs][:1]:
         needs = dict.fromkeys(PRINTERS, at) | needs
-    imports = {}
+    imports, of_mpi = {}, _mpi_addresses(needs, libraries)
     for name, at in needs.items():
-        address = libraries.address(name)
+        address = of_mpi.get(name) or libraries.address(name)
         if address is None:
             hint = suggestion(name, bridge.provided()) or "; name its library with --shared-libs"
             raise CompileError(f"no library defines '{name}'{hint}", Position.parse(at))
         imports[name] = address
     return Executable(compiled.code, compiled.data, entries, imports, device, libraries, stdout)
+
+
+def _mpi_addresses(needs: dict[str, str], libraries: Libraries) -> dict[str, int]:
+    names = [x for x in needs if x.startswith(_MPI_PREFIXES) and not libraries.own_address(x)]
+    if not names:
+        return {}
+    from mlirun.runtime.mpi.linking import addresses
+
+    try:
+        return addresses(names)
+    except Error as error:
+        error.where = Position.parse(needs[names[0]])
+        raise
 
 
 def _compile_somewhere(request: Request, stages: Stages) -> tuple[Request, Compiled]:

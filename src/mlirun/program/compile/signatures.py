@@ -39,7 +39,8 @@ def describe(function: Operation) -> Signature:
 def _parameter(type: Type, name: str) -> Parameter:
     if t.is_tensor(type):
         return _parameter(plain_type(type), name)._replace(type=str(type), is_tensor=True)
-    element = "ui64" if type is ptr else str(getattr(type, "element", type))
+    is_handle = type is ptr or str(type) == "!mpi.comm"
+    element = "ui64" if is_handle else str(getattr(type, "element", type))
     if element not in ELEMENTS or isinstance(type, t.VectorType | t.ComplexType):
         return Parameter(name, str(type), "other")
     if isinstance(type, t.MemRefType):

@@ -114,7 +114,8 @@ done:
   ret void
 }
 
-; Code that is not checked is about to show the memref. The run ends if that could crash.
+; Code that is not checked is about to show the memref or, without a `sink`, to write all of it.
+; The run ends if that could crash.
 define void @__mlirun_check_show(
     i64 %reading, i64 %step, i64 %parts, i64 %rank, ptr %memref, ptr %sink) {
 entry:
@@ -125,14 +126,20 @@ entry:
   %before = call i64 @Checker.skipped(ptr %s)
   br label %next
 next:
-  %i = phi i64 [0, %entry], [%i.next, %show]
+  %i = phi i64 [0, %entry], [%i.next, %use], [%i.next, %write]
   %more = icmp ult i64 %i, %count
   br i1 %more, label %show, label %shown
 show:
   %address = call i64 @scalar_at(i64 %read, ptr %memref, ptr %memref, i64 %step, i64 %parts, i64 %i)
   %origin = call i32 @__mlirun_check_load(i64 %read, ptr %buffer, i64 %address)
-  call void @__mlirun_check_use(i32 %origin, ptr %sink)
   %i.next = add nuw i64 %i, 1
+  %writes = icmp eq ptr %sink, null
+  br i1 %writes, label %write, label %use
+use:
+  call void @__mlirun_check_use(i32 %origin, ptr %sink)
+  br label %next
+write:
+  call void @__mlirun_check_store(i64 %read, ptr %buffer, i64 %address, i32 0)
   br label %next
 shown:
   %after = call i64 @Checker.skipped(ptr %s)

@@ -160,6 +160,9 @@ class Order:
     def group(self, member: int, group: int) -> None:
         self._future(group).members.append(self._future(member))
 
+    def message(self) -> None:
+        self._state.forbidden = 0
+
     def follows(self, time: int) -> bool:
         """Whether the current step follows the one that had this time."""
         number = bisect_right(self._starts, time) - 1

@@ -43,11 +43,17 @@ def find(kind: str) -> list[Listing]:
 
 
 def preferred(listings: list[Listing]) -> int:
-    return next((at for at, listing in enumerate(listings) if listing.is_gpu), 0)
+    """The first real GPU. The ranks of a job on this machine take them in turn."""
+    gpus = [at for at, listing in enumerate(listings) if listing.is_gpu] or [0]
+    if len(gpus) == 1:
+        return gpus[0]
+    from mlirun.support.ranks import local_rank
+
+    return gpus[local_rank() % len(gpus)]
 
 
 def open_device(kind: str, ordinal: int | None = None) -> Device:
-    """Without an ordinal, the first real GPU of that kind, or else its first device."""
+    """Without an ordinal, the preferred GPU of that kind, or else its first device."""
     try:
         listings = find(kind)
     except Absent as absent:

@@ -176,6 +176,11 @@ def _act(session: Session, action: int) -> None:
     ctypes.cast(action, ctypes.py_object).value()
 
 
+@export("mlirunApply", "Pqqq")
+def _apply(session: Session, action: int, *numbers: int) -> None:
+    ctypes.cast(action, ctypes.py_object).value(*numbers)
+
+
 @export("mlirunEvict")
 def _evict(session: Session) -> None:
     session.memory.mirrors.evict()

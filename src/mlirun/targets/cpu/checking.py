@@ -56,3 +56,4 @@ class Event(IntEnum):
     PROMISE = auto()  # A ticket or 0, and the futures that its task makes ready.
     FULFIL = auto()  # A future.
     GROUP = auto()  # A future, and the group that it joins.
+    MESSAGE = auto()  # The current task moves a message, so it may touch the device's memory.

@@ -18,9 +18,19 @@ from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 
 
+def _count_in(*variables: str) -> int | None:
+    given = (os.environ.get(name, "") for name in variables)
+    return next((int(each) for each in given if re.fullmatch(r"[1-9]\d{0,3}", each)), None)
+
+
 def _thread_count() -> int:
-    wanted = os.environ.get("MLIRUN_CPU_THREADS", "")
-    return int(wanted) if re.fullmatch(r"[1-9]\d{0,3}", wanted) else len(os.sched_getaffinity(0))
+    if wanted := _count_in("MLIRUN_CPU_THREADS"):
+        return wanted
+    if neighbours := _count_in("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"):
+        from mlirun.support.ranks import share_of_cores
+
+        return share_of_cores(neighbours)
+    return len(os.sched_getaffinity(0))
 
 
 def find() -> list[Listing]:
