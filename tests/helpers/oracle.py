@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from mlirun.ir.verifier import verify
+from mlirun.passes.manager.base import Context, run_steps
+from mlirun.passes.manager.text import make_step
 from mlirun.program.compile.source import from_memory, parse
 from mlirun.syntax.printer import print_module
 
@@ -20,6 +23,15 @@ LOWERING = (
 
 def read(text):
     return parse(from_memory("case.mlir", text))
+
+
+def after(text, *flags):
+    """What `mlirun-opt` prints with these passes, without the start of a process."""
+    module = read(text)
+    steps = [make_step(*flag.lstrip("-").split("=", 1)) for flag in flags]
+    run_steps(steps, module, Context())
+    verify(module)
+    return print_module(module)
 
 
 def normal(text, *flags):

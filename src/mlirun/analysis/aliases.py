@@ -7,7 +7,8 @@ may become. It holds for any order of the ops, and follows calls and launches.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from typing import TypeAlias
 
 from mlirun.analysis.calls import arguments_of, is_defined, taken_functions
@@ -181,6 +182,11 @@ class Aliases:
             if memory_holders(op.results):
                 links += [(_returned(exit, op), op.results) for exit in exits(callee)]
         return links
+
+
+def aliases_around(op: Operation) -> Callable[[], Aliases]:
+    """Those of the whole program, for a pass that runs on a part. They are found on first use."""
+    return cache(lambda: Aliases([op, *op.ancestors()][-1]))
 
 
 def _returned(exit: Operation, call: Operation) -> Sequence[Value]:

@@ -18,7 +18,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 BLOCK = 256
 _MOST_WORDS_IN_NAME = 3
 
-_WIDEST_GRID = 65535  # What every device allows along each axis.
+WIDEST_GRID = 65535  # What every device allows along each axis.
 _MOST_STRIDING_BLOCKS = 32768
 
 
@@ -51,7 +51,7 @@ def launch_each(
 ) -> Operation:
     """Visit each number below `count` in a thread of its own or, one `per_block`, in a block."""
     blocks = parts_of(b, count, per_block)
-    rows = parts_of(b, blocks, _WIDEST_GRID)
+    rows = parts_of(b, blocks, WIDEST_GRID)
     columns = parts_of(b, blocks, rows)
     op = launch(b, (columns, rows), (BLOCK,))
     body = op.body

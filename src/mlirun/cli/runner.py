@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mlirun.cli.parser import Parser
-from mlirun.cli.process import report, run_command
+from mlirun.cli.process import FAILURE, report, run_command
 from mlirun.targets.llvm import backend
 
 
@@ -37,18 +37,23 @@ def _parser() -> Parser:
         add(*flags, dest="level", action="store_const", const=level, help="for the host's code")
     add("--link-nested-modules", action="store_true", help="link nested modules into the outer one")
     add("--no-vulkan-timing", action="store_true", help="leave out the three lines at each launch")
+    add("--dump-object-file", action="store_true", help="also write the host's object file")
+    add("--object-filename", metavar="FILE", help="its name; by default, the input's with .o")
     parser.set_defaults(level=2)
     return parser
 
 
 def command(arguments: Sequence[str]) -> int:
-    options = _parser().parse(arguments)
+    parser = _parser()
+    options = parser.parse(arguments)
+    parser.protect(options.file, options.object_filename)
     backend.start()
 
     from mlirun.cli.entry import handle_interrupts, named_libraries
     from mlirun.program.compile import source
     from mlirun.program.runner import LoweredProgram
     from mlirun.runtime.session.crashes import handle_crashes
+    from mlirun.support import ranks
     from mlirun.support.errors import KernelAssertionError, errors_in
 
     text, result = source.read(options.file), options.entry_point_result
@@ -57,6 +62,12 @@ def command(arguments: Sequence[str]) -> int:
         from mlirun.passes.to_llvm.link_modules import link_nested_modules
 
         link_nested_modules(module)
+    if options.dump_object_file:
+        from mlirun.support.files import write_output
+        from mlirun.targets.standalone import host_object
+
+        path = options.object_filename or f"{options.file}.o"
+        write_output(path, host_object(module, options.level))
     handle_interrupts()
     try:
         with errors_in(text):
@@ -67,7 +78,7 @@ def command(arguments: Sequence[str]) -> int:
             value = program.run()
     except KernelAssertionError as error:
         report(error, "mlirun-runner")
-        return 0  # Upstream's tests expect this.
+        return FAILURE if ranks.size() > 1 else 0  # Upstream's tests expect 0; a job must end.
     if value is not None:
         print(f"{value:e}" if result == "f32" else value)
     return 0

@@ -96,7 +96,7 @@ def _integer(mnemonic: str, kind: str, modifier: str = "", **props: Any) -> None
         _INTEGER_BINARY,
         f"$lhs , $rhs {modifier} attrs : type($result)",
         props=props,
-        traits="pure elementwise",
+        traits="pure elementwise" + " divides" * (kind in folds.DIVISIONS),
         fold=folds.binary(kind, is_signed),
         indexing=integer_patterns.indexing(kind, is_signed),
         patterns=integer_patterns.patterns(kind),

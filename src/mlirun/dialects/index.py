@@ -20,7 +20,7 @@ for _name in SIGN_AGNOSTIC + SIGNED_OR_NOT + ROUNDING_DIVISIONS:
         f"index.{_name}",
         "lhs: index, rhs: index -> result: index",
         "$lhs , $rhs attrs",
-        traits="pure",
+        traits="pure" + " divides" * (_kind in folds.DIVISIONS),
         fold=folds.binary(_kind, _is_signed),
         indexing=integer_patterns.indexing(_kind, _is_signed),
         patterns=integer_patterns.patterns(_kind),

@@ -13,6 +13,7 @@ from mlirun.ir.folding import integer_of
 from mlirun.ir.numbers import signed, unsigned
 from mlirun.ir.types import bit_width
 
+DIVISIONS = ("div", "rem", "ceildiv", "floordiv")
 PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
 
 

@@ -72,25 +72,41 @@ def combine(operator: str, lhs: Expr, rhs: Expr) -> Expr:
         if rhs > 0:
             quotient = -(-lhs // rhs) if operator == "ceildiv" else lhs // rhs
             return lhs % rhs if operator == "mod" else quotient
-    elif isinstance(lhs, int) and operator == "*":
+    elif isinstance(lhs, int) and operator in "+*":
         lhs, rhs = rhs, lhs
+    if rhs == int(operator != "+") and operator != "mod":
+        return lhs
     return Binary(operator, lhs, rhs)
 
 
 def value_of(expr: Expr, dims: Sequence[int]) -> int:
     """An expression without symbols, at a point."""
+    value = substituted(expr, dims)
+    assert isinstance(value, int)
+    return value
+
+
+def substituted(expr: Expr, dims: Sequence[Expr], symbols: Sequence[Expr] = ()) -> Expr:
     if isinstance(expr, Binary):
-        expr = combine(expr.operator, value_of(expr.lhs, dims), value_of(expr.rhs, dims))
-    elif isinstance(expr, Dim):
-        expr = dims[expr.position]
-    assert isinstance(expr, int)
-    return expr
+        return combine(
+            expr.operator, *(substituted(x, dims, symbols) for x in (expr.lhs, expr.rhs))
+        )
+    if isinstance(expr, int):
+        return expr
+    return (dims if isinstance(expr, Dim) else symbols)[expr.position]
 
 
 def dims_in(expr: Expr) -> set[int]:
     if isinstance(expr, Binary):
         return dims_in(expr.lhs) | dims_in(expr.rhs)
     return {expr.position} if isinstance(expr, Dim) else set()
+
+
+def may_divide_by_zero(expr: Expr) -> bool:
+    if not isinstance(expr, Binary):
+        return False
+    is_safe = expr.operator in "+*" or (isinstance(expr.rhs, int) and expr.rhs > 0)
+    return not is_safe or may_divide_by_zero(expr.lhs) or may_divide_by_zero(expr.rhs)
 
 
 def uses_dims(expr: Expr) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Trait: TypeAlias = Literal[
     "pure",  # It only computes its results, from its operands and from where it runs.
     "elementwise",  # Given tensors of one shape, it works on each of their elements.
+    "divides",  # By its last operand, so it is undefined for some values of that.
     "per_thread",  # Its result differs from thread to thread.
     "constant",  # Its result is its `value` property.
     "terminator",

@@ -37,10 +37,7 @@ _NAMED_TYPES: dict[str, Type] = {
         t.i32,
         t.i64,
         t.index,
-        t.f16,
-        t.bf16,
-        t.f32,
-        t.f64,
+        *t.FLOATS.values(),
         t.NoneType(),
     )
 }
@@ -121,7 +118,7 @@ class AttributeParser(Lexer):
             self.advance()
             return t.IntegerType(int(match[2]), match[1])
         if _OTHER_FLOAT.fullmatch(token):
-            raise self.error(f"type '{token}' is not supported; use f16, bf16, f32 or f64")
+            raise self.error(f"type '{token}' is not supported; use one of {', '.join(t.FLOATS)}")
         if token not in _TYPE_KEYWORDS:
             if near := suggestion(token, [*_NAMED_TYPES, *_TYPE_KEYWORDS]):
                 raise self.error(f"unknown type '{token}'{near}")

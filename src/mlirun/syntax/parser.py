@@ -278,7 +278,7 @@ class Parser(AttributeParser):
             name, is_generic = self._full_name(self.advance()), False
         else:
             raise self.unexpected("an operation", stay=True)
-        syntax = syntax or SYNTAX.get(name) or self._first_mention(name, start)
+        syntax = syntax or SYNTAX.get(name) or self.first_mention(name, start)
         draft = Draft(syntax)
         if is_generic:
             self._generic(draft)
@@ -323,7 +323,7 @@ class Parser(AttributeParser):
             raise self.error("a name must stand for at least one result", name.offset)
         return name, size
 
-    def _first_mention(self, name: str, offset: int) -> OpSyntax:
+    def first_mention(self, name: str, offset: int) -> OpSyntax:
         if not REGISTRY.find(name):
             if not self._allows_unknown or name.partition(".")[0] in REGISTRY.loaders:
                 raise self._unknown_op(name, offset)
@@ -362,27 +362,32 @@ class Parser(AttributeParser):
         if self.accept("<"):
             if "unknown" in draft.syntax.definition.traits:
                 draft.props[OPAQUE_PROPERTIES] = self.attribute()
-            else:
-                self._properties(draft)
+            elif self.token == "{":
+                offset = self.start
+                self.add_properties(draft, self.dictionary(), offset)
             self.expect(">")
         if self.token == "(":
             self.bracketed("()", lambda: self._region(draft))
         self.attributes(draft)
         self.expect(":")
-        slots = draft.syntax.definition.operands
-        segments = draft.attrs.pop(SEGMENTS, None)
-        sizes = I32S.decode(segments) if segments else group_sizes(slots, len(names))
-        if sizes is None or sum(sizes) != len(names) or not fits(slots, sizes):
-            wanted = ", ".join(slot.name + slot.arity for slot in slots) or "no operands"
-            hint = f" and {SEGMENTS} to match" if draft.syntax.definition.variadics > 1 else ""
-            raise self.error(f"'{draft.syntax.definition.name}' takes {wanted}{hint}", start)
-        remaining = iter(names)
-        for slot, size in zip(slots, sizes, strict=True):
+        sizes, remaining = self.operand_sizes(draft, len(names), start), iter(names)
+        for slot, size in zip(draft.syntax.definition.operands, sizes, strict=True):
             draft.operands[slot.name] = [next(remaining) for _ in range(size)]
         self.signature(draft)
 
-    def _properties(self, draft: Draft) -> None:
-        self.attributes(draft)
+    def operand_sizes(self, draft: Draft, total: int, offset: int) -> tuple[int, ...]:
+        """How the operands of a generic op fall into its groups."""
+        slots = draft.syntax.definition.operands
+        segments = draft.attrs.pop(SEGMENTS, None)
+        sizes = I32S.decode(segments) if segments else group_sizes(slots, total)
+        if sizes is None or sum(sizes) != total or not fits(slots, sizes):
+            wanted = ", ".join(slot.name + slot.arity for slot in slots) or "no operands"
+            hint = f" and {SEGMENTS} to match" if draft.syntax.definition.variadics > 1 else ""
+            raise self.error(f"'{draft.syntax.definition.name}' takes {wanted}{hint}", offset)
+        return sizes
+
+    def add_properties(self, draft: Draft, entries: Mapping[str, Attribute], offset: int) -> None:
+        self.add_attributes(draft, entries, offset)
         if not draft.syntax.definition.name.startswith(PARTLY_DECLARED):
             for name in draft.attrs.keys() - {SEGMENTS}:  # For the verifier to refuse.
                 draft.props[name] = draft.attrs.pop(name)
@@ -426,13 +431,19 @@ class Parser(AttributeParser):
             else:
                 raise self.error(f"attribute '{name}' must be {kind.description}", offset)
 
+    @staticmethod
+    def check_required(draft: Draft, loc: Location) -> None:
+        for name in draft.syntax.required:
+            if name not in draft.props:
+                raise CompileError(
+                    f"'{draft.syntax.definition.name}' needs attribute '{name}'", loc
+                )
+
     def _finish(self, draft: Draft, loc: Location) -> Operation:
         """Infer the types that the text leaves out, look up the operands, and make the op."""
         definition = draft.syntax.definition
         types = draft.types
-        for name in draft.syntax.required:
-            if name not in draft.props:
-                raise CompileError(f"'{definition.name}' needs attribute '{name}'", loc)
+        self.check_required(draft, loc)
         bindings: dict[str, Type] = {}
         for name, variable in definition.binders:
             if variable not in bindings and (given := types.get(name)):

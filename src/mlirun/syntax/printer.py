@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from math import inf
 
 from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Attribute, quoted
@@ -19,12 +20,16 @@ _spelt = cache(str)  # For types, which last for ever anyway.
 
 
 def print_module(
-    module: Operation, *, generic: bool = False, locations: bool = False, resources: bool = True
+    module: Operation,
+    *,
+    generic: bool = False,
+    locations: bool = False,
+    longest_resource: float = inf,
 ) -> str:
     printer = Printer(generic, locations)
     printer.operation(module)
-    if resources and module.loc.source.blobs:
-        write_section(module, printer.parts.append)
+    if longest_resource and module.loc.source.blobs:
+        write_section(module, printer.parts.append, longest_resource)
     return "".join([*printer.parts, "\n"])
 
 

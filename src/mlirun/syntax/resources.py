@@ -12,7 +12,7 @@ from mlirun.support.blobs import CLOSING, OPENING, Blob
 from mlirun.support.location import Source
 from mlirun.syntax.lexer import Lexer
 
-_ELIDED = "__elided__"
+ELIDED = "__elided__"
 
 
 class Resources:
@@ -52,7 +52,7 @@ class Resources:
         """The blob of a name that stands at `offset`, where it must have `size` bytes."""
         blob = self._entries.get(name)
         if blob is None:
-            what = "was elided" if name == _ELIDED else f"'{name}' is missing or was elided"
+            what = "was elided" if name == ELIDED else f"'{name}' is missing or was elided"
             raise lexer.error(
                 f"the resource {what}, so this constant has no data; print the program again"
                 " without 'large_elements_limit', 'large_resource_limit' and '--mlir-elide-…'",
@@ -86,9 +86,10 @@ def _read_blob(lexer: Lexer) -> Blob:
     return known[int(number)]
 
 
-def write_section(module: Operation, write: Callable[[str], object]) -> None:
+def write_section(module: Operation, write: Callable[[str], object], longest: float) -> None:
+    """Resources whose text would be longer than `longest` are left out."""
     values = (x for op in module.walk() for each in (op.props, op.attrs) for x in each.values())
-    used = {each.name: each for each in _resources_in(values)}
+    used = {each.name: each for each in _resources_in(values) if _length(each) <= longest}
     for position, each in enumerate(used.values()):
         write("," if position else f"\n\n{OPENING}\n  dialect_resources: {{\n    builtin: {{")
         write(f'\n      {bare_or_quoted(each.name)}: "0x')
@@ -97,6 +98,10 @@ def write_section(module: Operation, write: Callable[[str], object]) -> None:
         write('"')
     if used:
         write(f"\n    }}\n  }}\n{CLOSING}")
+
+
+def _length(resource: ResourceAttr) -> int:
+    return len('"0x"') + 2 * (4 + len(resource.data))
 
 
 def _resources_in(items: Iterable[object]) -> Iterator[ResourceAttr]:

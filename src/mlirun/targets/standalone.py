@@ -1,4 +1,4 @@
-"""LLVM IR for other tools: unoptimised, and complete with its declarations."""
+"""LLVM IR and objects for other tools, complete with their data and declarations."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ def translate(module: Operation) -> bytes:
     text = writer.text()
     with finding_culprit(writer, machine):
         return backend.compile_ir(text, machine, ("llvm",), loc=module.loc, optimises=False)["llvm"]
+
+
+def host_object(module: Operation, level: int) -> bytes:
+    writer, machine = StandaloneWriter(module), backend.this_machine()
+    text = writer.text()
+    with finding_culprit(writer, machine):
+        return backend.compile_ir(text, machine, level=level, loc=module.loc)["object"]
 
 
 def _writer(module: Operation) -> tuple[ModuleWriter, str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Binary, Dim, Expr, Symbol, combine
 from mlirun.ir.core import Operation, Value
+from mlirun.ir.folding import known_integer
 from mlirun.ir.index_reader import IndexReader, Reading, highest, within
 from mlirun.ir.indexing import Atom, Division, Index, Variable
 from mlirun.ir.worklist import Simplifier
@@ -31,12 +32,18 @@ class _SemiAffine(NamedTuple):
 
 
 def _indices(op: Operation, leaves: _Leaves) -> list[Index]:
+    return indices_of(op["map"], op.operands, leaves)
+
+
+def indices_of(map: AffineMap, inputs: Sequence[Value], leaves: _Leaves) -> list[Index]:
+    """The results of a map. A product or quotient of two variables is a variable of its own."""
+
     def convert(expr: Expr) -> Index:
         if isinstance(expr, int):
             return Index(expr)
         if not isinstance(expr, Binary):
             is_symbol = isinstance(expr, Symbol)
-            return leaves(op.operands[expr.position + op["map"].dims * is_symbol], is_symbol)
+            return leaves(inputs[expr.position + map.dims * is_symbol], is_symbol)
         lhs, rhs = convert(expr.lhs), convert(expr.rhs)
         if expr.operator == "+":
             return lhs + rhs
@@ -48,7 +55,7 @@ def _indices(op: Operation, leaves: _Leaves) -> list[Index]:
             return lhs.ceil_divided(rhs.constant)
         return lhs % rhs.constant if expr.operator == "mod" else lhs // rhs.constant
 
-    return [convert(expr) for expr in op["map"].results]
+    return [convert(expr) for expr in map.results]
 
 
 def indexing(op: Operation, value: Value, reader: IndexReader) -> Reading | None:
@@ -137,6 +144,22 @@ def _constant_bounds(loop: Operation) -> tuple[int, int]:
     lower, upper = (loop[f"{end}BoundMap"].results for end in ("lower", "upper"))
     low = max((each for each in lower if isinstance(each, int)), default=~_MOST)
     return low, min((each for each in upper if isinstance(each, int)), default=_MOST)
+
+
+def affine_trip_count(loop: Operation) -> int | None:
+    """That of an `affine.for`, if it is the same wherever the loop runs."""
+
+    def plain(value: Value, _: bool) -> Index:
+        known = known_integer(value)
+        return Index.of(Variable(value, ~_MOST, _MOST)) if known is None else Index(known)
+
+    lower, upper = (
+        indices_of(loop[f"{x}BoundMap"], loop.group(x), plain) for x in ("lower", "upper")
+    )
+    spans = [high - low for high in upper for low in lower]
+    if any(span.terms for span in spans):
+        return None
+    return max(0, -(-min(span.constant for span in spans) // loop["step"]))
 
 
 def counter_range(op: Operation, value: Value, reader: IndexReader) -> Reading | None:

@@ -57,19 +57,19 @@ def _bundles(tags: str, sizes: str) -> Piece:
 _pure(
     "acos asin atan ceil cos cosh exp exp10 exp2 fabs floor log log10 log2 nearbyint rint round"
     " roundeven sin sinh sqrt tan tanh trunc",
-    "a: Float -> result: Float",
+    "a: Fp -> result: Fp",
     **FASTMATH,
 )
 _pure(
     "atan2 copysign maximum maxnum minimum minnum pow",
-    "a: Float, b: Float -> result: Float",
+    "a: Fp, b: Fp -> result: Fp",
     **FASTMATH,
 )
-_pure("fma fmuladd", "a: Float, b: Float, c: Float -> result: Float", **FASTMATH)
-_pure("powi ldexp", "a: Float, b: fixed -> result: Float", **FASTMATH)
-_pure("sincos frexp", "a: float -> result: llvm", **FASTMATH)
-_pure("lrint llrint lround llround", "a: float -> result: fixed")
-_pure("is.fpclass", "a: Float -> result: mask(Float)", None, bit=I32)
+_pure("fma fmuladd", "a: Fp, b: Fp, c: Fp -> result: Fp", **FASTMATH)
+_pure("powi ldexp", "a: Fp, b: fixed -> result: Fp", **FASTMATH)
+_pure("sincos frexp", "a: fp -> result: llvm", **FASTMATH)
+_pure("lrint llrint lround llround", "a: fp -> result: fixed")
+_pure("is.fpclass", "a: Fp -> result: mask(Fp)", None, bit=I32)
 
 _pure("bitreverse bswap ctpop", "a: Fixed -> result: Fixed")
 _pure("smax smin umax umin sadd.sat ssub.sat uadd.sat usub.sat", "a: Fixed, b: Fixed -> c: Fixed")
@@ -89,7 +89,7 @@ _pure("expect", "a: Fixed, b: Fixed -> result: Fixed", "operands attrs : type($a
 _REDUCES = "vector: Vector -> result: element(Vector)"
 _pure(" ".join(family("vector.reduce", "add mul and or xor smax smin umax umin")), _REDUCES, None)
 _pure(" ".join(family("vector.reduce", "fmax fmin fmaximum fminimum")), _REDUCES, **FASTMATH)
-_pure("vector.reduce.fadd vector.reduce.fmul", f"start: float, {_REDUCES}", None, **FASTMATH)
+_pure("vector.reduce.fadd vector.reduce.fmul", f"start: fp, {_REDUCES}", None, **FASTMATH)
 
 define(
     family("llvm.intr", "memcpy memmove"),
@@ -132,7 +132,7 @@ define(
 define("llvm.intr.prefetch", "address: pointer", props=dict.fromkeys(("rw", "hint", "cache"), I32))
 define(
     "llvm.intr.experimental.constrained.fptrunc",
-    "in: float -> out: float",
+    "in: fp -> out: fp",
     "$in $roundingmode $fpExceptionBehavior attrs : type($in) to type($out)",
     props={
         "roundingmode": Enum("towardzero tonearest upward downward tonearestaway _ _ dynamic", i64),

@@ -20,8 +20,8 @@ from mlirun.syntax.parser import Parser
 _ORDERINGS = ("GreaterThan", "GreaterThanEqual", "LessThan", "LessThanEqual")
 
 
-def pure(mnemonics: str, signature: str, format: str, **options: Any) -> None:
-    define(family("spirv", mnemonics), signature, format, traits="pure", **options)
+def pure(mnemonics: str, signature: str, format: str, traits: str = "", **options: Any) -> None:
+    define(family("spirv", mnemonics), signature, format, traits=f"pure {traits}", **options)
 
 
 def _in(prefix: str, mnemonics: str) -> str:
@@ -32,9 +32,9 @@ def _unary(mnemonics: str, kind: str, result: str = "") -> None:
     pure(mnemonics, f"a: {kind} -> result: {result or kind}", "$a : type($a) attrs")
 
 
-def _alike(mnemonics: str, kind: str, operands: str = "ab") -> None:
+def _alike(mnemonics: str, kind: str, operands: str = "ab", traits: str = "") -> None:
     signature = ", ".join(f"{name}: {kind}" for name in operands) + f" -> result: {kind}"
-    pure(mnemonics, signature, "operands attrs : type($result)")
+    pure(mnemonics, signature, "operands attrs : type($result)", traits)
 
 
 def _comparison(mnemonics: str, kind: str) -> None:
@@ -83,7 +83,8 @@ def _verify_bitcast(op: Operation) -> None:
 
 _CHANGES_WIDTH = cast_check("the widths must differ", lambda a, b: t.bit_width(a) != t.bit_width(b))
 
-_alike("IAdd ISub IMul SDiv UDiv SMod SRem UMod BitwiseAnd BitwiseOr BitwiseXor", "Whole")
+_alike("IAdd ISub IMul BitwiseAnd BitwiseOr BitwiseXor", "Whole")
+_alike("SDiv UDiv SMod SRem UMod", "Whole", traits="divides")
 _alike("FAdd FSub FMul FDiv FMod FRem", "Real")
 _alike("SNegate", "Whole", "a")
 _alike("FNegate", "Real", "a")

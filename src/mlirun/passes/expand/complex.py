@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -94,6 +95,11 @@ def _div(z: _Complex, w: _Complex) -> _Complex:
     scale = bottom.re + bottom.im * ratio
     quotient = _Complex((top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale)
     return quotient.unless(z.is_finite() & w.is_infinite(), 0, 0)
+
+
+def _plain_div(z: _Complex, w: _Complex) -> _Complex:
+    top, square = _mul(z, _Complex(w.re, -w.im)), w.re * w.re + w.im * w.im
+    return _Complex(top.re / square, top.im / square)
 
 
 def _abs(z: _Complex) -> _Real:
@@ -220,17 +226,22 @@ def _number(b: Builder, parts: Sequence[Value]) -> _Complex:
 
 
 @PATTERNS(*(f"complex.{name}" for name in _EXACT | _APPROXIMATE))
-def _formula(rw: Rewriter, op: Operation) -> Value:
+def _formula(rw: Rewriter, op: Operation, formula: _Formula | None = None) -> Value:
     name, type = op.name.removeprefix("complex."), _part_type(op.operands[0])
     widens = name in _APPROXIMATE and t.bit_width(type) < 32
     numbers = [
         _number(rw, [rw("arith.extf", x, to=t.f32) if widens else x for x in _parts(rw, value)])
         for value in op.operands
     ]
-    result = (_EXACT.get(name) or _APPROXIMATE[name])(*numbers)
+    result = (formula or _EXACT.get(name) or _APPROXIMATE[name])(*numbers)
     parts = [part.value for part in (result if isinstance(result, _Complex) else [result])]
     parts = [rw("arith.truncf", part, to=type) if widens else part for part in parts]
     return rw("complex.create", *parts, to=op.result.type) if parts[1:] else parts[0]
+
+
+def divide_plainly(root: Operation) -> None:
+    """By the school formula, whose squares may overflow."""
+    Rewriter(root).run({"complex.div": partial(_formula, formula=_plain_div)})
 
 
 @PATTERNS("complex.powi")

@@ -109,11 +109,12 @@ def _copy(rw: Rewriter, op: Operation) -> Replacement:
 
 
 @COMPOUND("memref.realloc")
-def _realloc(rw: Rewriter, op: Operation) -> Value:
+def reallocate(rw: Rewriter, op: Operation, frees: bool = True) -> Value:
     old = op.operands[0]
     new = rw("memref.alloc", op.group("size"), to=op.result.type, **op.props)
     copy_elements(rw, old, new, [emit.arith(rw, "minui", *sizes_of(rw, old), *sizes_of(rw, new))])
-    rw.op("memref.dealloc", old)
+    if frees:
+        rw.op("memref.dealloc", old)
     return new
 
 

@@ -10,12 +10,23 @@ from mlirun.passes.to_llvm.converter import Converter
 from mlirun.support.errors import CompileError
 from mlirun.targets.llvm.layout import alignment_of, size_of
 
+# The numbers that SPIR gives to OpenCL's storage classes. The other clients have one address space.
+_OPENCL_SPACES = {
+    "Input": 1, "CrossWorkgroup": 1, "UniformConstant": 2, "Workgroup": 3, "Generic": 4,
+    "DeviceOnlyINTEL": 5, "HostOnlyINTEL": 6,
+}  # fmt: skip
+
 
 class SpirvConverter(Converter):
+    is_for_opencl = False
+
+    def space_of(self, pointer: Type) -> int:
+        return _OPENCL_SPACES.get(spirv.as_pointer(pointer).storage, 0) if self.is_for_opencl else 0
+
     def _convert(self, type: Type) -> Type:
         match type:
             case spirv.PointerType():
-                return llvm.ptr
+                return llvm.PointerType(self.space_of(type))
             case spirv.ArrayType():
                 element = self.convert(type.element)
                 if type.stride in (0, size_of(element)):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from mlirun.builders import emit
-from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, ptr, void
+from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, DenseAttr, from_pattern
 from mlirun.ir.base import Attribute, Type
@@ -42,16 +44,20 @@ _ATOMICS = {
 }  # fmt: skip
 
 
+@dataclass(frozen=True)
 class SpirvToLLVM(Pass):
     """Convert each spirv.module to a nested module of the llvm dialect."""
 
     name = "convert-spirv-to-llvm"
     anchor = "builtin.module"
 
+    client_api: Literal["Unknown", "Metal", "OpenCL", "Vulkan", "WebGPU"] = "Unknown"
+
     def run(self, op: Operation, context: Context) -> None:
         Rewriter(op).run(_CONSTRUCTS, backwards=True)
         others = {each for each in op.walk() if not each.name.startswith("spirv.")}
         rw = SpirvConverter(op)
+        rw.is_for_opencl = self.client_api == "OpenCL"
         for module in op.find("spirv.module"):
             rw.symbols.table(module)  # It goes on answering with the unconverted symbols.
         rw.run(_PATTERNS)
@@ -127,7 +133,7 @@ def _call(rw: Converter, op: Operation) -> list[Value]:
 
 
 @_PATTERNS("spirv.GlobalVariable")
-def _global(rw: Converter, op: Operation) -> None:
+def _global(rw: SpirvConverter, op: Operation) -> None:
     if op["initializer"]:
         raise op.error("with an initializer is not supported on the CPU")
     is_own = op["type"].storage in ("Private", "Workgroup")
@@ -137,6 +143,7 @@ def _global(rw: Converter, op: Operation) -> None:
         sym_name=global_name(op, op.parent),
         global_type=rw.convert(pointee(op["type"])),
         linkage="private" if is_own else "external",
+        addr_space=rw.space_of(op["type"]),
     )
 
 
@@ -144,7 +151,8 @@ def _global(rw: Converter, op: Operation) -> None:
 def _address(rw: Converter, op: Operation) -> Value:
     variable = rw.symbols.resolve(op, op["variable"], "spirv.GlobalVariable")
     module = op.enclosing("spirv.module")
-    return rw("llvm.mlir.addressof", to=ptr, global_name=global_name(variable, module))
+    type = rw.convert(op.result.type)
+    return rw("llvm.mlir.addressof", to=type, global_name=global_name(variable, module))
 
 
 @_PATTERNS("spirv.mlir.referenceof")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from mlirun import targets
 from mlirun.dialects.gpu.attributes import Object, SelectObject
+from mlirun.ir.attributes import DictAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.passes.manager.base import Context, Pass
@@ -28,6 +29,7 @@ class ModuleToBinary(Pass):
     toolkit: str = ""
     l: tuple[str, ...] = ()  # noqa: E741  Upstream's name for bitcode to link.
     opts: str = ""
+    section: str = ""  # Where an object file keeps the binary.
 
     def __post_init__(self) -> None:
         if self.format not in _FORMATS:
@@ -53,7 +55,14 @@ class ModuleToBinary(Pass):
             context.keep,
             context.local_chip,
         )
-        return tuple(targets.serialize(module, each, options) for each in module["targets"])
+        objects = (targets.serialize(module, each, options) for each in module["targets"])
+        return tuple(map(self._placed, objects) if self.section else objects)
+
+    def _placed(self, object: Object) -> Object:
+        known = dict(object.properties.items if object.properties else ())
+        return replace(
+            object, properties=DictAttr.of(known | {"section": StringAttr(self.section)})
+        )
 
 
 def _replace(module: Operation, objects: tuple[Object, ...]) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from mlirun.dialects.gpu import kernels, launch
 from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.mlirun import OPS
-from mlirun.ir.attributes import UNIT, IntegerAttr, StringAttr
+from mlirun.ir.attributes import UNIT, DialectAttr, IntegerAttr, StringAttr
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.folding import known_integer
@@ -16,6 +18,7 @@ from mlirun.ir.symbols import Symbols, SymbolTable, name_of, references, scope_o
 from mlirun.ir.types import FunctionType
 from mlirun.passes.manager.base import Context, Pass
 
+_DATA_LAYOUT = re.compile(r"\s*#dlti\.dl_spec<(.*)>\s*", re.DOTALL)
 _CHEAP = ("arith.constant", "index.constant", "memref.dim", "arith.select", "arith.cmpi")
 
 
@@ -29,16 +32,25 @@ class SinkIndexComputations(Pass):
             sink(each, lambda maker: maker.name in _CHEAP or maker.has("constant"))
 
 
+@dataclass(frozen=True)
 class OutlineKernels(Pass):
     """Turn each gpu.launch into a gpu.launch_func and a gpu.module."""
 
     name = "gpu-kernel-outlining"
     anchor = "builtin.module"
 
+    data_layout_str: str = ""  # For the new modules.
+
+    def __post_init__(self) -> None:
+        if self.data_layout_str and not _DATA_LAYOUT.fullmatch(self.data_layout_str):
+            raise ValueError("needs a #dlti.dl_spec<...> as its data-layout-str")
+
     def run(self, op: Operation, context: Context) -> None:
         outliner = Outliner()
         for each in op.find("gpu.launch"):
-            outliner.outline(each)
+            module = outliner.outline(each)
+            if layout := _DATA_LAYOUT.fullmatch(self.data_layout_str):
+                module.attrs["dlti.dl_spec"] = DialectAttr("dlti.dl_spec", layout[1])
 
 
 class Outliner:
@@ -46,12 +58,13 @@ class Outliner:
         self._symbols = Symbols()
         self._last_module: dict[Operation, Operation] = {}
 
-    def outline(self, op: Operation) -> None:
+    def outline(self, op: Operation) -> Operation:
         host = scope_of(op)
         function = next(outer for outer in [op, *op.ancestors()] if outer.parent is host)
         builder = Builder.after(self._last_module.get(function, function))
         self._last_module[function] = _outline(op, function, builder, self._symbols.table(host))
         host.attrs[launch.CONTAINER] = UNIT
+        return self._last_module[function]
 
 
 def sink(op: Operation, is_cheap: Callable[[Operation], bool]) -> None:

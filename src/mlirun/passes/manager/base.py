@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from mlirun.ir.core import Operation
+from mlirun.support.errors import CompileError
 from mlirun.targets.target import DEFAULT, Target
 
 
@@ -33,6 +34,24 @@ class Pass:
 
     def run(self, op: Operation, context: Context) -> None:
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Foreign(Pass):
+    """A step that only upstream's tool can take."""
+
+    name = "foreign"
+
+    called: str
+    options: str
+    lacking: str
+
+    @property
+    def text(self) -> str:
+        return self.called + (f"{{{self.options}}}" if self.options else "")
+
+    def run(self, op: Operation, context: Context) -> None:
+        raise CompileError(f"mlirun does not have {self.lacking}", op.loc)
 
 
 @dataclass(frozen=True)

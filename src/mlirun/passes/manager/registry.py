@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from pathlib import Path
 
 from mlirun.passes.manager.base import Pass, Pipeline
 from mlirun.support.errors import Error, suggestion
@@ -12,11 +13,19 @@ _MODULES = {
     "simplify.cleanup": "cse reconcile-unrealized-casts strip-debuginfo symbol-dce",
     "simplify.fold_aliases": "fold-memref-alias-ops",
     "simplify.inline": "inline",
+    "simplify.invariants": "affine-loop-invariant-code-motion loop-invariant-code-motion",
+    "simplify.propagation": "sccp",
+    "expand.layouts": "normalize-memrefs",
+    "expand.libraries": "convert-complex-to-libm convert-math-to-funcs convert-math-to-libm",
+    "expand.math_passes": "math-expand-ops math-uplift-to-fma",
+    "expand.vectors.passes": "lower-vector-mask lower-vector-multi-reduction",
     "expand.loop_passes": "convert-linalg-to-affine-loops convert-linalg-to-loops"
     " convert-linalg-to-parallel-loops linalg-generalize-named-ops scf-forall-to-for"
     " scf-forall-to-parallel",
-    "expand.passes": "arith-expand convert-complex-to-standard convert-vector-to-scf"
-    " expand-strided-metadata lower-affine",
+    "expand.arith_passes": "arith-emulate-unsupported-floats arith-expand"
+    " math-extend-to-supported-types",
+    "expand.passes": "convert-complex-to-standard convert-vector-to-scf"
+    " expand-realloc expand-strided-metadata lower-affine memref-expand",
     "control.scf_to_cf": "convert-scf-to-cf",
     "control.structurize": "lift-cf-to-scf",
     "tensors.fusion.passes": "linalg-fuse-elementwise-ops",
@@ -25,9 +34,17 @@ _MODULES = {
     "tensors.unit_dims": "linalg-fold-unit-extent-dims",
     "tensors.upstream": "buffer-deallocation-pipeline convert-bufferization-to-memref"
     " convert-elementwise-to-linalg convert-tensor-to-linalg empty-tensor-to-alloc-tensor"
-    " one-shot-bufferize",
+    " one-shot-bufferize ownership-based-buffer-deallocation buffer-deallocation-simplification"
+    " bufferization-lower-deallocations",
+    "schedule.affine.launches": "convert-affine-for-to-gpu",
+    "schedule.affine.normalize": "affine-loop-normalize",
+    "schedule.affine.parallelize": "affine-parallelize",
+    "schedule.affine.tiling": "affine-loop-tile",
     "schedule.mapping": "convert-parallel-loops-to-gpu gpu-map-parallel-loops"
     " scf-parallel-loop-tiling",
+    "schedule.vector_products.passes": "convert-vector-to-gpu",
+    "kernels.barriers": "gpu-eliminate-barriers",
+    "kernels.decompose": "gpu-decompose-memrefs",
     "kernels.binary": "gpu-module-to-binary",
     "kernels.outline": "gpu-kernel-outlining gpu-launch-sink-index-computations",
     "host.async_region": "gpu-async-region",
@@ -42,6 +59,7 @@ _MODULES = {
     "to_nvvm.passes": "convert-nvgpu-to-nvvm convert-nvvm-to-llvm",
     "to_rocdl.conversion": "convert-amdgpu-to-rocdl convert-gpu-to-rocdl rocdl-attach-target",
     "to_spirv.abi": "spirv-lower-abi-attrs spirv-update-vce",
+    "to_spirv.indices": "convert-index-to-spirv",
     "to_spirv.passes": "convert-gpu-to-spirv spirv-attach-target test-convert-to-spirv",
     "to_spirv.webgpu": "spirv-webgpu-prepare",
     "from_spirv.host": "lower-host-to-llvm",
@@ -116,11 +134,17 @@ class PipelineError(Error):
     """A pass or option that does not exist, or a pipeline that cannot be read."""
 
 
+def is_only_upstream(name: str) -> bool:
+    if name in NAMES:
+        return False
+    return name in Path(__file__).with_name("upstream_passes.txt").read_text().split()
+
+
 def find(name: str) -> type[Pass] | type[Pipeline]:
     if name in _RETIRED:
         raise PipelineError(f"upstream has retired '{name}'; use {_RETIRED[name]}")
     if name not in NAMES:
-        raise PipelineError(f"unknown or unsupported pass '{name}'{suggestion(name, NAMES)}")
+        raise PipelineError(f"unknown pass '{name}'{suggestion(name, NAMES)}")
     module = import_module(f"mlirun.passes.{NAMES[name]}")
     return next(
         each

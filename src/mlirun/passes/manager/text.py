@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from typing import Any
 
 import mlirun.dialects  # noqa: F401  It makes the ops findable.
 from mlirun.ir.definition import REGISTRY
 from mlirun.passes.manager import registry
-from mlirun.passes.manager.base import Nested, Pass, Pipeline, Step
+from mlirun.passes.manager.base import Foreign, Nested, Pass, Pipeline, Step
+from mlirun.passes.manager.options import can_obey, options_of, options_text, value_of
 from mlirun.passes.manager.registry import PipelineError
 from mlirun.support.errors import suggestion
 from mlirun.targets.target import DEFAULT, Target
 
 _STEP = re.compile(r"\s*([\w.-]+)\s*(?:\((.*)\)|\{(.*)\})?\s*", re.DOTALL)
+_DUMP_HEADING = re.compile(r"\A\s*Pass Manager with \d+ passes:")
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _DEEPEST_NESTING = 32
 
 
 def parse_pipeline(text: str) -> list[Step]:
     """The steps to run on the top module."""
-    steps = _parse_steps(text, 0)
-    match steps:
+    match parse_steps(_DUMP_HEADING.sub("", text)):
         case [Nested("builtin.module" | "any", inner)]:
             return list(inner)
     raise PipelineError(f"wrap the pipeline in the op that it runs on: 'builtin.module({text})'")
@@ -32,62 +31,50 @@ def parse_pipeline(text: str) -> list[Step]:
 
 def make_step(name: str, options: str = "") -> Pass | Pipeline:
     """A pass or pipeline from its name, and options such as `chip=sm_90 fast`."""
+    options = _unquoted(options)
+    if registry.is_only_upstream(name):
+        return Foreign(name, options, f"upstream's pass '{name}'")
     kind = registry.find(name)
-    known = {field.name.replace("_", "-"): field for field in fields(kind)}
-    values = {}
-    for word in filter(None, _split(_unquoted(options), " \t\n")):
-        option, equals, text = word.partition("=")
-        option = option.replace("_", "-")  # Upstream spells a few options with underscores.
-        if option not in known:
+    known, values = options_of(kind), dict[str, Any]()
+    for word in filter(None, _split(options, " \t\n")):
+        spelt, equals, text = word.partition("=")
+        option = known.get(spelt) or known.get(spelt.replace("_", "-"))
+        option = option or known.get(spelt.replace("-", "_"))
+        if option is None:
             listed = f"; it takes {', '.join(known)}" if known else ""
-            hint = suggestion(option, known) or listed
-            raise PipelineError(f"'{name}' has an unknown or unsupported option '{option}'{hint}")
-        field = known[option]
+            hint = suggestion(spelt, known) or listed
+            raise PipelineError(f"'{name}' has an unknown option '{spelt}'{hint}")
         try:
-            values[field.name] = _value(str(field.type), _unquoted(text) if equals else None)
-        except (KeyError, ValueError):
-            raise PipelineError(f"option '{option}' of '{name}' cannot be '{text}'") from None
+            value = value_of(kind, option, _split(_unquoted(text), ",") if equals else None)
+        except ValueError as wanted:
+            message = f"option '{spelt}' of '{name}' cannot be '{text}'; it needs {wanted}"
+            raise PipelineError(message) from None
+        if not can_obey(option, value):
+            return Foreign(name, options, f"the option '{word}' of '{name}'")
+        is_repeated = isinstance(value, tuple) and option.name in values
+        values[option.name] = values[option.name] + value if is_repeated else value
     try:
         return kind(**values)
     except ValueError as error:
         raise PipelineError(f"'{name}' {error}") from None
 
 
-def pipeline_text(steps: Sequence[Step], target: Target = DEFAULT) -> str:
-    """The inverse of `parse_pipeline`, with named pipelines spelt out."""
+def pipeline_text(steps: Sequence[Step], target: Target | None = DEFAULT) -> str:
+    """The inverse of `parse_pipeline`. Named pipelines are spelt out for a `target`."""
     return f"builtin.module({','.join(_texts(steps, target))})"
 
 
-def _texts(steps: Sequence[Step], target: Target) -> Iterator[str]:
+def _texts(steps: Sequence[Step], target: Target | None) -> Iterator[str]:
     for step in steps:
-        if isinstance(step, Pipeline):
+        if isinstance(step, Pipeline) and target:
             yield from _texts(step.steps(target), target)
         elif isinstance(step, Nested):
             yield f"{step.anchor}({','.join(_texts(step.inner, target))})"
+        elif isinstance(step, Foreign):
+            yield step.text
         else:
-            options = " ".join(
-                f"{field.name.replace('_', '-')}={_value_text(getattr(step, field.name))}"
-                for field in fields(step)
-                if getattr(step, field.name) != field.default
-            )
+            options = options_text(step)
             yield step.name + (f"{{{options}}}" if options else "")
-
-
-def _value_text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return f"{{{text}}}" if " " in text else text
-
-
-def _value(type: str, text: str | None) -> Any:
-    if type.startswith("bool"):
-        return True if text is None else _BOOLEANS[text.lower()]
-    if text is None:
-        raise ValueError
-    if type.startswith("tuple"):
-        return tuple(_value(type[len("tuple[") :], each) for each in _split(text, ",") if each)
-    return int(text) if type.startswith("int") else text
 
 
 def _unquoted(text: str) -> str:
@@ -95,7 +82,7 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if is_wrapped else text
 
 
-def _parse_steps(text: str, depth: int) -> list[Step]:
+def parse_steps(text: str, depth: int = 0) -> list[Step]:
     if depth > _DEEPEST_NESTING:
         raise PipelineError("the pipeline is nested too deeply")
     steps: list[Step] = []
@@ -107,7 +94,7 @@ def _parse_steps(text: str, depth: int) -> list[Step]:
         if inner is None:
             steps.append(make_step(name, options or ""))
         elif name == "any" or REGISTRY.find(name):
-            steps.append(Nested(name, _parse_steps(inner, depth + 1)))
+            steps.append(Nested(name, parse_steps(inner, depth + 1)))
         else:
             raise PipelineError(f"cannot nest passes under the unknown op '{name}'")
     return steps

@@ -2,35 +2,68 @@
 
 from __future__ import annotations
 
-from mlirun.analysis.calls import CallGraph
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlirun.analysis.calls import CallGraph, is_defined
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.manager.base import Context, Nested, Pass, Step, run_steps
+from mlirun.passes.manager.text import parse_steps
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.support.limits import MOST_INLINED_OPS
 
+_NO_THRESHOLD = 2**32 - 1
 
+
+@dataclass(frozen=True)
 class Inline(Pass):
     """Inline every function that is not recursive, and remove the private ones left unused."""
 
     name = "inline"
 
+    default_pipeline: str = "canonicalize"  # It runs on each function afterwards.
+    op_pipelines: tuple[str, ...] = ()  # Such as `func.func(cse)`, in the place of that.
+    inlining_threshold: int = _NO_THRESHOLD  # A callee's ops, in percent of its caller's.
+    max_iterations: int = 4  # Callees come first here, so one round is enough.
+
+    def __post_init__(self) -> None:
+        self._pipelines()
+
+    def _pipelines(self) -> dict[str | None, Sequence[Step]]:
+        pipelines: dict[str | None, Sequence[Step]] = {None: parse_steps(self.default_pipeline)}
+        for step in parse_steps(",".join(self.op_pipelines)):
+            if not isinstance(step, Nested):
+                raise ValueError("needs op-pipelines of the form 'func.func(cse)'")
+            pipelines[step.anchor] = step.inner
+        return pipelines
+
     def run(self, op: Operation, context: Context) -> None:
         for module in op.walk():
             if module.has("symbol_table"):
-                graph = Inliner(module)
-                allowed = {each for each in graph.callers if not each["no_inline"]}
-                allowed -= {
-                    each for each in allowed if each.find("async.coro.id", "llvm.intr.coro.id")
-                }
-                graph.inline(allowed - graph.recursive())
-                members = module.body.ops()
-                roots = [
-                    each
-                    for each in members
-                    if each.name != "func.func" or each["sym_visibility"] != "private"
-                ]
-                keep_only_reachable(module, roots)
+                self._inline_in(module)
+        pipelines = self._pipelines()
+        for function in filter(is_defined, op.walk()):
+            steps = pipelines.get(function.name, pipelines[None])
+            run_steps(steps, function, Context(context.target))
+
+    def _inline_in(self, module: Operation) -> None:
+        graph = Inliner(module)
+        allowed = {each for each in graph.callers if not each["no_inline"]}
+        allowed -= {each for each in allowed if each.find("async.coro.id", "llvm.intr.coro.id")}
+        allowed -= graph.recursive()
+        if 0 <= self.inlining_threshold < _NO_THRESHOLD:
+            sizes = {function: len(function.walk()) - 1 for function in graph.calls}
+            for function, calls in graph.calls.items():
+                most = sizes[function] * self.inlining_threshold
+                calls[:] = [(call, callee) for call, callee in calls if 100 * sizes[callee] <= most]
+        graph.inline(allowed)
+        roots = [
+            each
+            for each in module.body.ops()
+            if each.name != "func.func" or each["sym_visibility"] != "private"
+        ]
+        keep_only_reachable(module, roots)
 
 
 class Inliner(CallGraph):

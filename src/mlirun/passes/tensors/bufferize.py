@@ -53,8 +53,9 @@ def _bufferize(function: Operation, shared: Shared, may_write_arguments: bool) -
 
     _prepare(function)
     origins = find_origins(function, updated_by)
-    if may_write_arguments and shared.options.converts_functions and shared.options.in_place:
-        shared.updated[function] = _updated_parameters(function, origins, shared.options)
+    options = shared.options.within(function)
+    if may_write_arguments and options.converts_functions and options.in_place:
+        shared.updated[function] = _updated_parameters(function, origins, options)
     bz = Bufferizer(function, shared, origins)
     bufferize_function(bz, function)
     for op in bz.replaced:

@@ -41,6 +41,8 @@ def bufferize_block(bz: Bufferizer, block: Block) -> None:
         bz.move_to(op)
         if not _tensor_places(op.operands + op.own_values()):
             _bufferize_regions(bz, op)
+        elif op in bz.options.spared and not any(_tensor_places(x.operands) for x in op.walk()[1:]):
+            leave_on_tensors(bz, op)
         elif op.name in bufferize_ops.PATTERNS:
             bufferize_ops.PATTERNS[op.name](bz, op)
             bz.replaced.append(op)

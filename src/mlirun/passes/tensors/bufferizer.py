@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from mlirun.ir.attributes import DenseAttr
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.symbols import Symbols, SymbolTable
+from mlirun.ir.symbols import Symbols, SymbolTable, symbol_name
 from mlirun.passes.tensors.marks import temporary_like
 from mlirun.passes.tensors.storage import Placed, Placements, Storage
 
@@ -32,6 +32,12 @@ class Options(NamedTuple):
     allows_unknown: bool = False
     obeys_deallocations: bool = False
     alignment: int | None = None
+    spared: Container[Operation] = ()  # They stay on tensors, unless they hold regions of such.
+    copying_functions: Container[str] = ()  # In these, nothing is in place.
+
+    def within(self, function: Operation) -> Options:
+        copies = symbol_name(function) in self.copying_functions
+        return self._replace(in_place=False) if copies else self
 
     def parameter(self, type: Type) -> Type:
         return _memref_for(type, self.any_layout_in)
@@ -75,7 +81,7 @@ class Bufferizer(Builder):
 
     def __init__(self, function: Operation, shared: Shared, origins: Mapping[Value, Value]) -> None:
         super().__init__(function.loc, function.body)
-        self.shared, self.options, self.origins = shared, shared.options, origins
+        self.shared, self.options, self.origins = shared, shared.options.within(function), origins
         self.places = Placements(function)
         self.replaced: list[Operation] = []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mlirun.ir.core import Operation
@@ -17,10 +18,10 @@ from mlirun.passes.tensors.globals import lower_globals
 from mlirun.passes.tensors.shapes import assert_shapes
 
 
-def expand_tensor_ops(module: Operation) -> None:
+def expand_tensor_ops(module: Operation, only: Callable[[Operation], bool] | None = None) -> None:
     lower_globals(module)
     patterns = expand.PATTERNS | compound.PATTERNS | expand.elementwise_patterns()
-    expand.TensorRewriter(module).run(patterns)
+    expand.TensorRewriter(module).run(patterns, only=only)
 
 
 class ExpandTensorOps(Pass):

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import filterfalse
+from typing import Literal, TypeAlias, get_args
 
+from mlirun.analysis.aliases import aliases_around
 from mlirun.builders.buffers import same_pointer
+from mlirun.builders.emit import constant
 from mlirun.dialects.mlirun import ONE_ELEMENT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
+from mlirun.ir.types import i1
 from mlirun.passes.expand import buffers
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.manager.options import only
 from mlirun.passes.simplify.canonicalize import Canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.passes.tensors import expand
@@ -20,11 +26,8 @@ from mlirun.passes.tensors.deallocate import free_all
 from mlirun.passes.tensors.marks import take_temporaries
 from mlirun.passes.tensors.steps import expand_tensor_ops
 
-_INFERRED, _IDENTITY, _DYNAMIC = _LAYOUTS = (
-    "infer-layout-map",
-    "identity-layout-map",
-    "fully-dynamic-layout-map",
-)
+_Layout: TypeAlias = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
+_INFERRED, _IDENTITY, _DYNAMIC = get_args(_Layout)
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class OneShotBufferize(Pass):
     anchor = "builtin.module"
 
     bufferize_function_boundaries: bool = False
-    function_boundary_type_conversion: str = _INFERRED
-    unknown_type_conversion: str = _DYNAMIC
+    function_boundary_type_conversion: _Layout = _INFERRED
+    unknown_type_conversion: _Layout = _DYNAMIC
     allow_unknown_ops: bool = False
     copy_before_write: bool = False
     buffer_alignment: int = 64
@@ -45,20 +48,30 @@ class OneShotBufferize(Pass):
     check_parallel_regions: bool = True
     # Ops are always decided in their order, which can change only the number of copies.
     analysis_heuristic: str = "bottom-up"
+    analysis_fuzzer_seed: int = 0
+    dialect_filter: tuple[str, ...] = ()
+    no_analysis_func_filter: tuple[str, ...] = ()
+    use_encoding_for_memory_space: bool = False  # No tensor here has an encoding.
+    must_infer_memory_space: bool = only(False)
+    test_analysis_only: bool = only(False)
+    dump_alias_sets: bool = only(False)
+    print_conflicts: bool = only(False)
 
     def __post_init__(self) -> None:
-        for layout in (self.function_boundary_type_conversion, self.unknown_type_conversion):
-            if layout not in _LAYOUTS:
-                raise ValueError(f"needs one of {', '.join(_LAYOUTS)}, not '{layout}'")
         if self.buffer_alignment.bit_count() > 1 or not 0 <= self.buffer_alignment <= 1 << 30:
             raise ValueError("needs a power of two as its buffer-alignment")
 
     def run(self, op: Operation, context: Context) -> None:
-        expand_tensor_ops(op)
+        def is_chosen(each: Operation) -> bool:
+            return not self.dialect_filter or each.name.partition(".")[0] in self.dialect_filter
+
+        spared = frozenset(filterfalse(is_chosen, op.walk()))
+        expand_tensor_ops(op, is_chosen)
+        converts_functions = not self.dialect_filter or "func" in self.dialect_filter
         options = Options(
             in_place=not self.copy_before_write,
             copies_in_kernels=False,
-            converts_functions=self.bufferize_function_boundaries,
+            converts_functions=self.bufferize_function_boundaries and converts_functions,
             writes_arguments=True,
             any_layout_in=self.function_boundary_type_conversion != _IDENTITY,
             any_layout_out=self.function_boundary_type_conversion == _DYNAMIC,
@@ -66,6 +79,8 @@ class OneShotBufferize(Pass):
             allows_unknown=self.allow_unknown_ops,
             obeys_deallocations=True,
             alignment=self.buffer_alignment or None,
+            spared=spared,
+            copying_functions=self.no_analysis_func_filter,
         )
         bufferize(op, options)
         remove_dead_ops(op)
@@ -74,14 +89,52 @@ class OneShotBufferize(Pass):
             each.attrs.pop(ONE_ELEMENT, None)
 
 
-class BufferDeallocation(Pass):
+@dataclass(frozen=True)
+class OwnershipDeallocation(Pass):
     """Free each buffer after its last use. A function's results are its caller's to free."""
+
+    name = "ownership-based-buffer-deallocation"
+
+    private_function_dynamic_ownership: bool = False  # A permission to save a copy.
+
+    def run(self, op: Operation, context: Context) -> None:
+        free_all(op)
+
+
+class BufferDeallocation(OwnershipDeallocation):
+    """Free each buffer after its last use, and simplify."""
 
     name = "buffer-deallocation-pipeline"
 
     def run(self, op: Operation, context: Context) -> None:
-        free_all(op)
+        super().run(op, context)
         Canonicalize().run(op, context)
+
+
+class SimplifyDeallocations(Pass):
+    """Have bufferization.dealloc retain only the memrefs that may be among those it frees."""
+
+    name = "buffer-deallocation-simplification"
+
+    def run(self, op: Operation, context: Context) -> None:
+        aliases = aliases_around(op)
+        for each in op.find("bufferization.dealloc"):
+            freed, conditions, retained = each.groups()
+            b, sharing = Builder.before(each), aliases().sharing(freed)
+            kept = [value for value in retained if value in sharing]
+            owns = iter(b.op(each.name, freed, conditions, kept, to=[i1] * len(kept)).results)
+            each.replace_with(
+                [next(owns) if x in sharing else constant(b, 0, i1) for x in retained]
+            )
+
+
+class LowerDeallocations(Pass):
+    """Lower bufferization.dealloc to memref ops."""
+
+    name = "bufferization-lower-deallocations"
+
+    def run(self, op: Operation, context: Context) -> None:
+        Rewriter(op).run(buffers.patterns(same_pointer), only=lambda x: x.name.endswith("dealloc"))
 
 
 class EmptyToAllocTensor(Pass):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 
 from mlirun.analysis.lifetimes import may_outlive_iteration
@@ -92,6 +93,29 @@ def allocate(rw: Converter, op: Operation, allocator: str = "malloc") -> Value:
     return allocated(rw, op, start, aligned, sizes)
 
 
+def _allocate_aligned(rw: Converter, op: Operation, allocator: str) -> Value:
+    """The allocator takes only sizes that are multiples of the alignment."""
+    type, sizes, count = allocation(rw, op)
+    element_size = rw.size_of(rw.convert(type.element))
+    own = element_size if isinstance(element_size, int) else 1
+    alignment = max(op["alignment"] or 1, own, _MALLOC_ALIGNMENT)
+    padded = rw.constant(rw.add(rw.multiply(count, element_size), alignment - 1))
+    size = rw.resize(rw("llvm.and", padded, rw.constant(-alignment)), t.i64)
+    start = rw.call(allocator, rw.constant(alignment, t.i64), size, to=ptr)
+    return allocated(rw, op, start, start, sizes)
+
+
+def heap_patterns(is_aligned: bool, is_generic: bool) -> Patterns:
+    """Those for the other functions that upstream can allocate with."""
+    prefix = "_mlir_memref_to_llvm_" * is_generic
+    alloc = partial(allocate, allocator=f"{prefix}alloc" if is_generic else "malloc")
+    if is_aligned:
+        alloc = partial(_allocate_aligned, allocator=f"{prefix}aligned_alloc")
+    return Patterns(
+        {"memref.alloc": alloc, "memref.dealloc": partial(_dealloc, by=f"{prefix}free")}
+    )
+
+
 @PATTERNS("memref.alloca")
 def allocate_on_stack(rw: Converter, op: Operation) -> Value:
     type, sizes, count = allocation(rw, op)
@@ -121,5 +145,5 @@ def pointer_of(rw: Converter, memref: Value, field: int) -> Value:
 
 
 @PATTERNS("memref.dealloc")
-def _dealloc(rw: Converter, op: Operation) -> None:
-    rw.call("free", rw.to_space(pointer_of(rw, op.operands[0], descriptor.ALLOCATED)))
+def _dealloc(rw: Converter, op: Operation, by: str = "free") -> None:
+    rw.call(by, rw.to_space(pointer_of(rw, op.operands[0], descriptor.ALLOCATED)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from mlirun.analysis.atomics import orderings
 from mlirun.dialects.gpu import kernels
@@ -33,12 +33,15 @@ def convert_kernels(
     patterns: Mapping[str, Pattern],
     expansions: Mapping[str, Pattern],
     lanes: int,
+    allowed_dialects: Collection[str] = (),
 ) -> None:
+    """With `allowed_dialects`, only those are converted beside the device's own ops."""
     expand_matrices(converter.root, lanes)
     for atomic, ordering in orderings(converter.root).items():
         atomic.attrs[ORDERING] = StringAttr(ordering)
     expander = gpu.SubgroupRewriter(converter.root, lanes)
-    driver.convert(converter, patterns, expansions, expander)
+    dialects = {*allowed_dialects, "gpu", "math", "mlirun"} if allowed_dialects else None
+    driver.convert(converter, patterns, expansions, expander, dialects)
     for op in converter.root.walk()[1:]:
         if op.name.startswith("gpu."):
             raise op.error("cannot stand inside a kernel")

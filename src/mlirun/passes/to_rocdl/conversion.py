@@ -69,6 +69,7 @@ class GpuToROCDL(Pass):
     index_bitwidth: int = 0
     use_bare_ptr_memref_call_conv: bool = False
     runtime: str = "unknown"
+    allowed_dialects: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_index_width(self.index_bitwidth)
@@ -86,7 +87,7 @@ class GpuToROCDL(Pass):
         converter = Converter(op, self.index_bitwidth, self.use_bare_ptr_memref_call_conv)
         patterns = {**_PATTERNS, **_BARRIERS}
         patterns["mlirun.fail"] = _print_and_trap if self.runtime == "HIP" else _trap
-        kernels.convert_kernels(converter, patterns, _EXPANSIONS, lanes)
+        kernels.convert_kernels(converter, patterns, _EXPANSIONS, lanes, self.allowed_dialects)
         for each in reversed(op.find("llvm.alloca", "mlirun.exit_thread")):
             (_move_to_stack if each.results else _return_early)(each)
         for function in filter(is_kernel, op.body.ops()):

@@ -16,6 +16,7 @@ from mlirun.ir.core import Block, Operation, Region
 from mlirun.ir.symbols import name_of
 from mlirun.passes.kernels.attach import attach_target
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.passes.manager.options import with_underscores
 from mlirun.passes.to_spirv.abi import attached_env
 from mlirun.passes.to_spirv.lower import convert_module
 from mlirun.passes.to_spirv.rewriter import Environment
@@ -41,10 +42,10 @@ class AttachTarget(Pass):
     ver: str = "v1.0"
     caps: tuple[str, ...] = ()
     exts: tuple[str, ...] = ()
-    client_api: str = "Unknown"
+    client_api: str = with_underscores("Unknown")
     vendor: str = "Unknown"
-    device_type: str = "Unknown"
-    device_id: int = 0
+    device_type: str = with_underscores("Unknown")
+    device_id: int = with_underscores(0)
 
     def __post_init__(self) -> None:
         _check("version", [self.ver], attributes.VERSIONS)

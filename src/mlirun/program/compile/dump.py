@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from math import inf
 
 from mlirun.ir.core import Operation
 from mlirun.support.errors import Error
@@ -21,7 +22,9 @@ class Dump:
 
     def stage(self, name: str, module: Operation) -> None:
         is_light = sum(len(blob.data) for blob in module.loc.source.blobs) <= _MOST_BLOB_BYTES
-        self.file(f"{name}.mlir", to_bytes(print_module(module, resources=is_light)))
+        self.file(
+            f"{name}.mlir", to_bytes(print_module(module, longest_resource=inf if is_light else 0))
+        )
 
     def file(self, name: str, data: bytes) -> None:
         """Files are numbered in the order in which they were made."""

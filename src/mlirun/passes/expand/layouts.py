@@ -1,0 +1,147 @@
+"""Moving the layouts of memrefs into the indices of their accesses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from mlirun.analysis.calls import CallGraph, named_callee
+from mlirun.analysis.graphs import reachable
+from mlirun.builders import emit
+from mlirun.ir import types as t
+from mlirun.ir.affine import AffineMap, Binary, Dim, Expr, combine, substituted, uses_dims
+from mlirun.ir.base import Type
+from mlirun.ir.builder import Builder
+from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.effects import effects_of
+from mlirun.ir.interfaces import OF_REGIONS
+from mlirun.ir.retype import everywhere, retype_ops
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.syntax.functions import has_body
+
+_ALLOCATIONS = ("memref.alloc", "memref.alloca")
+_BY_MAP = ("affine.load", "affine.store")
+_BY_INDICES = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
+_PASSING_ON = ("func.func", "func.call", "memref.dealloc")
+
+
+class NormalizeMemRefs(Pass):
+    """Give memrefs the identity layout where every op that uses them can be adapted."""
+
+    name = "normalize-memrefs"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        symbols, neighbours = Symbols(), defaultdict[Operation, list[Operation]](list)
+        functions = dict.fromkeys(each for each in op.body.ops() if each.name == "func.func")
+        for function in functions:
+            for call in function.find("func.call"):
+                callee = named_callee(call, symbols)
+                if callee and any(map(_map_of, types_of(call.operands + call.results))):
+                    neighbours[function].append(callee)
+                    neighbours[callee].append(function)
+        taken = CallGraph(op).taken
+        while functions:
+            group = reachable([next(iter(functions))], neighbours)
+            for function in group:
+                del functions[function]
+            if taken.isdisjoint(group):
+                _normalize([each for function in group for each in function.walk()])
+
+
+def _map_of(type: Type) -> AffineMap | None:
+    """The layout, if it has no unknown and never gives a negative index."""
+    if not isinstance(type, t.MemRefType) or type.layout is None:
+        return None
+    layout = type.layout
+    if isinstance(layout, t.StridedLayout):
+        if layout.offset is None or None in layout.strides:
+            return None
+        place: Expr = layout.offset
+        for dim, stride in enumerate(layout.strides):
+            place = combine("+", combine("*", Dim(dim), stride or 0), place)
+        layout = AffineMap(type.rank, 0, (place,))
+    return layout if not layout.symbols and all(map(_is_natural, layout.results)) else None
+
+
+def _is_natural(expr: Expr) -> bool:
+    if not isinstance(expr, Binary):
+        return not isinstance(expr, int) or expr >= 0
+    is_division = expr.operator not in "+*"
+    if is_division and not (isinstance(expr.rhs, int) and expr.rhs > 0):
+        return False
+    return expr.operator == "mod" or (_is_natural(expr.lhs) and _is_natural(expr.rhs))
+
+
+def _sizes(type: t.MemRefType, map: AffineMap) -> list[Expr]:
+    """The new ones, in terms of the former dynamic ones as dimensions."""
+
+    def highest(expr: Expr) -> Expr:
+        if not isinstance(expr, Binary):
+            return substituted(expr, lasts)
+        if expr.operator == "mod":
+            return combine("+", expr.rhs, -1)
+        return combine(expr.operator, highest(expr.lhs), highest(expr.rhs))
+
+    dynamic = (Dim(at) for at in range(type.rank))
+    lasts = [combine("+", next(dynamic) if size is None else size, -1) for size in type.shape]
+    return [combine("+", highest(expr), 1) for expr in map.results]
+
+
+def _can_adapt(op: Operation, type: t.MemRefType) -> bool:
+    if op.name == "func.func" and not has_body(op):
+        return type.strided is None  # Outside code can follow strides, and expects them.
+    if op.name in _BY_MAP + _BY_INDICES:
+        return op.operand("memref").type is type
+    is_control = op.has("terminator") or effects_of(op) is OF_REGIONS
+    return is_control or op.name in _ALLOCATIONS + _PASSING_ON
+
+
+def _types_at(op: Operation) -> Sequence[Type]:
+    if op.name == "func.func":
+        return [
+            *op["function_type"].inputs,
+            *op["function_type"].results,
+            *types_of(op.own_values()),
+        ]
+    return types_of(op.operands + op.own_values())
+
+
+def _normalize(ops: list[Operation]) -> None:
+    maps: dict[Type, AffineMap] = {}
+    spared = set()
+    for op in ops:
+        for type in _types_at(op):
+            if map := _map_of(type):
+                maps[type] = map
+                if not _can_adapt(op, t.as_memref(type)):
+                    spared.add(type)
+            elif isinstance(type, t.AnyMemRefType):
+                spared.add(type.element)
+    plain = {}
+    for type in maps.keys() - spared:
+        old = t.as_memref(type)
+        shape = (max(x, 0) if isinstance(x, int) else None for x in _sizes(old, maps[type]))
+        plain[type] = t.MemRefType(tuple(shape), old.element, None, old.space)
+    for op in ops:
+        if op.name in _ALLOCATIONS and (type := op.result.type) in plain:
+            sizes = filter(uses_dims, _sizes(t.as_memref(type), maps[type]))
+            op.set_group("dynamicSizes", _applied(op, sizes, op.group("dynamicSizes")))
+        elif op.name in _BY_MAP + _BY_INDICES and (type := op.operand("memref").type) in plain:
+            _reindex(op, maps[type])
+    retype_ops(ops, everywhere(lambda type: plain.get(type, type)))
+
+
+def _applied(op: Operation, exprs: Iterable[Expr], inputs: list[Value]) -> list[Value]:
+    b = Builder.before(op)
+    return [emit.evaluate(b, expr, inputs, ()) for expr in exprs]
+
+
+def _reindex(op: Operation, layout: AffineMap) -> None:
+    if op.name in _BY_INDICES:
+        op.set_group("indices", _applied(op, layout.results, op.group("indices")))
+    else:
+        own = op["map"]
+        results = tuple(substituted(expr, own.results) for expr in layout.results)
+        op.props["map"] = AffineMap(own.dims, own.symbols, results)

@@ -1,0 +1,1 @@
+"""Upstream's passes on affine loops. Each changes only what `analysis/dependences.py` allows."""

@@ -1,0 +1,1 @@
+"""Giving the `vector.contract` ops that a whole subgroup runs to its tensor cores."""
