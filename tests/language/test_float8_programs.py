@@ -50,7 +50,7 @@ def test_other_small_floats_are_refused_by_name(type):
         oracle.read(f"func.func @f(%x: {type}) {{ return }}")
 
 
-@pytest.mark.parametrize("type", NAMES[:3])
+@pytest.mark.parametrize("type", [NAMES[0], *(pytest.param(x, marks=slow) for x in NAMES[1:3])])
 def test_folds_give_the_bits_that_the_ops_would(type):
     a, b = (np.random.default_rng(seed).choice(every(type), 40) for seed in (1, 2))
     lines, expected = [], []

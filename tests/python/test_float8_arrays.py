@@ -80,3 +80,18 @@ def test_the_command_line(type, tmp_path):
     assert np.load(tmp_path / "y.npy").view(DTYPES[type]).tolist() == [2.5, -6]
     assert "is 5, not 6" in run("--input", "y.npy", "--expect", f"2x{type}=6,-12", status=1).stderr
     assert "1e6 is beyond the range" in run("--input", f"1x{type}=1e6", status=1).stderr
+
+
+@slow
+def test_torch_compile_overflows_as_torch_does():
+    torch = support.need_module("torch")
+    support.need_module("torch_mlir")
+
+    def quantise(x):
+        copy = torch.empty_like(x, dtype=torch.float8_e4m3fn).copy_(x)
+        return (x * 2).to(torch.float8_e4m3fn), copy, x.to(torch.float8_e5m2)
+
+    x = torch.tensor([1.3, -500, math.inf, math.nan, 1e9], dtype=torch.bfloat16)
+    compiled = torch.compile(quantise, backend="mlirun")
+    for actual, expected in zip(compiled(x), quantise(x), strict=True):
+        np.testing.assert_array_equal(actual.float().numpy(), expected.float().numpy())

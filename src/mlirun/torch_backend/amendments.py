@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.fx import Graph, Node, map_arg
 
 from mlirun.support.errors import CompileError
 
@@ -72,3 +73,39 @@ AMENDMENTS: dict[Any, Callable[..., Any]] = {
     aten.native_layer_norm.default: _layer_norm,
     aten.logcumsumexp.default: partial(_refuse, "aten.logcumsumexp"),  # Its sums overflow.
 }
+
+
+# Each op that converts elements, and which of its arguments has them.
+_CONVERSIONS = {
+    aten._to_copy.default: 0,
+    aten.copy.default: 1,
+    torch.ops.prims.convert_element_type.default: 0,
+}
+
+
+def saturate_float8(graph: Graph) -> None:
+    """Where MLIR gives NaN for a number too large for f8E4M3FN, newer releases of torch clamp."""
+    dtype = torch.float8_e4m3fn
+    largest = torch.finfo(dtype).max
+
+    def inserted(op: Any, *arguments: Any, **options: Any) -> Node:
+        node = graph.call_function(op, arguments, options)
+        node.meta["val"] = op(*map_arg(arguments, lambda x: x.meta["val"]), **options)
+        return node
+
+    for node in [x for x in graph.nodes if x.target in _CONVERSIONS]:
+        source = node.args[at := _CONVERSIONS[node.target]]
+        if node.meta["val"].dtype is dtype is not source.meta["val"].dtype and _saturates():
+            with graph.inserting_before(node):
+                x = inserted(aten._to_copy.default, source, dtype=torch.float32)
+                # torch-mlir's clamp would turn a NaN into a number.
+                for passes, limit in ((aten.gt.Scalar, largest), (aten.lt.Scalar, -largest)):
+                    x = inserted(aten.masked_fill.Scalar, x, inserted(passes, x, limit), limit)
+                node.update_arg(at, x)
+
+
+def _saturates() -> bool:
+    from torch._subclasses.fake_tensor import unset_fake_temporarily
+
+    with unset_fake_temporarily():
+        return not torch.tensor(1e9).to(torch.float8_e4m3fn).float().isnan()

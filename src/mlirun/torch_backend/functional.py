@@ -12,7 +12,7 @@ from torch.fx import GraphModule, Node
 from mlirun.program import api
 from mlirun.program.compile.other_formats import TORCH_TO_LINALG
 from mlirun.support.errors import CompileError
-from mlirun.torch_backend.amendments import LEAVE_TO_TORCH
+from mlirun.torch_backend.amendments import LEAVE_TO_TORCH, saturate_float8
 
 
 def outputs_of(graph: GraphModule) -> list[Any]:
@@ -25,6 +25,7 @@ def compile_functional(device: str, graph: GraphModule, _: Sequence[Any]) -> Cal
     outputs = outputs_of(graph)
     computed = list(dict.fromkeys(each for each in outputs if isinstance(each, Node)))
     graph.graph.output_node().args = (tuple(computed),)
+    saturate_float8(graph.graph)
     main = api.compile(_to_linalg(graph), device).main
     finishers = [_finisher(node.meta["val"]) for node in computed]
     places = [computed.index(each) if isinstance(each, Node) else None for each in outputs]
