@@ -110,10 +110,21 @@ def _without_mixed_minnum(text: str) -> str:
     return scalar.sub(r'\1\2imumnum"', text) if is_mixed else text
 
 
+def _without_cold_calls(text: str) -> str:
+    """LLVM 22 has no `coldcc` for AArch64. It is only a hint, so C's convention will do."""
+    import re
+
+    return re.sub(
+        r"^((?:define|declare| +(?:%.* = )?[a-z ]*call)[a-z_ ]*) coldcc ", r"\1 ", text, flags=re.M
+    )
+
+
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
     has_bf16 = "bfloat" in job["text"]
+    if machine.triple.startswith("aarch64") and " coldcc " in job["text"]:
+        job["text"] = _without_cold_calls(job["text"])
     module = llvm.parse_assembly(head + _without_mixed_minnum(job.pop("text")), context)
     for path in job["libraries"]:
         _link(llvm, module, path, context)
