@@ -59,6 +59,7 @@ def _gives_no_rank(op: Operation) -> bool:
 _STAGES = (
     _Stage(("bufferization.clone", "bufferization.dealloc"), "buffers"),
     _Stage(("memref.reshape",), "buffers", "RESHAPES", _gives_no_rank),
+    _Stage(("spirv.INTEL.Convert",), "intel", applies=lambda op: not op.enclosing("spirv.module")),
     _Stage(("linalg.",), "linalg", "SEQUENTIAL"),
     _Stage(("affine.",), "affine"),
     _Stage(("scf.parallel", "scf.forall"), "loops", "SEQUENTIAL"),

@@ -124,8 +124,8 @@ def _global(rw: Converter, op: Operation) -> None:
     for size in reversed(memref.shape):
         type = ArrayType(size, type)
     space = rw.pointer_into(memref).space
-    is_external = value is None and space != SHARED_SPACE
-    is_private = op["sym_visibility"] == "private" and not is_external
+    is_private = op["sym_visibility"] == "private"
+    is_external = value is None and space != SHARED_SPACE and not is_private
     result = rw.op(
         "llvm.mlir.global",
         regions=[Region()],
