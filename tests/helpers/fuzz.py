@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python -m helpers.fuzz SUBJECT MINUTES FOLDER [SEED_FOLDER ...]
 
-The readers `ir`, `pipeline`, `input` and `spirv` are driven by atheris. `compile` sends mutants
-that still verify through every target, and `ops` does so with programs around one mutated op.
+The readers `ir`, `bytecode`, `pipeline`, `input` and `spirv` are driven by atheris. `compile` sends
+mutants that still verify through every target, and `ops` does so around one mutated op.
 """
 
 import argparse
@@ -150,10 +150,11 @@ def fuzz_reader(options, findings):
     with atheris.instrument_imports(include=["mlirun"]), redirect_stderr(io.StringIO()):
         from mlirun.support.text import from_bytes, to_bytes
 
-        from helpers import fuzz_seeds, fuzz_subjects, mutations
+        from helpers import bytecode, fuzz_seeds, fuzz_subjects, mutations
 
         starts = {
             "ir": lambda: [x for x in mlir_seeds(options.seeds) if len(x) < LONGEST_SEED],
+            "bytecode": bytecode.seeds,
             "pipeline": fuzz_seeds.pipelines,
             "input": fuzz_seeds.values,
             "spirv": fuzz_seeds.spirv_binaries,
@@ -166,6 +167,8 @@ def fuzz_reader(options, findings):
 
     def mutate(data, most, seed):
         rng = random.Random(seed)
+        if options.subject == "bytecode" and rng.random() < 0.75:
+            return bytecode.mutant(data, rng)
         if options.subject != "ir" or rng.random() < 0.25:
             return atheris.Mutate(data, most)
         return to_bytes(mutations.mutate(from_bytes(data), rng.choice(starts), rng))[:most]
@@ -183,7 +186,9 @@ def fuzz_reader(options, findings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("subject", choices=["ir", "pipeline", "input", "spirv", *COMPILING])
+    parser.add_argument(
+        "subject", choices=["ir", "bytecode", "pipeline", "input", "spirv", *COMPILING]
+    )
     parser.add_argument("minutes", type=float)
     parser.add_argument("folder", type=Path, help="where faults are written")
     parser.add_argument("seeds", nargs="*", help="folders of more MLIR to start from")

@@ -12,6 +12,7 @@ from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.compiler import compile_request
 from mlirun.program.compile.request import Request, Stages
 from mlirun.runtime.link.libraries import Libraries
+from mlirun.support.location import BYTECODE_MAGIC
 from mlirun.support.text import from_bytes
 from mlirun.syntax.printer import print_module
 from mlirun.targets import known
@@ -28,8 +29,17 @@ _PARAMETERS = [
 
 
 def read_ir(data):
+    _print_and_read(source.parse(source.from_memory("fuzz.mlir", from_bytes(data))))
+
+
+def read_bytecode(data):
+    module = source.parse(source.from_memory("fuzz.mlirbc", BYTECODE_MAGIC + data[4:]))
+    print_module(module, locations=True)  # Plain places are decoded only now.
+    _print_and_read(module)
+
+
+def _print_and_read(module):
     """What is accepted must also print, and read back, in both forms."""
-    module = source.parse(source.from_memory("fuzz.mlir", from_bytes(data)))
     for generic in (False, True):
         printed = print_module(module, generic=generic)
         try:
@@ -57,7 +67,13 @@ def read_spirv(data):
     reflect(data)
 
 
-READERS = {"ir": read_ir, "pipeline": read_pipeline, "input": read_input, "spirv": read_spirv}
+READERS = {
+    "ir": read_ir,
+    "bytecode": read_bytecode,
+    "pipeline": read_pipeline,
+    "input": read_input,
+    "spirv": read_spirv,
+}
 
 
 def target_of(kind):

@@ -78,7 +78,7 @@ STAGE = "// -----// IR Dump After CSE (cse) //----- //\n"
         ("//\n.version 8.0\n.target sm_90", "PTX", "give the MLIR"),
         (b"BC\xc0\xde\x35\x14\0\0", "LLVM bitcode", "--import-llvm"),
         (b"\x03\x02\x23\x07\0\0\x01\0", "a SPIR-V binary", "--deserialize-spirv"),
-        (b"ML\xefR\x0dMLIR22.1.8\0", "MLIR bytecode", "mlir-opt"),
+        (b"ML\xefR\x0dMLIR22.1.8\0", "MLIR bytecode that is cut short", "copy it again"),
         (PROGRAM.encode("utf-16-le"), "UTF-16 without a byte-order mark", "save it as UTF-8"),
         (f"{STAGE}{PROGRAM}" * 3, "a dump of the IR at 3 stages", "keep one"),
         (f"{STAGE}module {{\n{PROGRAM}}}\n" * 2, "a dump of the IR at 2 stages", "keep one"),

@@ -18,6 +18,7 @@ from mlirun.ir.types import (
     i1,
     i64,
 )
+from mlirun.support.blobs import Bytes
 from mlirun.support.errors import CompileError
 from mlirun.support.limits import MOST_SPELT_ELEMENTS
 from mlirun.support.location import Location, Origin
@@ -118,7 +119,7 @@ class DenseAttr(Attribute):
     """`dense<...>`: little-endian elements of whole bytes. A splat holds only one."""
 
     type: VectorType | TensorType
-    data: bytes
+    data: Bytes
 
     @staticmethod
     def of(type: VectorType | TensorType, patterns: Iterable[int]) -> DenseAttr:
@@ -156,7 +157,7 @@ class DenseAttr(Attribute):
         return self.stored() * self._repeats(where)
 
     def spelt_out(self, where: Location) -> bytes:
-        return self.data * self._repeats(where)
+        return bytes(self.data) * self._repeats(where)
 
     def _repeats(self, where: Location | None) -> int:
         if self.is_splat and self.count > MOST_SPELT_ELEMENTS:

@@ -28,8 +28,9 @@ def compile(
 ) -> Program:
     """Compile MLIR for a device, and load it there.
 
-    `source` is MLIR text, a `Path`, or any object whose `str()` is MLIR. `device` is a name such as
-    "cuda", "vulkan:1" or "cpu"; by default `MLIRUN_DEVICE`, else the best GPU, else the CPU.
+    `source` is MLIR text, the `bytes` or `Path` of text or bytecode, or any object whose `str()` is
+    MLIR. `device` is a name such as "cuda", "vulkan:1" or "cpu"; by default `MLIRUN_DEVICE`, else
+    the best GPU, else the CPU.
 
     With `check`, a call that races, leaves its bounds or the like raises `RunError`, with a report
     for each line at fault. That, and a `subgroup_size` from 8 to 64, need the CPU.

@@ -6,7 +6,7 @@ Each `"0x…"` between `{-#` and `#-}` is decoded as it arrives, and `"blob N"` 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 OPENING, CLOSING, PLACEHOLDER = "{-#", "#-}", "blob "
 
@@ -15,9 +15,13 @@ _IN_SECTION = re.compile(r'"0x|#-\}')
 _LONGEST_MARK = 3
 
 
+# The resources of bytecode are views of its file.
+Bytes: TypeAlias = bytes | memoryview
+
+
 class Blob(NamedTuple):
-    alignment: int  # It is 0 if the digits are damaged or too few.
-    data: bytes
+    alignment: int  # It is 0 if the data is missing, or its digits are damaged.
+    data: Bytes
 
 
 class BlobCutter:

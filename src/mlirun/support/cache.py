@@ -17,7 +17,7 @@ def folder() -> str:
     return os.environ.get("MLIRUN_CACHE_DIR") or os.path.join(base, "mlirun")
 
 
-def digest(data: bytes) -> bytes:
+def digest(data: bytes | memoryview) -> bytes:
     return hashlib.blake2b(data, digest_size=_DIGEST_SIZE).digest()
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from mlirun.support.location import Location, Position, Source
+from mlirun.support.location import BYTECODE_MAGIC, Location, Position, Source
 
 _WIDEST_EXCERPT = 200
 _LONGEST_MESSAGE = 4000
@@ -93,8 +94,10 @@ def _read(path: str) -> Source | None:
     if not os.path.isfile(path):
         return None
     try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return Source(path, file.read())
+        with open(path, "rb") as file:
+            if file.peek().startswith(BYTECODE_MAGIC):
+                return None
+            return Source(path, io.TextIOWrapper(file, "utf-8", "replace").read())
     except OSError:
         return None
 

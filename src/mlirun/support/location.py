@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from mlirun.support.blobs import Blob
 
 STDIN = "<stdin>"
+BYTECODE_MAGIC = b"ML\xefR"
 
 
 class Position(NamedTuple):
@@ -28,12 +29,17 @@ class Position(NamedTuple):
 
 
 class Source:
-    """A named text. Lines are only counted once somebody asks for a position."""
+    """A named text, or else bytecode. Lines are only counted once somebody asks for a position."""
 
-    def __init__(self, name: str, text: str, blobs: Sequence[Blob] = ()) -> None:
+    def __init__(
+        self, name: str, text: str, blobs: Sequence[Blob] = (), bytecode: memoryview | None = None
+    ) -> None:
         self.name = name
         self.text = text
         self.blobs = blobs  # Cut out of the text, as `support.blobs` explains.
+        self.bytecode = bytecode
+        # Bytecode has no lines, but its reader can find those of the text that it was made from.
+        self.find_place: Callable[[int], Position | None] = lambda offset: None
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -44,7 +50,7 @@ class Source:
         return Position(self.name, line, offset - self._line_starts[line - 1] + 1)
 
     def line(self, number: int) -> str | None:
-        if not 1 <= number <= len(self._line_starts):
+        if self.bytecode or not 1 <= number <= len(self._line_starts):
             return None
         start = self._line_starts[number - 1]
         end = self.text.find("\n", start)
@@ -71,6 +77,9 @@ class Location(NamedTuple):
 
     @property
     def written_at(self) -> Position:
+        if self.source.bytecode:
+            found = self.origin.position if self.origin else self.source.find_place(self.offset)
+            return found or Position(self.source.name, 0, 0)
         return self.source.position(self.offset)
 
     @property

@@ -11,6 +11,7 @@ from mlirun import version
 from mlirun.program.compile.compiled import Compiled
 from mlirun.program.compile.request import Request, Stages
 from mlirun.support import cache
+from mlirun.support.location import Source
 from mlirun.support.progress import progress
 from mlirun.targets.known import processor
 from mlirun.targets.llvm import backend
@@ -37,10 +38,15 @@ def _key(request: Request) -> str:
     source, device, libraries, entry, kernel, *_ = request
     variables = [os.environ.get(name) for name in _TOOL_VARIABLES]
     options = repr((source.name, entry, kernel, device.checks, request.optimizes, variables))
-    blobs = (f"{blob.alignment} {cache.digest(blob.data).hex()}" for blob in source.blobs)
     return "program-" + cache.key(
-        _toolchain(), repr(device.target), libraries.identity, options, source.text, *blobs
+        _toolchain(), repr(device.target), libraries.identity, options, *_content(source)
     )
+
+
+def _content(source: Source) -> list[str]:
+    if source.bytecode:
+        return ["bytecode", cache.digest(source.bytecode).hex()]
+    return [source.text, *(f"{x.alignment} {cache.digest(x.data).hex()}" for x in source.blobs)]
 
 
 @once

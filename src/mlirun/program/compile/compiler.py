@@ -68,7 +68,7 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
             lowering.lower(module, steps[:-1], target, dump)
             made_kernels = tuple(_made_kernels(module))
-            if len(request.source.text) > _LARGE_TEXT:
+            if len(request.source.bytecode or request.source.text) > _LARGE_TEXT:
                 gc.collect()  # Replaced ops hold cycles, and the writers need their room.
             lowering.lower(module, [SplitKernelModules()], target, dump)
             finish = stack.enter_context(

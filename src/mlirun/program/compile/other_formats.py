@@ -1,4 +1,4 @@
-"""Saying what input is, and what to do with it, when it is not one program in MLIR text."""
+"""Saying what input is, and what to do with it, when it is not one program in MLIR."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ _FROM_SPIRV = (
 )
 _NEEDS_SOURCE = "give the MLIR that it was compiled from"
 _BINARIES = {
-    rb"ML\xefR": ("MLIR bytecode", "print it as text with the 'mlir-opt {}' of its release"),
     rb"BC\xc0\xde": ("LLVM bitcode", _FROM_LLVM),
     rb"\x03\x02\x23\x07|\x07\x23\x02\x03": ("a SPIR-V binary", _FROM_SPIRV),
     rb"\x7fELF|\x50\xed\x55\xba": ("compiled code", _NEEDS_SOURCE),
@@ -44,7 +43,7 @@ TORCH_TO_LINALG = (
 # Dialects above linalg: their name, and the pip package and command that lower them.
 _HIGHER_DIALECTS = {
     "torch": ("the torch dialect", "torch-mlir", f"torch-mlir-opt {{}} -p '{TORCH_TO_LINALG}'"),
-    "stablehlo|chlo": (
+    "stablehlo|chlo|vhlo": (
         "StableHLO",
         "iree-base-compiler",
         "iree-opt {} --iree-stablehlo-input-transformation-pipeline",
@@ -84,6 +83,8 @@ def binary_refusal(name: str, head: bytes) -> CompileError:
 
 def root_cause(source: Source, error: CompileError) -> CompileError | None:
     """A better account of why the text could not be read than `error` is, if there is one."""
+    if source.bytecode:
+        return _higher_dialect_in_bytecode(source.name, source.bytecode)
     if not isinstance(error.where, Location):
         return None
     text, offset = source.text, error.where.offset
@@ -102,15 +103,27 @@ def root_cause(source: Source, error: CompileError) -> CompileError | None:
 
 def _higher_dialect(source: Source, offset: int) -> CompileError | None:
     text, line = source.text, _around(source.text, offset)
-    for prefix, (kind, package, command) in _HIGHER_DIALECTS.items():
+    for prefix in _HIGHER_DIALECTS:
         if found := re.compile(rf'(?:^|(?<=[ \t"!]))(?:{prefix})\.\w', re.M).search(text, *line):
-            message = f"this is {kind}, which must first be lowered to linalg"
-            error = CompileError(message, Location(source, found.start()))
-            error.note(
-                f"after 'pip install {package}': {_advice(command, source.name)} | mlirun run -"
-            )
-            return error
+            return _needs_lowering("this", prefix, source.name, Location(source, found.start()))
     return None
+
+
+def _higher_dialect_in_bytecode(name: str, data: memoryview) -> CompileError | None:
+    from mlirun.syntax.bytecode.container import Container
+
+    ops = Container(name, data).names.ops
+    found = (x for x in _HIGHER_DIALECTS if any(re.match(rf"(?:{x})\.", op.text) for op in ops))
+    return next((_needs_lowering(f"'{name}'", prefix, name) for prefix in found), None)
+
+
+def _needs_lowering(
+    what: str, prefix: str, name: str, where: Location | None = None
+) -> CompileError:
+    kind, package, command = _HIGHER_DIALECTS[prefix]
+    error = CompileError(f"{what} is {kind}, which must first be lowered to linalg", where)
+    error.note(f"after 'pip install {package}': {_advice(command, name)} | mlirun run -")
+    return error
 
 
 def _is_first(text: str, offset: int) -> bool:
@@ -162,7 +175,7 @@ def check_one_program(module: Operation) -> None:
     source, members = module.loc.source, module.body.ops()
     if not members:
         advice = "write a func.func in it"
-        if source.name == STDIN and not source.text:
+        if source.name == STDIN and not (source.text or source.bytecode):
             advice = "see whether the command before this one failed"
         raise CompileError(f"the program is empty; {advice}", module.loc)
     modules = [each for each in members if each.name == "builtin.module"]
@@ -174,6 +187,8 @@ def check_one_program(module: Operation) -> None:
         message = f"this file has {len(members)} {parts}, not one program; keep one of them"
         raise CompileError(message, members[1].loc)
     for op in members:
-        is_symbol = "sym_name" in op.props | op.attrs or op.name.startswith("llvm.mlir.global_")
+        is_symbol = "sym_name" in op.props | op.attrs or op.name.startswith(
+            ("llvm.mlir.global_", "llvm.module_flags")
+        )
         if not (is_symbol or op.has("symbol_table") or op.has("pure")):
             raise op.error("stands outside any function, so it would never run")

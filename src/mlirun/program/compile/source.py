@@ -6,6 +6,7 @@ import codecs
 import io
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from mlirun.support.blobs import BlobCutter
 from mlirun.support.errors import CompileError, Error
 from mlirun.support.limits import MOST_BLOB_BYTES, MOST_FILE_BYTES, in_mebibytes
-from mlirun.support.location import STDIN, Source
+from mlirun.support.location import BYTECODE_MAGIC, STDIN, Source
 from mlirun.support.text import ESCAPE
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _MARKED_ENCODINGS = (
 
 
 def read(path: str) -> Source:
-    """A file's text; `-` is standard input."""
+    """A file's text or bytecode; `-` is standard input."""
     try:
         if path == "-":
             if sys.stdin is None:
@@ -45,6 +46,8 @@ def read(path: str) -> Source:
 def _read(name: str, file: BinaryIO) -> Source:
     """In pieces, so that an endless stream is refused too."""
     head = file.read(_CHUNK)
+    if head.startswith(BYTECODE_MAGIC):
+        return _bytecode(name, _whole(name, head, file))
     _refuse_binary(name, head)
     encoding = _marked_encoding(head)
     pieces = chain([head], iter(partial(file.read, _CHUNK), b""))
@@ -52,6 +55,31 @@ def _read(name: str, file: BinaryIO) -> Source:
     for piece in codecs.iterdecode(pieces, encoding or "utf-8", "replace" if encoding else ESCAPE):
         reader.write(piece)
     return reader.source()
+
+
+def _whole(name: str, head: bytes, file: BinaryIO) -> memoryview:
+    """A large file is mapped. A small one is not, so that it may change while its program lives."""
+    if len(head) < _CHUNK:
+        return memoryview(head)
+    import mmap
+
+    with suppress(OSError):  # A pipe cannot be mapped.
+        if file.tell() == len(head):
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)).toreadonly()
+    whole = io.BytesIO()
+    for piece in chain([head], iter(partial(file.read, _CHUNK), b"")):
+        whole.write(piece)
+        if whole.tell() > MOST_BLOB_BYTES:
+            raise CompileError(
+                f"'{name}' is larger than the limit of {in_mebibytes(MOST_BLOB_BYTES)}"
+            )
+    return memoryview(whole.getvalue())
+
+
+def _bytecode(name: str, data: memoryview) -> Source:
+    from mlirun.syntax.bytecode.container import Container
+
+    return Source(name, "", [blob for _, blob in Container(name, data).resources], data)
 
 
 class _Reader(BlobCutter):
@@ -77,7 +105,10 @@ class _Reader(BlobCutter):
 
 def from_memory(name: str, content: object) -> Source:
     """Bytes, or anything whose `str()` is the text."""
-    if isinstance(content, bytes):
+    if isinstance(content, bytes | bytearray | memoryview):
+        content = bytes(content)  # A copy only of what may change.
+        if content.startswith(BYTECODE_MAGIC):
+            return _bytecode(name, memoryview(content))
         return _read(name, io.BytesIO(content))
     reader = _Reader(name)
     if print_module := getattr(getattr(content, "operation", None), "print", None):
@@ -99,15 +130,22 @@ def _refuse_binary(name: str, data: bytes) -> None:
         raise binary_refusal(name, head)
 
 
-def parse(source: Source, allows_unknown: bool = False) -> Operation:
+def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = False) -> Operation:
     # A cached run reads its source, but needs none of these.
     import mlirun.dialects  # noqa: F401
     from mlirun.ir.verifier import verify
     from mlirun.program.compile import format_version
+    from mlirun.program.compile.scripts import without_scripts
     from mlirun.syntax.parser import parse_module
 
     try:
-        module = parse_module(source, allows_unknown)
+        if source.bytecode:
+            from mlirun.syntax.bytecode.ops import read_module
+
+            module = read_module(source, allows_unknown, "transform" if skips_scripts else "")
+        else:
+            source = without_scripts(source) if skips_scripts else source
+            module = parse_module(source, allows_unknown)
         format_version.check(module)
         verify(module)
     except CompileError as error:
@@ -121,13 +159,16 @@ def parse_program(source: Source) -> Operation:
     """Like `parse`, but the text must hold exactly one program."""
     from mlirun.program.compile.other_formats import check_one_program
 
-    module = parse(source)
+    module = parse(source, skips_scripts=True)
     check_one_program(module)
     return module
 
 
 def split(whole: Source) -> Iterator[Source]:
     """The parts between separators. Each keeps its line numbers."""
+    if whole.bytecode:
+        yield whole
+        return
     lines: list[str] = []
     for line in whole.text.split("\n"):
         if line.strip() == SEPARATOR:

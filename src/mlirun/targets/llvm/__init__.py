@@ -35,6 +35,6 @@ class LinkedData(NamedTuple):
     """A large global or a `gpu.binary`. An object only names it, as `DATA_PREFIX` + N."""
 
     name: str  # In the program.
-    content: bytes
+    content: bytes | memoryview
     alignment: int
     is_constant: bool
