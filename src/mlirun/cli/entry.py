@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 
 from mlirun.cli.process import FAILURE, INTERRUPTS, interrupt
 from mlirun.program.call.loading import Loaded
+from mlirun.program.compile import scripts
 from mlirun.program.compile.request import Request
 from mlirun.program.selection import select
 from mlirun.runtime.devices.base import CHECK_HINT
@@ -36,6 +38,9 @@ def load_entry(
     receive: Callable[[str], object] | None = None,
 ) -> Entry:
     libraries, check = named_libraries(options), getattr(options, "check", False)
+    if script := scripts.find(source):
+        note = "this transform script is skipped; the program means the same without it"
+        print(f"{script.shown_at}: note: {note}", file=sys.stderr)
     request = Request(
         source,
         select(device, check, getattr(options, "subgroup_size", None)),

@@ -3,7 +3,8 @@
 from functools import partial
 from importlib import import_module
 
-import mlirun.dialects.retired  # noqa: F401  Registers the older spellings.
+import mlirun.dialects.newer
+import mlirun.dialects.retired  # noqa: F401  These two register other releases' spellings.
 from mlirun.ir.definition import REGISTRY
 
 _DIALECTS = (
