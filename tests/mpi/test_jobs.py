@@ -1,5 +1,6 @@
 """Jobs of several ranks, under each MPI."""
 
+import json
 import os
 import re
 import sys
@@ -243,3 +244,11 @@ def test_timing_needs_one_count_for_all_ranks():
     launcher, bench = jobs.launchers("mpich")[0], (jobs.MLIRUN, "bench", STENCIL, "--device", "cpu")
     assert "needs --repeat" in jobs.start(launcher, 2, *bench, status=2).stderr
     assert jobs.start(launcher, 2, *bench, "--repeat", 3, "--json").stdout.count('"call":') == 2
+
+
+def test_only_the_halos_cross_to_the_host():
+    support.need_device("vulkan")
+    run = jobs.MLIRUN, "run", STENCIL, "--device", "vulkan", "--profile", "--json"
+    copies = json.loads(jobs.start(jobs.launchers("mpich")[0], 1, *run).stderr)["copies"]
+    [fetched] = (each["bytes"] for each in copies if each["direction"] == "device to host")
+    assert fetched == (100 * 2 + 98) * 130 * 4  # Two rows at each step, and at last the plate.

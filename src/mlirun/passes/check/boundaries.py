@@ -39,7 +39,7 @@ def instrument(module: Operation, sites: Sites) -> None:
                 _cross(rw, op)
             elif not _SEES_ONLY_SHAPE.match(op["callee"]):
                 for memref in memrefs(op.operands):
-                    _show(rw, memref, "show", "print")
+                    rw.touch_all("show", memref, "print", "the output")
 
 
 def _cross(rw: Instrumenter, op: Operation) -> None:
@@ -81,12 +81,6 @@ def _borrow(rw: Instrumenter, outside: Sequence[Value], what: str) -> list[Value
     return [_reloaded(rw, x, address) for x, (_, address) in zip(outside, places, strict=True)]
 
 
-def _show(rw: Instrumenter, memref: Value, how: str, what: str) -> None:
-    element, place = rw.element_of(memref.type), rw.rank_and_descriptor(memref)
-    arguments = rw.access(what, memref), element.size, element.parts, *place
-    rw.call_checker(how, *arguments, rw.sink_text("the output"))
-
-
 def wrap_entries(module: Operation, sites: Sites) -> None:
     """Each public function gets a wrapper of its name, which the program itself does not call."""
     rw = Instrumenter(module, sites)
@@ -124,10 +118,10 @@ def _wrap(rw: Instrumenter, function: Operation, inner: str) -> None:
     exits = function.find("func.return")
     rw.loc = exits[-1].loc if exits else function.loc
     for array in arrays.values():
-        _show(rw, array, "hand_back", "caller's load")
+        rw.touch_all("hand_back", array, "caller's load", "the output")
     for result in results:
         if memrefs([result]):
-            _show(rw, result, "show", "caller's load")
+            rw.touch_all("show", result, "caller's load", "the output")
         else:
             rw.use(result, "the output")
     rw.op("func.return", [_give_up(rw, each) if memrefs([each]) else each for each in results])

@@ -153,6 +153,12 @@ class Instrumenter(Converter):
         unranked = descriptor.unranked(self, ranked_if_known(memref))
         return self.member(unranked, 0), self.member(unranked, 1)
 
+    def touch_all(self, how: str, memref: Value, what: str, sink: str | None) -> None:
+        """Unchecked code will read all of a memref for a `sink` or, without one, write it."""
+        element, place = self.element_of(memref.type), self.rank_and_descriptor(memref)
+        arguments = self.access(what, memref), element.size, element.parts, *place
+        self.call_checker(how, *arguments, self.sink_text(sink) if sink else self.null())
+
     def element_of(self, memref: Type) -> Element:
         type = self.convert(t.as_any_memref(memref).element)
         size = size_of(type)

@@ -30,9 +30,9 @@ def _start(rw: Instrumenter, op: Operation) -> None:
     effects = effects_of(op)
     assert effects is not None
     if op.name not in ("mpi.recv", "mpi.irecv"):
-        _access(rw, op.operands[0], "message's load", rw.sink_text("a message"))
+        rw.touch_all("show", op.operands[0], "message's load", "a message")
     for memref in selected(op, effects.writes):
-        _access(rw, memref, "message's store", rw.null())
+        rw.touch_all("show", memref, "message's store", None)
     rw.tell(Event.FINISH, task)
     rw.tell(Event.RESUME, own)
     rw.move_after(op)
@@ -41,11 +41,6 @@ def _start(rw: Instrumenter, op: Operation) -> None:
     rw.tell(Event.PROMISE, task, future)
     if not is_pending:
         _await(rw, future)
-
-
-def _access(rw: Instrumenter, memref: Value, what: str, sink: Value) -> None:
-    element, place = rw.element_of(memref.type), rw.rank_and_descriptor(memref)
-    rw.call_checker("show", rw.access(what, memref), element.size, element.parts, *place, sink)
 
 
 def _await(rw: Instrumenter, future: Value | int) -> None:
