@@ -2,6 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+
+if sys.platform != "linux":
+    raise ImportError(
+        "mlirun runs only on Linux, so use WSL 2 on Windows, and a container or virtual machine"
+        " on macOS"
+    )
+
 from mlirun.support.errors import CompileError, Error, RunError
 from mlirun.version import __version__
 

@@ -39,6 +39,14 @@ def test_a_compiled_program_still_runs(version, example, device):
     assert OUTPUTS[example] in support.run(text, device).splitlines()
 
 
+def test_kernels_for_another_processor_are_refused():
+    text = gzip.decompress((FOLDER / "format2/hello.cpu.mlir.gz").read_bytes()).decode()
+    if os.uname().machine == "x86_64":  # Change the number in the object's header to AArch64's.
+        text = text.replace(r"\01\00>\00", r"\01\00\B7\00", 1)
+    errors = support.call("mlirun-runner", "--entry-point-result=void", stdin=text, status=1).stderr
+    assert re.search(r":\d+:\d+: error: .*compiled for (x86_64|aarch64), so it cannot", errors)
+
+
 def test_a_later_format_is_refused():
     source = support.ROOT / "examples/saxpy.mlir"
     text = support.call("mlirun", "compile", source, "--target", "cpu").stdout

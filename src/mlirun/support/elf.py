@@ -18,6 +18,7 @@ _SECTION = struct.Struct("<II16xQQI")
 _SYMBOL = struct.Struct("<IBxHQQ")
 _NOTE = struct.Struct("<III")
 _SYMBOL_TABLE, _NOTES, _GLOBAL, _GLOBAL_FUNCTION = 2, 7, 0x10, 0x12
+_PROCESSORS = {62: "x86_64", 183: "aarch64"}
 
 
 class Section(NamedTuple):
@@ -30,6 +31,11 @@ class Section(NamedTuple):
 
 def _string(data: bytes, at: int) -> str:
     return from_bytes(data[at : data.index(0, at)])
+
+
+def processor(data: bytes) -> str:
+    """The kind that an object is for, as `uname` names it."""
+    return _PROCESSORS.get(int.from_bytes(data[18:20], "little"), "another processor")
 
 
 def sections(data: bytes) -> list[Section]:

@@ -70,6 +70,8 @@ class CPU(Device):
     def load(self, code: bytes, level: int | None) -> jit.Library:
         if not code.startswith(elf.MAGIC):
             raise RunError("this binary was not compiled for the cpu device")
+        if (meant := elf.processor(code)) != (own := os.uname().machine):
+            raise RunError(f"this binary was compiled for {meant}, so it cannot run on {own}")
         found = {name: bridge.current.session.find_symbol(name) for name in elf.undefined(code)}
         for name, address in found.items():
             is_own = name.startswith(("mlirun", "_")) or name in bridge.provided()
