@@ -12,6 +12,13 @@ EXTENDED_SETS = {"GL": "extinst.glsl.std.450", "CL": "extinst.opencl.std.100"}
 ENUMS = """AddressingModel BuiltIn Capability Decoration ExecutionMode ExecutionModel FPFastMathMode
     FPRoundingMode FunctionControl GroupOperation LinkageType LoopControl MemoryAccess MemoryModel
     MemorySemantics PackedVectorFormat Scope SelectionControl StorageClass"""
+# The capabilities that MLIR spells in its own way.
+RESPELT = {
+    "BFloat16ConversionINTEL": "Bfloat16ConversionINTEL",
+    "LongCompositesINTEL": "LongConstantCompositeINTEL",
+    "StorageTensorArrayDynamicIndexingARM": "StorageTensorArrayDynamicIndexingEXT",
+    "StorageTensorArrayNonUniformIndexingARM": "StorageTensorArrayNonUniformIndexingEXT",
+}
 UNUSED_CLASSES = {"@exclude", "Derivative", "Device-Side_Enqueue", "Image", "Pipe", "Primitive"}
 
 
@@ -51,6 +58,14 @@ def condense(folder):
     return tables
 
 
+def as_mlir_spells(tables):
+    """Khronos's spellings stay as aliases."""
+    for each in (row for table in tables.values() for row in table.values()):
+        each[2] = " ".join(RESPELT.get(name, name) for name in each[2].split())
+    known = tables["Capability"]
+    return tables | {"Capability": {RESPELT.get(x, x): row for x, row in known.items()} | known}
+
+
 def render(tables):
     def section(name, table):
         lines = ",\n".join(f'"{key}": {json.dumps(value)}' for key, value in table.items())
@@ -62,4 +77,4 @@ def render(tables):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    OUTPUT.write_text(render(condense(Path(sys.argv[1]))))
+    OUTPUT.write_text(render(as_mlir_spells(condense(Path(sys.argv[1])))))

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from mlirun.passes.kernels.binary import ModuleToBinary
-from mlirun.passes.manager import registry
 from mlirun.passes.manager.base import Context, Nested, Pipeline, run_steps
 from mlirun.passes.manager.text import make_step, parse_pipeline, pipeline_text
 from mlirun.program.compile.source import parse
@@ -86,20 +85,9 @@ def theirs(text, steps):
 
 
 def upstream_passes(name, options):
-    """What upstream's pipeline runs, with options that are at their defaults left out."""
+    """What upstream's pipeline runs."""
     flags = f"--{name}={options}", "--dump-pass-pipeline", "-o", "/dev/null"
-    dumped = support.call(support.upstream("mlir-opt"), *flags).stderr
-    text = re.sub(r"\s*\n\s*", "", dumped[dumped.index("builtin.module") :])
-
-    def known_options(match):
-        names = {field.replace("_", "-") for field in registry.find(match[1]).__dataclass_fields__}
-        given = re.findall(r"([\w-]+)=(\{[^{}]*\}|\S*)", match[2])
-        kept = (
-            f"{key}={value}" for key, value in given if key.replace("_", "-") in names and value
-        )
-        return f"{match[1]}{{{' '.join(kept)}}}"
-
-    return parse_pipeline(re.sub(r"([\w-]+)\{((?:[^{}]|\{[^{}]*\})*)\}", known_options, text))
+    return parse_pipeline(support.call(support.upstream("mlir-opt"), *flags).stderr)
 
 
 def check_lowered(text, device, output):

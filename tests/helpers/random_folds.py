@@ -286,9 +286,9 @@ def function(seed):
     return text, [x.values for x in results]
 
 
-def wrong_seeds(seeds, optimize):
+def wrong_seeds(seeds, optimize, prepare=str):
     texts, expected = zip(*map(function, seeds), strict=True)
-    program = mlirun.compile("".join(texts), "cpu", optimize=optimize)
+    program = mlirun.compile(prepare("".join(texts)), "cpu", optimize=optimize)
     inputs = np.array(INPUTS), np.array(INPUTS[::-1]), table(), *map(float_inputs, _DTYPES.values())
     out = np.zeros((len(seeds), _SLOTS, len(INPUTS)), np.int64)
     for seed, results in zip(seeds, out, strict=True):

@@ -25,3 +25,22 @@ func.func @f(%x: i32) {
   %y = arith.addf %x, %x : i32 // expected-error-re {{but got {{i[0-9]+}}}}
   return
 }
+
+// -----
+
+// Each function has its own first error, whether the parser or the verifier finds it.
+func.func @first(%x: i32) -> f32 {
+  // expected-error @+1 {{f32}}
+  return %x : i32
+}
+func.func @second(%x: i32) {
+  // expected-error @+1 {{undefined value}}
+  %y = arith.addi %x, %z : i32
+  return
+}
+func.func @third(%x: i32) {
+  // expected-error @+1 {{undefined symbol}}
+  call @absent() : () -> ()
+  call @second(%x) : (i32) -> ()
+  return
+}

@@ -104,6 +104,25 @@ def test_ops_that_torch_mlir_gets_wrong_are_right_or_refused(torch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_nans_and_infinities_go_where_torch_puts_them(torch, dynamic):
+    library, nan, inf = torch.nn.functional, float("nan"), float("inf")
+    x = torch.tensor([[nan, 1, -2, inf], [-inf, 0, 3e9, 7], [0.5, nan, inf, -0.5]])
+
+    def function(x, y):
+        return [
+            *(x.clamp(-1, 1), x.clamp(max=0), x.clamp_min(0), x.clamp(y, y + 1), x.clamp_max(y)),
+            *(x.maximum(y), x.minimum(y), x.maximum(torch.arange(4)), x.fmod(y), x.fmod(7)),
+            *(library.relu6(x), library.hardtanh(x), library.hardsigmoid(x)),
+            *(x.argmax(), x.argmin(1), *x.max(0), *x.min(1, keepdim=True), *x.topk(2)),
+            *(*x.sort(), *x.sort(dim=0, descending=True, stable=True)),
+        ]
+
+    compiled = torch.compile(function, backend="mlirun", dynamic=dynamic)
+    torch.testing.assert_close(compiled(x, x.flip(0, 1)), function(x, x.flip(0, 1)), equal_nan=True)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "is_affine"), [("float32", True), ("bfloat16", False)])
 def test_a_layer_norm_needs_no_f64(torch, dtype, is_affine):
     dtype = getattr(torch, dtype)

@@ -1,96 +1,27 @@
-"""Spellings that upstream has dropped, and IREE's. They parse into today's ops and are not printed.
-
-The parser tries a retired declaration only where today's does not exist or does not fit. Its
-upgrade then builds today's ops in its place.
-"""
+"""Spellings that upstream has dropped, and IREE's. They are read, and never printed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import mlirun.syntax.directives  # noqa: F401  Registers the shared directives.
+from mlirun.dialects.respelling import retired, variant
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap, Dim
 from mlirun.ir.attributes import number
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Region, Value, types_of
-from mlirun.ir.definition import REGISTRY, OpDefinition
+from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.folding import known_integer
-from mlirun.ir.signature import parse_signature
-from mlirun.ir.verifier import check_signature
 from mlirun.syntax import properties as p
-from mlirun.syntax.format import Piece, compile_format, directive
+from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import (
-    RETIRED_SPELLINGS,
-    SYNTAX,
     TOUCH_UPS,
     Draft,
-    OpSyntax,
-    Retired,
-    Upgrade,
 )
 from mlirun.syntax.parser import Parser
-
-
-def _retired(
-    names: str, signature: str, format: str, **props: p.Property
-) -> Callable[[Upgrade], Upgrade]:
-    def declare(name: str, upgrade: Upgrade) -> Retired:
-        defaults = {
-            key: kind.default for key, kind in props.items() if kind.default is not p.REQUIRED
-        }
-        operands, results = parse_signature(signature)
-        definition = OpDefinition(name, operands, results, frozenset(), frozenset(props), defaults)
-        syntax = OpSyntax(definition, props, tuple(props.keys() - defaults), False, None)
-        syntax.compile = cache(lambda: compile_format(format, syntax))
-
-        def checked(b: Builder, op: Operation) -> Sequence[Value]:
-            check_signature(op)
-            return upgrade(b, op)
-
-        return Retired(syntax, checked)
-
-    def register(upgrade: Upgrade) -> Upgrade:
-        for name in names.split():
-            RETIRED_SPELLINGS[name] = cache(partial(declare, name, upgrade))
-        return upgrade
-
-    return register
-
-
-def _variant(
-    old: str,
-    new: str,
-    change: Callable[[Operation], object],
-    format: str = "",
-    **props: p.Property,
-) -> None:
-    """An op that was today's `new`, but for its name, some properties, and what `change` mends."""
-
-    def upgrade(b: Builder, op: Operation) -> Sequence[Value]:
-        change(op)
-        regions = [Region(region.take_blocks()) for region in op.regions]
-        options = {"to": types_of(op.results), "regions": regions, "attrs": op.attrs, **op.props}
-        return b.op(new, *op.groups(), **options).results
-
-    def declare() -> Retired:
-        definition = replace(REGISTRY[new], name=old)
-        optional = {key for key, kind in props.items() if kind.default is not p.REQUIRED}
-        syntax = replace(
-            SYNTAX[new],
-            definition=definition,
-            properties=SYNTAX[new].properties | props,
-            required=tuple(key for key in SYNTAX[new].required if key not in optional),
-        )
-        if format:
-            syntax.compile = cache(lambda: compile_format(format, syntax))
-        return Retired(syntax, upgrade)
-
-    RETIRED_SPELLINGS[old] = cache(declare)
 
 
 def _constant(b: Builder, value: int) -> Value:
@@ -120,7 +51,7 @@ def _position(b: Builder, op: Operation) -> tuple[list[Value], tuple[None, ...]]
     return values, (None,) * len(values)
 
 
-@_retired(
+@retired(
     "vector.extractelement",
     "source: Vector, position*: counter -> result: element(Vector)",
     "$source typed_position() attrs : type($source)",
@@ -130,7 +61,7 @@ def _extractelement(b: Builder, op: Operation) -> Sequence[Value]:
     return [b("vector.extract", op.operands[0], dynamic, to=op.result.type, static_position=static)]
 
 
-@_retired(
+@retired(
     "vector.insertelement",
     "value: element(Vector), dest: Vector, position*: counter -> result: Vector",
     "$value , $dest typed_position() attrs : type($dest)",
@@ -140,14 +71,12 @@ def _insertelement(b: Builder, op: Operation) -> Sequence[Value]:
     return [b("vector.insert", *op.operands[:2], dynamic, static_position=static)]
 
 
-@_retired(
-    "vector.splat", "value: element(Vector) -> result: Vector", "$value attrs : type($result)"
-)
+@retired("vector.splat", "value: element(Vector) -> result: Vector", "$value attrs : type($result)")
 def _splat(b: Builder, op: Operation) -> Sequence[Value]:
     return [b("vector.broadcast", op.operands[0], to=op.result.type)]
 
 
-@_retired(
+@retired(
     "vector.extract",
     "source: vector, dynamic_position*: index",
     "$source index_list($dynamic_position,$static_position) attrs : type($source)",
@@ -160,7 +89,7 @@ def _extract_without_result_type(b: Builder, op: Operation) -> Sequence[Value]:
     return [b("vector.extract", *op.groups(), to=type, **op.props)]
 
 
-@_retired("vector.interleave", "even: Vector, odd: Vector", "operands attrs : type($even)")
+@retired("vector.interleave", "even: Vector, odd: Vector", "operands attrs : type($even)")
 def _interleave_without_result_type(b: Builder, op: Operation) -> Sequence[Value]:
     half = t.as_vector(op.operands[0].type)
     *outer, last = half.shape or (1,)
@@ -175,7 +104,7 @@ def _column_major(b: Builder, op: Operation, matrix: Value, rows: str, columns: 
     return b("vector.shape_cast", matrix, to=t.VectorType((op[columns], op[rows]), type.element))
 
 
-@_retired(
+@retired(
     "vector.flat_transpose",
     "matrix: Vector -> result: Vector",
     "$matrix attrs : type($matrix) -> type($result)",
@@ -189,7 +118,7 @@ def _flat_transpose(b: Builder, op: Operation) -> Sequence[Value]:
     return [b("vector.shape_cast", turned, to=op.result.type)]
 
 
-@_retired(
+@retired(
     "vector.matrix_multiply",
     "lhs: vector, rhs: vector -> result: vector",
     "operands attrs : signature",
@@ -224,30 +153,27 @@ def _end_with_gpu_yield(op: Operation) -> None:
             exit.erase()
 
 
-def _unchanged(op: Operation) -> None:
-    """Only the name or the kind of an attribute differs."""
-
-
 for _name, _key in (
     ("vector.shuffle", "mask"),
     ("vector.constant_mask", "mask_dim_sizes"),
     ("vector.multi_reduction", "reduction_dims"),
 ):
-    _variant(_name, _name, _unchanged, "", **{_key: p.ListOf(p.I64)})
+    _listed: dict[str, Any] = {_key: p.ListOf(p.I64)}
+    variant(_name, _name, **_listed)
 for _name in ("vector.transfer_read", "vector.transfer_write"):
-    _variant(_name, _name, _assume_out_of_bounds, in_bounds=p.ListOf(p.BOOL).optional())
-_variant("vector.warp_execute_on_lane_0", "gpu.warp_execute_on_lane_0", _end_with_gpu_yield)
+    variant(_name, _name, _assume_out_of_bounds, in_bounds=p.ListOf(p.BOOL).optional())
+variant("vector.warp_execute_on_lane_0", "gpu.warp_execute_on_lane_0", _end_with_gpu_yield)
 
 # arith, memref and tensor
 
 for _end in ("min", "max"):
-    _variant(f"arith.{_end}f", f"arith.{_end}imumf", _unchanged)
+    variant(f"arith.{_end}f", f"arith.{_end}imumf")
 for _name in ("pack", "unpack"):
-    _variant(f"tensor.{_name}", f"linalg.{_name}", _unchanged)
-_variant("bufferization.to_memref", "bufferization.to_buffer", _unchanged)
+    variant(f"tensor.{_name}", f"linalg.{_name}")
+variant("bufferization.to_memref", "bufferization.to_buffer")
 
 
-@_retired(
+@retired(
     "memref.expand_shape tensor.expand_shape",
     "source: array -> result: array",
     "$source $reassociation attrs : type($source) into type($result)",
@@ -275,12 +201,12 @@ TOUCH_UPS["memref.assume_alignment"] = _give_result
 # gpu
 
 
-@_retired("gpu.module_end", "", "attrs")
+@retired("gpu.module_end", "", "attrs")
 def _module_end(b: Builder, op: Operation) -> Sequence[Value]:
     return ()
 
 
-@_retired(
+@retired(
     "gpu.rotate",
     "value: Numeric, offset: i32, width: i32 -> result: Numeric, valid: i1",
     "operands attrs : type($value)",
@@ -308,7 +234,7 @@ for _name, _loops, _operands in (
     ("batch_matmul_transpose_b", 4, ((0, 1, 3), (0, 2, 3), (0, 1, 2))),
 ):
     _change = partial(_transposed, _maps(_loops, *_operands))
-    _variant(f"linalg.{_name}", f"linalg.{_name.partition('_transpose')[0]}", _change)
+    variant(f"linalg.{_name}", f"linalg.{_name.partition('_transpose')[0]}", _change)
 
 
 @directive
@@ -322,7 +248,7 @@ def _ins_and_outs() -> Piece:
     return Piece(read, lambda printer, op: None)
 
 
-@_retired(
+@retired(
     "linalg.elemwise_unary linalg.elemwise_binary",
     "ins*: any, outs*: array -> results*: tensor",
     "attrs ins_and_outs()",
@@ -379,18 +305,18 @@ def _sort_inputs(op: Operation) -> None:
         op.set_group("ins", ())
 
 
-_variant("iree_linalg_ext.yield", "tm_tensor.yield", _unchanged)
-_variant("iree_linalg_ext.scan", "tm_tensor.scan", _unchanged)
-_variant(
+variant("iree_linalg_ext.yield", "tm_tensor.yield")
+variant("iree_linalg_ext.scan", "tm_tensor.scan")
+variant(
     "iree_linalg_ext.sort",
     "tm_tensor.sort",
     _sort_inputs,
     f"attrs dimension ( $dimension ) [[ is_stable ( $is_stable ) ]] {_IREE_OPERANDS}",
     is_stable=p.BOOL.optional(),
 )
-_variant(
+variant(
     "iree_linalg_ext.scatter",
     "tm_tensor.scatter",
-    _unchanged,
-    f"attrs dimension_map = $dimension_map unique_indices ( $unique_indices ) {_IREE_OPERANDS}",
+    format="attrs dimension_map = $dimension_map"
+    f" unique_indices ( $unique_indices ) {_IREE_OPERANDS}",
 )

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from mlirun.dialects.amdgpu import ALLOWED
 from mlirun.dialects.gpu.attributes import define_target
 from mlirun.dialects.nvvm.basic import Range
 from mlirun.ir import attributes as a
 from mlirun.ir import types as t
+from mlirun.ir.attributes import DialectAttr
+from mlirun.ir.base import Attribute
+from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.declare import define, family
 from mlirun.syntax.properties import I32, Integer
 
@@ -45,6 +51,22 @@ define("rocdl.readfirstlane", "value: Numeric -> result: Numeric", "$value attrs
 define("rocdl.ballot", "predicate: i1 -> result: fixed", "$predicate attrs : type($result)")
 define(family("rocdl", "barrier s.barrier"), "", "attrs")
 
+
+class _Mask(Integer):
+    """A number, or in later releases the names of its bits."""
+
+    def decode(self, attribute: Attribute) -> Any:
+        return (
+            ALLOWED.decode(attribute)
+            if isinstance(attribute, DialectAttr)
+            else super().decode(attribute)
+        )
+
+    def parse(self, parser: AttributeParser) -> int:
+        return super().parse(parser) if parser.at_number else ALLOWED.parse(parser)
+
+
+_MASK: Integer = _Mask(t.i32)
 # Ops without operands, whose properties are their intrinsic's arguments.
 IMMEDIATES = {
     "rocdl.s.barrier.signal": ("id = $id attrs", {"id": I32}),
@@ -54,10 +76,10 @@ IMMEDIATES = {
     "rocdl.s.sleep": ("attrs $count", {"count": I32}),
     "rocdl.s.wait.dscnt": ("$count attrs", {"count": _I16}),
     "rocdl.s.waitcnt": ("attrs $bitfield", {"bitfield": I32}),
-    "rocdl.sched.barrier": ("$mask attrs", {"mask": I32}),
+    "rocdl.sched.barrier": ("$mask attrs", {"mask": _MASK}),
     "rocdl.sched.group.barrier": (
         "$mask , $size , $groupId attrs",
-        {"mask": I32, "size": I32, "groupId": I32},
+        {"mask": _MASK, "size": I32, "groupId": I32},
     ),
 }
 for _name, (_format, _properties) in IMMEDIATES.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
@@ -50,6 +51,17 @@ _PLAIN_TYPE_TEXT = re.compile(r'[\w!.]+<(?:[^<>"\n]|<(?:[^<>"\n]|<[^<>"\n]*+>)*+
 
 
 _ALIAS_NAME = re.compile(r"[#!][\w$.-]+")
+
+
+@dataclass(frozen=True, repr=False)
+class DistinctAttr(Attribute):
+    """It equals no other of its file, as the identities in debug information need."""
+
+    number: int
+    inner: Attribute
+
+    def __str__(self) -> str:
+        return f"distinct[{self.number}]<{'' if self.inner == a.UNIT else self.inner}>"
 
 
 class _Alias(NamedTuple):
@@ -256,7 +268,11 @@ class AttributeParser(Lexer):
             self.expect(">")
             return attribute
         if token == "distinct":
-            raise self.error(f"'{token}' attributes are not supported")
+            self.expect(token, "[")
+            number = self.int64()
+            self.expect("]")
+            inner = self.bracketed("<>", self.attribute)
+            return DistinctAttr(number, inner[0] if inner else a.UNIT)
         if not self.at_type:
             raise self.unexpected("an attribute")
         return self.type()

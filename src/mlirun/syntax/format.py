@@ -23,6 +23,8 @@ from typing import NamedTuple
 
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.signature import Slot, group_sizes
+from mlirun.syntax.attribute_parser import TYPE_PARSERS
+from mlirun.syntax.loose_properties import read_loose_properties
 from mlirun.syntax.op_syntax import Draft, OpSyntax, Read, Write
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
@@ -56,6 +58,7 @@ class _Compiler:
         self.syntax = syntax
         self.definition = syntax.definition
         self.operands = {slot.name: slot for slot in self.definition.operands}
+        self.words_after_attrs = frozenset([":", *text.partition("attrs")[2].split()]) - {","}
         self.shown = frozenset(re.findall(r"[$?=](\w+)(?![\w=])", text))
 
     def sequence(self, words: Iterator[str]) -> Piece:
@@ -75,7 +78,7 @@ class _Compiler:
             for writer in writers:
                 writer(printer, op)
 
-        is_next = next((piece.is_next for piece in pieces if piece.is_next), None)
+        is_next = _start_test([piece for piece in pieces if piece.is_next][:2])
         is_set = next((piece.is_set for piece in pieces if piece.is_set), None)
         return Piece(read, write, is_next, is_set)
 
@@ -89,7 +92,7 @@ class _Compiler:
             keyword, _, name = word[1:].partition("=")
             return _flag(keyword, name or keyword)
         if word in ("attrs", "attributes"):
-            return _attributes(self.shown, word == "attributes")
+            return _attributes(self.shown, word == "attributes", self.words_after_attrs)
         if word in _FIXED:
             return _FIXED[word]
         if call := _CALL.fullmatch(word):
@@ -132,13 +135,32 @@ class _Compiler:
             return op.results[start : start + sizes[results.index(slot)]]
 
         def read(parser: Parser, draft: Draft) -> None:
-            draft.types[name] = parser.types() if slot.arity == "*" else [parser.type()]
+            if parser.token == "<" and self.definition.name.startswith("nvvm."):  # As `<3>`.
+                draft.types[name] = [TYPE_PARSERS["llvm.ptr"](parser)]
+            else:
+                draft.types[name] = parser.types() if slot.arity == "*" else [parser.type()]
 
         return Piece(
             read,
             lambda printer, op: printer.write(printer.types(values(op))),
             is_set=lambda op: bool(values(op)),
         )
+
+
+def _start_test(first: list[Piece]) -> Callable[[Parser], bool] | None:
+    """A keyword behind a comma may be a loose property, so the piece behind it decides."""
+    if len(first) < 2 or first[0] is not _FIXED[","]:
+        return first[0].is_next if first else None
+
+    def is_next(parser: Parser) -> bool:
+        assert first[1].is_next is not None
+        start, end = parser.start, parser.previous_end
+        found = parser.accept(",") and (not parser.at_keyword or first[1].is_next(parser))
+        parser.seek(start)
+        parser.previous_end = end
+        return found
+
+    return is_next
 
 
 def _token(word: str) -> Piece:
@@ -150,8 +172,10 @@ def _token(word: str) -> Piece:
     return Piece(read, lambda printer, _: printer.write(word), lambda parser: parser.token == word)
 
 
-def _attributes(shown: frozenset[str], keyed: bool) -> Piece:
+def _attributes(shown: frozenset[str], keyed: bool, following: frozenset[str]) -> Piece:
     def read(parser: Parser, draft: Draft) -> None:
+        if not keyed and parser.token not in following:
+            read_loose_properties(parser, draft)
         if keyed or parser.token == "{":
             parser.attributes(draft, keyed)
 
@@ -229,6 +253,7 @@ def _read_result_types(parser: Parser, draft: Draft) -> None:
 
 
 _FIXED = {
+    ",": _token(","),
     "~": Piece(lambda parser, draft: None, lambda printer, _: printer.glue()),
     "signature": Piece(Parser.signature, Printer.signature),
     "operands": Piece(

@@ -94,3 +94,16 @@ class Retired(NamedTuple):
 RETIRED_SPELLINGS: dict[str, Callable[[], Retired]] = {}
 # These mend ops that parse under today's syntax, but are as an earlier release had them.
 TOUCH_UPS: dict[str, Callable[[Operation], None]] = {}
+
+
+class NewerProperty(NamedTuple):
+    """One that a later release has added or changed. `adopt` says whether it can be obeyed."""
+
+    kind: Property
+    adopt: Callable[[Draft, str, Any], bool]
+
+
+# By op, and then by name.
+NEWER_PROPERTIES: dict[str, dict[str, NewerProperty]] = {}
+# The words by which later releases name properties in custom forms, other than their names.
+PROPERTY_WORDS: dict[str, tuple[str, ...]] = {}

@@ -18,6 +18,7 @@ from mlirun.support.location import Location, Source
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (
+    NEWER_PROPERTIES,
     OPAQUE_PROPERTIES,
     PARTLY_DECLARED,
     RETIRED_SPELLINGS,
@@ -38,6 +39,7 @@ from mlirun.syntax.repeats import Repeats, plain_line
 _UNKNOWN_TYPE = NoneType()
 _new_tuple = tuple.__new__  # A named tuple's own constructor takes twice as long.
 _ONE_RESULT = re.compile(r"%(?:\d++|[\w$.-]++) ?=", re.ASCII)
+_WORD = re.compile(r" *+[a-z_]\w* *+[=(<]", re.ASCII)
 _RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 
 
@@ -98,8 +100,12 @@ class Parser(AttributeParser):
         return _new_tuple(Name, (token, start))
 
     def names(self) -> list[Name]:
-        """A comma-separated list of values, maybe empty."""
-        return self.separated(self.name) if self.at("%") else []
+        """A comma-separated list of values, maybe empty. It ends at a comma before a keyword."""
+        names = [self.name()] if self.at("%") else []
+        while names and self.token == "," and not _WORD.match(self.text, self.end):
+            self.advance()
+            names.append(self.name())
+        return names
 
     def argument(self) -> Argument:
         name = self.name()
@@ -388,8 +394,10 @@ class Parser(AttributeParser):
 
     def add_properties(self, draft: Draft, entries: Mapping[str, Attribute], offset: int) -> None:
         self.add_attributes(draft, entries, offset)
-        if not draft.syntax.definition.name.startswith(PARTLY_DECLARED):
-            for name in draft.attrs.keys() - {SEGMENTS}:  # For the verifier to refuse.
+        op_name = draft.syntax.definition.name
+        if not op_name.startswith(PARTLY_DECLARED):
+            unknown = entries.keys() - {SEGMENTS, *NEWER_PROPERTIES.get(op_name, ())}
+            for name in draft.attrs.keys() & unknown:  # For the verifier to refuse.
                 draft.props[name] = draft.attrs.pop(name)
 
     def signature(self, draft: Draft) -> None:
@@ -422,14 +430,19 @@ class Parser(AttributeParser):
         self.add_attributes(draft, dict(attribute.items), start)
 
     def add_attributes(self, draft: Draft, entries: Mapping[str, Attribute], offset: int) -> None:
+        op_name = draft.syntax.definition.name
+        newer = NEWER_PROPERTIES.get(op_name, {})
         for name, attribute in entries.items():
             kind = draft.syntax.properties.get(name)
-            if kind is None:
-                draft.attrs[name] = attribute
-            elif (value := kind.decode(attribute)) is not None:
+            if kind and (value := kind.decode(attribute)) is not None:
                 draft.props[name] = value
-            else:
+            elif name in newer and (value := newer[name].kind.decode(attribute)) is not None:
+                if not newer[name].adopt(draft, name, value):
+                    raise self.error(f"'{op_name}' with this '{name}' is not supported", offset)
+            elif kind:
                 raise self.error(f"attribute '{name}' must be {kind.description}", offset)
+            else:
+                draft.attrs[name] = attribute
 
     @staticmethod
     def check_required(draft: Draft, loc: Location) -> None:

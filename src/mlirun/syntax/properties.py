@@ -228,7 +228,11 @@ class Enum(Property):
 
     def decode(self, attribute: Attribute) -> Any:
         if isinstance(attribute, a.DialectAttr):
-            attribute = a.DialectAttr(attribute.name, " ".join((attribute.body or "").split()))
+            name, words = attribute.name, (attribute.body or "").split()
+            if name.replace(".", " ") == self.stored:  # Later releases write `#gpu.dim<x>`.
+                name, mnemonic = name.split(".")
+                words.insert(0, mnemonic)
+            attribute = a.DialectAttr(name, " ".join(words))
         return next((case for case in self.cases if self.encode(case) == attribute), None)
 
     def encode(self, value: str) -> Attribute:
@@ -243,15 +247,14 @@ class Enum(Property):
     def parse(self, parser: AttributeParser) -> str:
         if parser.at("#"):
             return str(super().parse(parser))
-        if self.style == "<>":
-            parser.expect("<")
+        is_bracketed = parser.accept("<")  # Releases differ in that.
         case = parser.token.strip('"')
         if case not in self.cases:
             if near := suggestion(case, self.cases):
                 raise parser.error(f"unknown keyword '{case}'{near}")
             raise parser.unexpected(self.description)
         parser.advance()
-        if self.style == "<>":
+        if is_bracketed:
             parser.expect(">")
         return case
 

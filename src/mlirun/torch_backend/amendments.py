@@ -13,6 +13,7 @@ import torch
 from torch.fx import Graph, Node, map_arg
 
 from mlirun.support.errors import CompileError
+from mlirun.torch_backend.not_numbers import NOT_NUMBERS
 
 LEAVE_TO_TORCH = (
     "write it with other ops, or put it in a function with '@torch.compiler.disable',"
@@ -68,6 +69,7 @@ def _refuse(name: str, *_: Any) -> None:
 _POOLS = (aten.avg_pool2d.default, aten.avg_pool3d.default)
 _BAGS = (aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
 AMENDMENTS: dict[Any, Callable[..., Any]] = {
+    **NOT_NUMBERS,
     **{op: partial(_pool, op) for op in _POOLS},
     **{op: partial(_embedding_bag, op) for op in _BAGS},
     aten.native_layer_norm.default: _layer_norm,

@@ -13,6 +13,7 @@ from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
 from mlirun.syntax.declare import define
 from mlirun.syntax.format import Piece, directive
+from mlirun.syntax.loose_properties import read_loose_properties
 from mlirun.syntax.op_syntax import Draft, Name
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
@@ -79,11 +80,7 @@ def _read_launch(parser: Parser, draft: Draft) -> None:
             triples[extents] = _triple(parser, (draft, level))
     if parser.accept(_SHARED_SIZE):
         draft.operands["shared"] = [parser.name()]
-    for keyword in ("module", "function"):
-        if parser.accept(keyword):
-            parser.expect("(")
-            draft.props[keyword] = parser.symbol()
-            parser.expect(")")
+    read_loose_properties(parser, draft)
     queries = [(name, index) for place in sorted(triples) for name in triples[place]]
     parser.region(draft, [*queries, *kernels.read_attributions(parser, draft)])
     parser.attributes(draft)

@@ -20,6 +20,9 @@ UNARY = {
     "reciprocal": "arith.divf",
     "square": "arith.mulf",
 }
+# `linalg.elementwise` has these since LLVM 23. None has an op of its own.
+NEWER_UNARY = "sin cos tan acos acosh asin asinh atan atanh log10 log1p log2".split()
+UNARY |= {name: f"math.{name}" for name in NEWER_UNARY}
 # The op for floats, integers, i1 and complex numbers; `-` where there is none.
 BINARY = {
     "add": "arith.addf arith.addi arith.ori complex.add",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from typing import Any
 
 from mlirun.dialects.linalg import bodies
@@ -80,6 +80,8 @@ def subscript_maps(subscripts: str, loops: str = "") -> tuple[AffineMap, ...]:
 def _read(compute: _Compute | None, inputs: int, parser: Parser, draft: Draft) -> None:
     start, loc, kinds = parser.start, parser.here(), draft.syntax.properties
     parser.attributes(draft)
+    if "kind" in kinds and parser.token == "<":
+        draft.props["kind"] = _KIND.parse(parser)
     for name in ("kind", "indexing_maps"):
         if name in kinds and parser.accept(name):
             parser.expect("=")
@@ -244,7 +246,11 @@ def _define_convolutions(prefix: str, layouts: str) -> None:
 _define("fill", _same_shapes, _converted, 1)
 _define("fill_rng_2d", partial(_fixed_maps, ",,,mn"), _random, 3)
 _define("copy", _same_shapes, _converted, 1, _CAST)
-for _function in (*bodies.UNARY, *bodies.BINARY, "select"):
+for _function in (
+    *filterfalse(bodies.NEWER_UNARY.__contains__, bodies.UNARY),
+    *bodies.BINARY,
+    "select",
+):
     if _function not in ("max_unsigned", "min_unsigned"):
         _name = _function.removesuffix("_signed")
         _define(_name, _same_shapes, _pointwise(_function), bodies.arity(_function))

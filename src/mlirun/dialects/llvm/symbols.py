@@ -51,7 +51,9 @@ _SYMBOL = {
     "dso_local": UNIT,
     "alignment": ALIGNMENT,
     "section": STRING.optional(),
+    "comdat": ANY.optional(),
 }
+_COMDAT = "[[ comdat ~ ( $comdat ) ]]"
 _FUNCTION_TYPE = Property("an LLVM function type", FuncType)
 _CALL = {"op_bundle_sizes": I32S.optional(()), **FASTMATH}
 _CALL_SIGNATURE = "arguments*: llvm, bundles*: any -> result?: llvm"
@@ -252,7 +254,7 @@ define(
     "llvm.func",
     "",
     "keywords($linkage,$visibility_,$unnamed_addr,$CConv) $sym_name"
-    " llvm_header($function_type,$arg_attrs,$res_attrs) attributes function_body()",
+    f" llvm_header($function_type,$arg_attrs,$res_attrs) {_COMDAT} attributes function_body()",
     props={
         **_SYMBOL,
         "function_type": _FUNCTION_TYPE,
@@ -283,7 +285,7 @@ define(
     "llvm.mlir.global",
     "",
     "keywords($linkage,$visibility_) ?thread_local=thread_local_ keywords($unnamed_addr) ?constant"
-    " $sym_name ~ global_value($value) attrs global_type($global_type)",
+    f" $sym_name ~ global_value($value) {_COMDAT} attrs global_type($global_type)",
     props={
         **_SYMBOL,
         "unnamed_addr": _SYMBOL["unnamed_addr"].optional("none"),

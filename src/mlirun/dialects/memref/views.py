@@ -173,7 +173,7 @@ def _verify_collapse(op: Operation) -> None:
     layout = layout_of(op, source)
     strides = []
     for group in op["reassociation"]:
-        stepped = [dim for dim in group if source.shape[dim] != 1] or group
+        stepped = [dim for dim in group if source.shape[dim] != 1] or group[:1]
         for outer, inner in pairwise(stepped):
             dense = t.product([layout.strides[inner], source.shape[inner]])
             if not agree([layout.strides[outer]], [dense]):

@@ -16,6 +16,7 @@ from mlirun.ir.verifier import expect_types
 from mlirun.syntax.declare import define
 from mlirun.syntax.directives import check_mixed, mixed
 from mlirun.syntax.format import DIRECTIVES, Piece, directive
+from mlirun.syntax.loose_properties import read_loose_properties
 from mlirun.syntax.op_syntax import Draft
 from mlirun.syntax.parser import Parser
 from mlirun.syntax.printer import Printer
@@ -29,6 +30,7 @@ _END_OF_FORALL = "scf.forall.in_parallel"
 
 
 def _read_parallel(parser: Parser, draft: Draft) -> None:
+    read_loose_properties(parser, draft)
     counters = parser.bracketed("()", parser.name)
     for group, keyword in _KEYWORDS.items():
         parser.expect(keyword)

@@ -48,6 +48,10 @@ def _cast(
     pure(mnemonics, f"a: {source} -> result: {result}", format, verify=verify)
 
 
+def _between(source: Type, result: Type) -> Callable[[Operation], None]:
+    return cast_check(f"it converts {source} to {result}", lambda *ends: ends == (source, result))
+
+
 def pair_of(type: Type) -> StructType:
     """The result type of the ops that give a low and a high part."""
     return StructType((Member(type), Member(type)))
@@ -103,6 +107,8 @@ _cast("ConvertSToF ConvertUToF", "whole", "real", KEEPS_SHAPE)
 _cast("SConvert UConvert", "whole", "whole", _CHANGES_WIDTH)
 _cast("FConvert", "real", "real", _CHANGES_WIDTH)
 _cast("Bitcast", "spirv", "spirv", _verify_bitcast)
+_cast("INTEL.ConvertFToBF16", "real", "whole", _between(t.f32, t.i16))
+_cast("INTEL.ConvertBF16ToF", "whole", "real", _between(t.i16, t.f32))
 _cast("ConvertUToPtr", "whole", "ptr")
 _cast("ConvertPtrToU", "ptr", "whole")
 _cast("PtrCastToGeneric GenericCastToPtr", "ptr", "ptr")

@@ -16,6 +16,7 @@ from mlirun.ir.core import Operation, Region, Value, types_of
 from mlirun.ir.folding import integer_of
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes.control.scf_to_cf import open_gap
+from mlirun.passes.expand import intel
 from mlirun.passes.from_spirv import numbers
 from mlirun.passes.from_spirv.converter import SpirvConverter, global_name, pointee
 from mlirun.passes.manager.base import Context, Pass
@@ -56,6 +57,7 @@ class SpirvToLLVM(Pass):
     def run(self, op: Operation, context: Context) -> None:
         Rewriter(op).run(_CONSTRUCTS, backwards=True)
         others = {each for each in op.walk() if not each.name.startswith("spirv.")}
+        Rewriter(op).run(intel.PATTERNS)
         rw = SpirvConverter(op)
         rw.is_for_opencl = self.client_api == "OpenCL"
         for module in op.find("spirv.module"):

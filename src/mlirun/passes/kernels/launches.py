@@ -37,7 +37,7 @@ class PrepareLaunches(Pass):
         if launches:
             mark_host_globals(op)
         for each in launches:
-            for cast in each.find("memref.cast"):
+            for cast in (x for x in each.body.ops() if x.name == "memref.cast"):
                 source = cast.operands[0]
                 if isinstance(source.type, t.UnrankedMemRefType) and not each.defines(source):
                     Builder.before(each).insert(cast)
@@ -100,7 +100,7 @@ def _check_launch(call: Operation) -> None:
         if isinstance(value.type, t.FunctionType):
             raise call.error("cannot pass a function to a kernel; put its 'func.constant' inside")
         if isinstance(value.type, t.UnrankedMemRefType):
-            raise call.error(f"cannot pass {value.type} to a kernel; cast it to a ranked memref")
+            raise call.error(f"cannot pass {value.type} to a kernel that is lowered already")
         if isinstance(value.type, t.MemRefType) and isinstance(value.type.element, t.AnyMemRefType):
             raise call.error(f"cannot pass {value.type} to a kernel: its elements are memrefs")
 

@@ -81,6 +81,7 @@ _OWN = {
     "host.results": "results-from-caller",
     "host.temporaries": "place-temporaries",
     "kernels.bare_pointers": "pass-bare-pointers",
+    "kernels.unranked": "rank-kernel-arguments",
     "kernels.split": "split-kernel-modules",
     "to_nvvm.early_start": "start-kernels-early",
     "kernels.equal": "share-equal-kernels",

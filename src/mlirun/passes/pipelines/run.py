@@ -30,6 +30,7 @@ from mlirun.passes.kernels.merge_modules import MergeKernelModules
 from mlirun.passes.kernels.outline import OutlineKernels
 from mlirun.passes.kernels.output import RecordKernelOutput
 from mlirun.passes.kernels.private_memory import LimitPrivateMemory
+from mlirun.passes.kernels.unranked import RankKernelArguments
 from mlirun.passes.manager.base import Pipeline, Step
 from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.schedule.passes import OffloadLoops
@@ -79,6 +80,7 @@ class RunPipeline(Pipeline):
             *check.on_launches,
             PrepareLaunches(),
             OutlineKernels(),
+            RankKernelArguments(),
             DropKernelHelpers(),
             ExpandRareOps(),
             SerializeSpirvModules(),

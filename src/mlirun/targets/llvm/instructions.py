@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from mlirun.dialects.cf import case_values
 from mlirun.dialects.llvm.instructions import address_flags
+from mlirun.dialects.llvm.metadata import DEBUG_OPS
 from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
 from mlirun.dialects.llvm.types import FuncType, void
 from mlirun.ir import attributes as a
@@ -247,6 +248,11 @@ def _intrinsic(w: FunctionWriter, op: Operation) -> str:
     arguments = list(map(w.typed, op.operands))
     arguments += [f"{x} {int(op[name])}" for name, x in _IMMEDIATES.items() if name in op.props]
     return call(op, op.name.replace(".intr.", "."), arguments)
+
+
+@WRITERS(*DEBUG_OPS)
+def _no_code(w: FunctionWriter, op: Operation) -> None:
+    return None
 
 
 @WRITERS("llvm.intr.assume")

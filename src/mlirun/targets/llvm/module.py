@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from mlirun.dialects.llvm.metadata import MODULE_METADATA
 from mlirun.dialects.llvm.symbols import FUNCTION_FLAGS
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.base import Attribute, quoted
@@ -83,7 +84,7 @@ class ModuleWriter:
         elif op.name == "llvm.mlir.global":
             self._global_bytes = check_global(op, self._global_bytes, self.room)
             self.variable(op)
-        else:
+        elif op.name not in MODULE_METADATA:
             raise not_lowered(op)
 
     def variable(self, op: Operation) -> None:
