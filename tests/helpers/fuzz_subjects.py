@@ -33,7 +33,8 @@ def read_ir(data):
 
 
 def read_bytecode(data):
-    module = source.parse(source.from_memory("fuzz.mlirbc", BYTECODE_MAGIC + data[4:]))
+    given = source.from_memory("fuzz.mlirbc", BYTECODE_MAGIC + data[4:])
+    module = source.parse(given, skips_scripts=True)
     print_module(module, locations=True)  # Plain places are decoded only now.
     _print_and_read(module)
 

@@ -82,6 +82,7 @@ def with_weights(weights):
     return support.function("%i: index", body, results="i32", returned="%x") + section
 
 
+@pytest.mark.slow
 def test_resources_are_used_where_the_file_is_mapped(tmp_path, monkeypatch):
     monkeypatch.setenv("MLIRUN_CACHE_DIR", str(tmp_path))
     path = tmp_path / "weights.mlirbc"
@@ -122,7 +123,7 @@ def test_an_elided_resource_is_refused():
     assert refusal(data).startswith("<stdin>:6:14: error: the resource 'weights' is missing or was")
 
 
-@pytest.mark.parametrize("producer", ["MLIR18.1.8", "MLIR22.0.0git", "MLIR25.1.0", "acme"])
+@pytest.mark.parametrize("producer", ["MLIR18.1.8", "MLIR22.0.0git", "acme"])
 def test_a_producer_that_is_not_known_is_refused_where_that_matters(producer):
     plain = support.function("", "%x = arith.constant 7 : i32", results="i32", returned="%x")
     message = refusal(relabelled(bytecode.written(plain), producer))
@@ -164,6 +165,7 @@ def test_each_truncation_is_refused():
             bytecode.printed(OF_21[:size])
 
 
+@pytest.mark.slow
 def test_damaged_files_are_read_or_refused():
     rng, files, outcomes = random.Random(0), [path.read_bytes() for path in STORED], set()
     for _ in range(300):

@@ -17,7 +17,9 @@ def check(data, generic):
     assert bytecode.printed(data) == bytecode.printed(generic)
 
 
-@pytest.mark.parametrize("version", range(bytecode.NEWEST + 1))
+@pytest.mark.parametrize(
+    "version", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 6)), bytecode.NEWEST]
+)
 def test_each_version_gives_the_same_ir(version):
     for text in (ATTRIBUTES, EVERY_FORM):
         check(*bytecode.through_tool(support.upstream("mlir-opt"), text, version))

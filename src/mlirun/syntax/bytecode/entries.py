@@ -119,7 +119,8 @@ class Fields(Cursor):
 
     def __init__(self, entries: Entries, data: memoryview, at: int) -> None:
         self.name, self.data, self.at, self.entries = entries.container.name, data, at, entries
-        self.length = self.depth = self.index = 0
+        self.length = self.depth = 0
+        self.index: int = 0  # Of the entry that is being read.
 
     def entry(self, index: int, is_type: bool = False) -> Entry:
         entries = self.entries

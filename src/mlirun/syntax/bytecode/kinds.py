@@ -54,10 +54,8 @@ class Kinds:
         if retired and REGISTRY.find(name.text) is None:
             syntax, upgrade = retired
         else:
-            syntax, upgrade = (
-                SYNTAX.get(name.text) or self._parser.first_mention(name.text, 0),
-                None,
-            )
+            syntax = SYNTAX.get(name.text) or self._parser.first_mention(name.text, 0)
+            upgrade = None
         if "unknown" in syntax.definition.traits:
             props = {} if stored is None else {OPAQUE_PROPERTIES: self._opaque(name, stored)}
             return Kind(syntax.definition, (operands,), props, attributes, None)

@@ -121,11 +121,10 @@ def _read(layout: list[_Field], cursor: Fields) -> _Stored:
     count, packed = cursor.entries.attribute_count, []
     for name, mark, groups in layout:
         if mark == "?":
-            if number := cursor.number():
-                is_present = number & 1
-                stored[name] = cursor.checked(
-                    number >> 1 if is_present else count, count, "attribute"
-                )
+            index, is_present = cursor.flagged()
+            cursor.checked(index, count if is_present else 1, "attribute")
+            if is_present:
+                stored[name] = index
         elif mark == "#":
             stored[name] = a.IntegerAttr(cursor.below(1 << 31, "flag"), t.i32)
         elif mark == "!":

@@ -51,7 +51,7 @@ class _Reader:
         self._table = entries.fields(self._in)
         source.find_place = entries.position
         self._known: dict[tuple[int, int | None, int | None, int], Kind] = {}
-        self._skipped, self._is_skipping = f"{skipped}.", False
+        self._skipped, self._is_skipping = (f"{skipped}.",) if skipped else (), False
         self._types: dict[int, Type] = {}
         self._mended: list[tuple[Operation, Upgrade | None]] = []
         # Values are numbered from the nearest isolated op. A region reserves numbers for all its
@@ -165,9 +165,8 @@ class _Reader:
 
     def _early_use(self, index: int) -> Value:
         """A stand-in, until the definition follows."""
-        value = self._values[self._in.checked(index, len(self._values), "value")] = Value(
-            NoneType()
-        )
+        self._in.checked(index, len(self._values), "value")
+        value = self._values[index] = Value(NoneType())
         return value
 
     def _define(self, defined: Iterable[Value]) -> None:
