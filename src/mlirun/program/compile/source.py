@@ -135,7 +135,6 @@ def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = Fa
     import mlirun.dialects  # noqa: F401
     from mlirun.ir.verifier import verify
     from mlirun.program.compile import format_version
-    from mlirun.program.compile.scripts import without_scripts
     from mlirun.syntax.parser import parse_module
 
     try:
@@ -144,6 +143,8 @@ def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = Fa
 
             module = read_module(source, allows_unknown, "transform" if skips_scripts else "")
         else:
+            from mlirun.program.compile.scripts import without_scripts
+
             source = without_scripts(source) if skips_scripts else source
             module = parse_module(source, allows_unknown)
         format_version.check(module)

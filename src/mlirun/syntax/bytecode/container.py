@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,9 +22,9 @@ DIALECT_VERSIONS, LAZY_REGIONS, USE_ORDERS, ELIDED_LOCATIONS, PROPERTIES, PACKED
 _NEWEST = PACKED_SEGMENTS
 
 
-class Section(IntEnum):
+class Section:
     STRINGS, DIALECTS, ENTRIES, ENTRY_SIZES, IR = range(5)
-    RESOURCES, RESOURCE_SIZES, DIALECT_VERSION, PROPERTIES = range(5, 9)
+    RESOURCES, RESOURCE_SIZES, DIALECT_VERSION, PROPERTIES, COUNT = range(5, 10)
 
 
 class OpName(NamedTuple):
@@ -54,7 +53,7 @@ class Container:
         self._sections: dict[int, Cursor] = {}
         while file.left:
             kind, content = file.section()
-            if file.checked(kind, len(Section), "kind of section") in self._sections:
+            if file.checked(kind, Section.COUNT, "kind of section") in self._sections:
                 raise file.damaged("a section comes twice")
             self._sections[kind] = content
 
@@ -64,11 +63,9 @@ class Container:
             " print it as text with the 'mlir-opt' or the Python bindings of that producer"
         )
 
-    def section(self, kind: Section) -> Cursor:
+    def section(self, kind: int) -> Cursor:
         if kind not in self._sections:
-            raise self._file.damaged(
-                f"there is no section of {kind.name.lower().replace('_', ' ')}"
-            )
+            raise self._file.damaged(f"section {kind} is missing")
         content = self._sections[kind]
         return Cursor(self.name, content.data, content.at)
 

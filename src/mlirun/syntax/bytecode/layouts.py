@@ -15,9 +15,9 @@ stored bytes fit it exactly, and no other layout of that name gives them another
 
 from __future__ import annotations
 
+import os
 import re
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from mlirun.ir import attributes as a
@@ -48,7 +48,8 @@ def release_of(producer: str) -> str | None:
 
 @cache
 def _table() -> str:
-    return "\n" + Path(__file__).with_suffix(".txt").read_text()
+    with open(os.path.join(os.path.dirname(__file__), "layouts.txt"), "rb") as file:
+        return "\n" + file.read().decode()
 
 
 @cache

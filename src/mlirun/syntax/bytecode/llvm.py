@@ -7,9 +7,9 @@ enumeration of its values if there is one, and whether the text gives it even wh
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlirun.ir.attributes import DialectAttr
@@ -27,7 +27,8 @@ _OPERATION = "di_expression_elem"  # It is written without its name.
 
 @cache
 def _table() -> Any:
-    return json.loads(Path(__file__).with_suffix(".json").read_text())
+    with open(os.path.join(os.path.dirname(__file__), "llvm.json"), "rb") as file:
+        return json.load(file)
 
 
 def decoder(producer: str, code: int) -> Callable[[Fields], Entry] | None:
