@@ -1,11 +1,13 @@
 """Upstream's ways from loops and vectors to a GPU."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 import pytest
 
 import mlirun
+from mlirun.ir.effects import memrefs
 
 from helpers import oracle, support
 
@@ -62,6 +64,16 @@ def tutorial(layout, *rest):
 @pytest.mark.slow
 def test_the_tutorials_passes_keep_the_meaning(device):
     assert support.numbers(support.run(tutorial(""), device)) == SUMS
+
+
+def test_each_launch_can_reach_its_memory():
+    for launch in oracle.read(tutorial(IDENTITY)).find("gpu.launch_func"):
+        ops = launch.block.ops()
+        following = takewhile(
+            lambda op: op.name == "gpu.host_unregister", ops[ops.index(launch) + 1 :]
+        )
+        registered = {op.operands[0].op.operands[0] for op in following}
+        assert registered == set(memrefs(launch.group("args")))
 
 
 @pytest.mark.parametrize("way", TO_NVVM)
@@ -168,6 +180,9 @@ def test_products_as_fragments(device, case, maps):
 def test_upstream_takes_the_fragments(case):
     text = oracle.after(product(*case, LAYOUTS[0])[0], "--convert-vector-to-gpu=use-nvgpu")
     assert "nvgpu.mma.sync" in oracle.normal(text)
+    assert "nvvm.mma.sync" in oracle.after(
+        text, "--gpu-kernel-outlining", "--convert-nvgpu-to-nvvm"
+    )
 
 
 def test_a_product_whose_sum_is_used_as_a_vector_stays():

@@ -91,7 +91,7 @@ def test_a_missing_library_is_named():
         (["mlirun-opt", "--gpu-to-cubin"], "'gpu-module-to-binary'"),
         (["mlirun-opt", "--pass-pipeline=builtin.module(cse"], "missing ')'"),
         (["mlirun-opt", "--pass-pipeline=cse"], "builtin.module(cse)"),
-        (["mlirun-runner", "--dump-object-file"], "'--dump-object-file'"),
+        (["mlirun-runner", "--enable-gdb-listener"], "'--enable-gdb-listener'"),
     ],
 )
 def test_wrong_usage_exits_with_2(arguments, words):

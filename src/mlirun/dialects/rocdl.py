@@ -66,9 +66,9 @@ class _Mask(Integer):
         return super().parse(parser) if parser.at_number else ALLOWED.parse(parser)
 
 
-_MASK: Integer = _Mask(t.i32)
+_MASK = _Mask(t.i32)
 # Ops without operands, whose properties are their intrinsic's arguments.
-IMMEDIATES = {
+IMMEDIATES: dict[str, tuple[str, dict[str, Integer]]] = {
     "rocdl.s.barrier.signal": ("id = $id attrs", {"id": I32}),
     "rocdl.s.barrier.wait": ("id = $id attrs", {"id": _I16}),
     "rocdl.s.nop": ("attrs $count", {"count": _I16}),

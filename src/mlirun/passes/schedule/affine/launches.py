@@ -16,6 +16,7 @@ from mlirun.dialects.affine.patterns import affine_trip_count
 from mlirun.dialects.gpu.device import MOST_THREADS
 from mlirun.ir import types as t
 from mlirun.ir.affine import combine
+from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind, behind_views, memrefs
@@ -25,6 +26,7 @@ from mlirun.passes.schedule.affine.loops import Inputs, inside, rectangular_band
 
 _AXES = 3
 _DEEPEST_BLOCK = 64
+_FOR_ONE_LAUNCH = "mlirun.for_one_launch"  # The pass may see these again, from another function.
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class AffineForToGpu(Pass):
             b = Builder.before(loop)
             unranked = [_without_rank(b, each) for each in buffers]
             for each in unranked:
-                b.op("gpu.host_register", each)
+                b.op("gpu.host_register", each, attrs={_FOR_ONE_LAUNCH: UNIT})
             b = Builder.after(_launch(loop, mapped, self.gpu_block_dims))
             for each in unranked:
                 b.op("gpu.host_unregister", each)
@@ -68,7 +70,7 @@ def _unregistered(aliases: Aliases, loop: Operation) -> list[Value]:
 
     def is_registered(buffer: Value) -> bool:
         users = (y for x in aliases.sharing([buffer]) if isinstance(x, Value) for y in x.users)
-        return any(user.name == "gpu.host_register" for user in users)
+        return any(x.name == "gpu.host_register" and _FOR_ONE_LAUNCH not in x.attrs for x in users)
 
     used = memrefs(outside_values(loop))
     return [

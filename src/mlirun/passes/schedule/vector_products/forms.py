@@ -98,7 +98,8 @@ class Fragments(Matrices):
         return b.copy(op, {}).result
 
     def multiply(self, b: Builder, operands: list[Value], sizes: tuple[int, ...]) -> Value:
-        return b("nvgpu.mma.sync", *operands, mmaShape=sizes)
+        is_f32 = t.scalar_of(operands[0].type) is t.f32
+        return b("nvgpu.mma.sync", *operands, mmaShape=sizes, tf32Enabled=is_f32)
 
 
 def _places(
