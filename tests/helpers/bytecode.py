@@ -56,16 +56,19 @@ def through_tool(tool, text, version=NEWEST):
 
 def through_package(package, text, version=NEWEST):
     ir = support.need_module(f"{generator().PACKAGES[package]}.ir")
-    with generator().context_of(package, ir) as context:
+
+    def read(content):
+        context = generator().context_of(package, ir)  # A used one would rename the resources.
         context.allow_unregistered_dialects = True
         context.enable_multithreading(False)  # IREE hangs if another thread reports an error.
         try:
-            ir.Module.parse(text).operation.write_bytecode(file := io.BytesIO(), version)
-            again = ir.Module.parse(file.getvalue()).operation
+            return ir.Module.parse(content, context).operation
         except ir.MLIRError as error:
             raise ValueError(error) from None
-        printed = again.get_asm(binary=True, print_generic_op_form=True, enable_debug_info=True)
-    return file.getvalue(), printed
+
+    read(text).write_bytecode(file := io.BytesIO(), version)
+    options = {"binary": True, "print_generic_op_form": True, "enable_debug_info": True}
+    return file.getvalue(), read(file.getvalue()).get_asm(**options)
 
 
 def printed(data, allows_unknown=False):
