@@ -15,9 +15,10 @@ import mlirun
 
 from helpers import oracle
 
-SIZE, BATCH = 24, 10
+SIZE, BATCH = 25, 10
 GRID = f"memref<{SIZE}x{SIZE}xi32>"
 SHIFTED = f"memref<{SIZE - 1}x{SIZE - 1}xi32, strided<[{SIZE}, 1], offset: {SIZE + 1}>>"
+PAIR = "vector<2xi32>"
 TYPES = {"a": GRID, "b": GRID, "view": SHIFTED}
 SEQUENTIAL = [
     "--affine-loop-invariant-code-motion",
@@ -60,14 +61,20 @@ class Nest:
         target = self.place(counters, ["a", "a", "b", "view"])
         others = [self.place(counters, ["b", "b", "a", "view"]) for _ in range(2)]
         sources = [target if rng.random() < 0.5 else others[0], others[1]]
-        for at, (name, indices) in enumerate(sources):
-            self.mlir.append(f"%x{n}_{at} = affine.load %{name}[{indices}] : {TYPES[name]}")
+        is_pair = rng.random() < 0.25
+        kind, type, suffix = ("vector_", PAIR, f", {PAIR}") if is_pair else ("", "i32", "")
+        read, also_read, written = (
+            f"%{name}[{indices}] : {TYPES[name]}{suffix}" for name, indices in (*sources, target)
+        )
         self.mlir += [
-            f"%y{n} = arith.muli %x{n}_0, %three : i32",
-            f"%z{n} = arith.subi %y{n}, %x{n}_1 : i32",
-            f"affine.store %z{n}, %{target[0]}[{target[1]}] : {TYPES[target[0]]}",
+            f"%w{n} = affine.{kind}load {read}\n%x{n} = affine.{kind}load {also_read}",
+            f"%three{n} = arith.constant {'dense<3>' if is_pair else 3} : {type}",
+            f"%y{n} = arith.muli %w{n}, %three{n} : {type}",
+            f"%z{n} = arith.subi %y{n}, %x{n} : {type}",
+            f"affine.{kind}store %z{n}, {written}",
         ]
-        line = "{}[{}] = {}[{}] * 3 - {}[{}]".format(*target, *sources[0], *sources[1])
+        parts = (f"{name}[{indices}:][:{1 + is_pair}]" for name, indices in (target, *sources))
+        line = "{} = {} * 3 - {}".format(*parts)
         line = line.replace("%", "").replace("floordiv", "//").replace("mod", "%")
         self.python.append("    " * len(counters) + line)
 
@@ -95,7 +102,6 @@ def function(seed):
     nest.loop([], rng.choice([1, 2, 2, 3]))
     body = "\n".join(nest.mlir)
     text = f"""func.func @seed{seed}(%a: {GRID}, %b: {GRID}, %n: index) {{
-      %three = arith.constant 3 : i32
       %view = memref.subview %a[1, 1] [{SIZE - 1}, {SIZE - 1}] [1, 1] : {GRID} to {SHIFTED}
       {body}
       return

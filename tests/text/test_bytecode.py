@@ -195,3 +195,15 @@ def doubled(first, step, levels):
 )
 def test_the_limits_hold(text, words):
     assert words in refusal(bytecode.written(text))
+
+
+@pytest.mark.slow
+def test_what_iree_makes_of_jax_runs(tmp_path):
+    support.need_module("iree.compiler")
+    jax, x = support.need_module("jax"), np.float32([3, 1, 2])
+    places, path = np.array([1, 0, 1]), tmp_path / "lowered.mlirbc"
+    text = jax.jit(lambda x: (x.cumsum(), x.sort(), x.at[places].add(1.0))).lower(x).as_text()
+    flags = "--iree-stablehlo-input-transformation-pipeline", "--emit-bytecode"
+    support.call("iree-opt", *flags, "-o", path, stdin=text)
+    results = mlirun.compile(path, "cpu").main(x)
+    assert [each.tolist() for each in results] == [[3, 4, 6], [1, 2, 3], [4, 3, 2]]

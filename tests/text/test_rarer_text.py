@@ -107,6 +107,18 @@ def test_an_unranked_argument_of_a_kernel(device):
     assert grid.tolist() == [[0] * 4, [0, 22, 0, 0]]
 
 
+def test_the_checker_reports_a_kernels_cast_to_another_rank():
+    cast = "%row = memref.cast %any : memref<*xi32> to memref<?xi32>"
+    store = "memref.store %x, %row[%tx] : memref<?xi32>"
+    text = support.function(
+        "%any: memref<*xi32>, %x: i32", support.launch(f"{cast}\n{store}", 1, 1)
+    )
+    with pytest.raises(
+        mlirun.RunError, match="start of a launch, the cast is from rank 2 to rank 1"
+    ):
+        mlirun.compile(text, "cpu", check=True).f(np.zeros((2, 2), np.int32), 1)
+
+
 def test_an_unranked_argument_whose_rank_the_host_knows(device):
     type = "memref<2x2xi32, strided<[4, 2]>>"
     cast = f"%any = memref.cast %given : {type} to memref<*xi32>"
@@ -166,6 +178,7 @@ MARKED = "module attributes {transform.with_named_sequence} {\n"
 SCRIPTED = {
     "beside": f"{PAYLOAD}{MARKED}{SEQUENCE}}}",
     "around": f"{MARKED}{SEQUENCE}{PAYLOAD}}}",
+    "on its module's line": f"{PAYLOAD}{MARKED.strip()}{SEQUENCE}}}",
     "two modules": f"module {{\n{PAYLOAD}}}\n{MARKED}{SEQUENCE}}}",
 }
 
@@ -174,10 +187,11 @@ SCRIPTED = {
 def test_a_transform_script_is_skipped_with_a_note(place):
     text = SCRIPTED[place]
     line = support.line_of(text, "transform.named_sequence")
+    at = f"<stdin>:{line}:{text.splitlines()[line - 1].index('transform.named') + 1}"
     for _ in ("compiled", "cached"):
         done = support.call("mlirun", "run", "-", "--device=cpu", stdin=text)
         assert done.stdout == "5\n"
-        assert done.stderr.startswith(f"<stdin>:{line}:3: note: this transform script is skipped")
+        assert done.stderr.startswith(f"{at}: note: this transform script is skipped")
 
 
 def test_a_script_in_generic_form_and_an_error_behind_one():

@@ -34,15 +34,17 @@ Node: TypeAlias = Hashable
 
 
 class Aliases:
-    def __init__(self, root: Operation, symbols: Symbols | None = None) -> None:
-        """For the ops in a module or function, and in all that these call or launch."""
+    def __init__(
+        self, root: Operation, symbols: Symbols | None = None, others: Iterable[Operation] = ()
+    ) -> None:
+        """For the ops in a module or function, in `others`, and in all that they call or launch."""
         self.symbols = symbols or Symbols()
         self._targets: dict[Node, list[Node]] = defaultdict(list)
         self._sources: dict[Node, list[Node]] = defaultdict(list)
         self._uses: dict[Value, Use] = defaultdict(lambda: Use.NONE)
         self._usages: dict[Value, Use] = {}
         self._seen: set[Operation] = set()
-        self._pending = [root]
+        self._pending = [*others, root]
         while self._pending:
             if (holder := self._pending.pop()) not in self._seen:
                 self._add_all(holder)
@@ -186,7 +188,8 @@ class Aliases:
 
 def aliases_around(op: Operation) -> Callable[[], Aliases]:
     """Those of the whole program, for a pass that runs on a part. They are found on first use."""
-    return cache(lambda: Aliases([op, *op.ancestors()][-1]))
+    root = [op, *op.ancestors()][-1]
+    return cache(lambda: Aliases(root, others=filter(is_defined, root.walk())))
 
 
 def _returned(exit: Operation, call: Operation) -> Sequence[Value]:

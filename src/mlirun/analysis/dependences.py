@@ -11,16 +11,19 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from mlirun.analysis.aliases import CALLER, Node, aliases_around
+from mlirun.analysis.calls import defined_callee, is_plain_call
+from mlirun.analysis.effects import effects_within
 from mlirun.analysis.inequalities import Row, added, may_hold
 from mlirun.dialects.affine.patterns import indices_of
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.effects import allocation_kind, behind_views, effects_of
+from mlirun.ir.effects import allocation_kind, behind_views, effects_of, memory_holders
 from mlirun.ir.folding import known_integer
 from mlirun.ir.index_reader import highest
 from mlirun.ir.indexing import Division, Index, Variable
 from mlirun.ir.interfaces import selected
+from mlirun.ir.symbols import Symbols
 
 _MOST = highest(t.index)
 _DEEPEST_READING = 8
@@ -37,12 +40,23 @@ def accesses_in(loop: Operation) -> list[Access] | None:
     found = []
     for op in loop.walk()[1:]:
         effects = effects_of(op)
+        if is_plain_call(op) and _only_computes(op):
+            continue
         if effects is None or effects._replace(stops=False).orders or effects.exposes:
             return None
         changed = [*selected(op, effects.writes), *selected(op, effects.frees)]
         touched = dict.fromkeys([*selected(op, effects.reads), *changed])
         found += [Access(op, value, value in changed) for value in touched]
     return [each for each in found if not _is_local(loop, behind_views(each.memref))]
+
+
+def _only_computes(call: Operation) -> bool:
+    """Whether the callee, and all that it calls, is known and has nothing to do with memory."""
+    callee = defined_callee(call, Symbols())
+    return callee is not None and all(
+        effects and effects.is_passive and not memory_holders(op.operands + op.results)
+        for op, effects in effects_within(callee)
+    )
 
 
 def _is_local(loop: Operation, buffer: Value) -> bool:
@@ -113,11 +127,20 @@ class _Iteration:
         return row
 
     def element(self, op: Operation) -> list[Index]:
-        """The indices of an access to a single element. Any other may reach them all."""
+        """The indices of any one element that it reaches. None are given if it may reach all."""
+        if op.name in ("memref.load", "memref.store", "memref.atomic_rmw"):
+            return list(map(self.index, op.group("indices")))
         if op.name in ("affine.load", "affine.store"):
             return self._results(op["map"], op.group("inputs"))
-        is_single = op.name in ("memref.load", "memref.store", "memref.atomic_rmw")
-        return list(map(self.index, op.group("indices"))) if is_single else []
+        if op.name not in ("affine.vector_load", "affine.vector_store"):
+            return []
+        shape = t.as_vector((op.results or op.operands)[0].type).shape
+        indices = self._results(op["map"], op.group("inputs"))
+        for dim in range(-1, -1 - min(len(shape), len(indices)), -1):
+            lane = Index.of(Variable((self, op, dim), ~_MOST, _MOST))
+            self._non_negatives += [self.row(lane), self.row(lane * -1 + (shape[dim] - 1))]
+            indices[dim] += lane
+        return indices
 
 
 class Dependences:

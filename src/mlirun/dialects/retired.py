@@ -18,8 +18,11 @@ from mlirun.ir.folding import known_integer
 from mlirun.syntax import properties as p
 from mlirun.syntax.format import Piece, directive
 from mlirun.syntax.op_syntax import (
+    IMPLIED_SEGMENTS,
+    NEWER_PROPERTIES,
     TOUCH_UPS,
     Draft,
+    NewerProperty,
 )
 from mlirun.syntax.parser import Parser
 
@@ -289,6 +292,15 @@ def _show_output_to_body(op: Operation) -> None:
 
 TOUCH_UPS["linalg.map"] = _show_output_to_body
 
+# llvm
+
+IMPLIED_SEGMENTS["llvm.call"] = IMPLIED_SEGMENTS["llvm.call_intrinsic"] = lambda total: (total, 0)
+for _name in ("add", "sub", "mul", "shl", "trunc"):
+    NEWER_PROPERTIES.setdefault(f"llvm.{_name}", {})["overflowFlags"] = NewerProperty(
+        p.Flags("nsw nuw", "llvm.overflow"),
+        lambda draft, name, flags: draft.props.setdefault(name, flags) is not None,
+    )
+
 # IREE's descendants of tm_tensor, which `iree-opt` makes of StableHLO and TOSA.
 
 _IREE_OPERANDS = (
@@ -320,3 +332,5 @@ variant(
     format="attrs dimension_map = $dimension_map"
     f" unique_indices ( $unique_indices ) {_IREE_OPERANDS}",
 )
+IMPLIED_SEGMENTS["iree_linalg_ext.scan"] = lambda total: (total - 2, 2)
+IMPLIED_SEGMENTS["iree_linalg_ext.scatter"] = lambda total: (total - 1, 1)

@@ -1,7 +1,7 @@
 """Properties that stand loose in a custom form, where LLVM 22 has them in the op's dictionary.
 
 Later releases write `alignment = 16`, `alignment(16)`, `leadDimension 16`, `fastmath<fast>`,
-`transpose` or `<alignment = 16, nontemporal>`, perhaps between commas.
+`transpose`, `<alignment = 16, nontemporal>` or `<{alignment = 16}>`, perhaps between commas.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
+from mlirun.ir.base import Attribute
 from mlirun.syntax.op_syntax import NEWER_PROPERTIES, PROPERTY_WORDS, Draft, OpSyntax
 from mlirun.syntax.properties import UNIT, Enum
 
@@ -33,11 +34,22 @@ def read_loose_properties(parser: Parser, draft: Draft) -> None:
         if parser.token in names:
             _read_one(parser, draft, names[parser.token])
         elif parser.token == "<" and parser.start == start:
-            parser.add_attributes(draft, parser.dictionary("<>"), start)
+            parser.add_attributes(draft, _between_angles(parser), start)
         else:
             if parser.start != start:
                 parser.seek(start)
             return
+
+
+def _between_angles(parser: Parser) -> dict[str, Attribute]:
+    start = parser.start
+    parser.advance()
+    if parser.token != "{":
+        parser.seek(start)
+        return parser.dictionary("<>")
+    entries = parser.dictionary()
+    parser.expect(">")
+    return entries
 
 
 def _read_one(parser: Parser, draft: Draft, name: str) -> None:

@@ -107,3 +107,5 @@ class NewerProperty(NamedTuple):
 NEWER_PROPERTIES: dict[str, dict[str, NewerProperty]] = {}
 # The words by which later releases name properties in custom forms, other than their names.
 PROPERTY_WORDS: dict[str, tuple[str, ...]] = {}
+# The groups of operands, from their number, where another producer's generic form gives none.
+IMPLIED_SEGMENTS: dict[str, Callable[[int], tuple[int, ...]]] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from mlirun.ir.attributes import DictAttr
 from mlirun.ir.base import Attribute, Type
@@ -18,6 +19,7 @@ from mlirun.support.location import Location, Source
 from mlirun.syntax.attribute_parser import AttributeParser
 from mlirun.syntax.lexer import END
 from mlirun.syntax.op_syntax import (
+    IMPLIED_SEGMENTS,
     NEWER_PROPERTIES,
     OPAQUE_PROPERTIES,
     PARTLY_DECLARED,
@@ -237,7 +239,7 @@ class Parser(AttributeParser):
     # Operations
 
     def operation(self, block: Block) -> None:
-        names = self._result_names()
+        names, previous = self._result_names(), block.last
         if retired := RETIRED_SPELLINGS.get(self.token.strip('"')):
             op, upgrade = self._either_spelling(retired())
         else:
@@ -250,7 +252,8 @@ class Parser(AttributeParser):
             results = upgrade(Builder.before(op), op)
             op.erase()
         if self.token == "loc":
-            self._annotations.append((block.last or op, self.start))
+            if block.last and block.last is not previous:  # An upgrade may build nothing.
+                self._annotations.append((block.last, self.start))
             self.skip_location()
         bound = 0
         for name, size in names:
@@ -385,7 +388,8 @@ class Parser(AttributeParser):
         """How the operands of a generic op fall into its groups."""
         slots = draft.syntax.definition.operands
         segments = draft.attrs.pop(SEGMENTS, None)
-        sizes = I32S.decode(segments) if segments else group_sizes(slots, total)
+        implied = IMPLIED_SEGMENTS.get(draft.syntax.definition.name, partial(group_sizes, slots))
+        sizes = I32S.decode(segments) if segments else implied(total)
         if sizes is None or sum(sizes) != total or not fits(slots, sizes):
             wanted = ", ".join(slot.name + slot.arity for slot in slots) or "no operands"
             hint = f" and {SEGMENTS} to match" if draft.syntax.definition.variadics > 1 else ""

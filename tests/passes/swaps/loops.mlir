@@ -172,3 +172,58 @@ func.func @main() {
   vector.print %product : i32
   return
 }
+// -----
+// PASS: sccp
+// GONE: arith\.muli %\w+, %\w+ : index
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %last = scf.for %i = %c0 to %c3 step %c1 iter_args(%n = %c1) -> index {
+    %next = arith.addi %n, %n : index
+    scf.yield %next : index
+  }
+  %sum = scf.parallel (%i) = (%c0) to (%c3) step (%c1) init (%c3) -> index {
+    scf.reduce(%c3 : index) {
+    ^bb0(%x: index, %y: index):
+      %both = arith.addi %x, %y : index
+      scf.reduce.return %both : index
+    }
+  }
+  vector.print %sum : index
+  %chosen = scf.index_switch %c1 -> index
+  case 3 { scf.yield %last : index }
+  case 1 { scf.yield %c3 : index }
+  default { scf.yield %sum : index }
+  %least = affine.min affine_map<(x) -> (x * 2, 7)>(%chosen)
+  %square = arith.muli %least, %least : index
+  vector.print %square : index
+  return
+}
+// -----
+// PASS: affine-parallelize
+// MADE: affine\.parallel [^{]* step \(2\)
+// MADE: affine\.for %\w+ = 0 to 5 step 2
+// PASS: loop-invariant-code-motion
+// GONE: step 2 \{[^}]*affine\.for
+memref.global "private" @cells : memref<8xi32> = dense<[1, 2, 3, 4, 5, 6, 7, 8]>
+func.func @main() {
+  %cells = memref.get_global @cells : memref<8xi32>
+  %one = arith.constant dense<1> : vector<2xi32>
+  affine.for %i = 0 to 8 step 2 {
+    %eight = affine.for %j = 0 to 3 iter_args(%x = %one) -> vector<2xi32> {
+      %twice = arith.addi %x, %x : vector<2xi32>
+      affine.yield %twice : vector<2xi32>
+    }
+    %pair = affine.vector_load %cells[%i] : memref<8xi32>, vector<2xi32>
+    %more = arith.addi %pair, %eight : vector<2xi32>
+    affine.vector_store %more, %cells[%i] : memref<8xi32>, vector<2xi32>
+  }
+  affine.for %i = 0 to 5 step 2 {
+    %pair = affine.vector_load %cells[%i] : memref<8xi32>, vector<2xi32>
+    affine.vector_store %pair, %cells[%i + 1] : memref<8xi32>, vector<2xi32>
+  }
+  %all = affine.vector_load %cells[0] : memref<8xi32>, vector<8xi32>
+  vector.print %all : vector<8xi32>
+  return
+}

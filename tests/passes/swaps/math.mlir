@@ -21,7 +21,7 @@ func.func @main() {
 }
 // -----
 // PASS: convert-math-to-funcs=convert-ctlz
-// GONE: math\.(ipowi|fpowi|ctlz)
+// GONE: = math\.
 // MADE: call @__mlir_math_ipowi_i32
 // PASS: convert-math-to-funcs=min-width-of-fpowi-exponent=64
 // GONE: math\.ipowi
@@ -71,7 +71,7 @@ func.func @main() {
 }
 // -----
 // PASS: math-expand-ops
-// GONE: math\.(sinh|cosh|tan|asinh|acosh|atanh|ceil|exp2|powf|round|rsqrt|fma|ctlz)
+// GONE: math\.(sinh|cosh|tan|asinh|acosh|atanh|ceil|exp2|powf|round|rsqrt|fma|ctlz|ctpop|copysign)
 // PASS: math-expand-ops=ops=sinh,ceil
 // GONE: math\.(sinh|ceil)
 // MADE: math\.cosh

@@ -18,6 +18,9 @@ func.func @main() {
 // MADE: memref\.dealloc
 // PASS: expand-realloc=emit-deallocs=false
 // GONE: memref\.(realloc|dealloc)
+// PASS: buffer-deallocation-pipeline
+// GONE: memref\.realloc
+// MADE: memref\.dealloc
 func.func @main() {
   %c0 = arith.constant 0 : index
   %c9 = arith.constant 9 : index
@@ -68,6 +71,25 @@ func.func @main() {
   %x = affine.load %m[9] : !rows
   vector.print %x : index
   memref.dealloc %m : !rows
+  return
+}
+// -----
+// PASS: normalize-memrefs
+// GONE: memref<[^>]*(#map|affine_map)
+!rows = memref<8xindex, affine_map<(i) -> (i floordiv 4, i mod 4)>>
+!mirrored = memref<4xindex, affine_map<(i)[unused] -> (3 - i)>>
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %four = arith.constant dense<[5, 6, 7, 8]> : vector<4xindex>
+  %rows = memref.alloca() : !rows
+  %mirrored = memref.alloca()[%c0] : !mirrored
+  affine.vector_store %four, %rows[4] : !rows, vector<4xindex>
+  affine.for %i = 0 to 4 {
+    %x = affine.load %rows[%i + 4] : !rows
+    affine.store %x, %mirrored[%i] : !mirrored
+  }
+  %x = affine.load %mirrored[1] : !mirrored
+  vector.print %x : index
   return
 }
 // -----

@@ -37,6 +37,7 @@ define(
     props={"map": AFFINE_MAP},
     traits="pure",
     verify=_verify_map,
+    fold=patterns.fold,
     indexing=patterns.indexing,
     patterns=[patterns.simplify],
 )

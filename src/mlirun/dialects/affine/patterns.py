@@ -7,9 +7,11 @@ from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from mlirun.ir import types as t
-from mlirun.ir.affine import AffineMap, Binary, Dim, Expr, Symbol, combine
+from mlirun.ir.affine import AffineMap, Binary, Dim, Expr, Symbol, combine, substituted
+from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.base import Attribute
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.folding import known_integer
+from mlirun.ir.folding import integer_of, known_integer
 from mlirun.ir.index_reader import IndexReader, Reading, highest, within
 from mlirun.ir.indexing import Atom, Division, Index, Variable
 from mlirun.ir.worklist import Simplifier
@@ -56,6 +58,16 @@ def indices_of(map: AffineMap, inputs: Sequence[Value], leaves: _Leaves) -> list
         return lhs % rhs.constant if expr.operator == "mod" else lhs // rhs.constant
 
     return [convert(expr) for expr in map.results]
+
+
+def fold(op: Operation, constants: Sequence[Attribute | None]) -> Attribute | None:
+    map, inputs = op["map"], [x for each in constants if (x := integer_of(each)) is not None]
+    if len(inputs) < len(constants):
+        return None
+    results = [substituted(expr, inputs, inputs[map.dims :]) for expr in map.results]
+    numbers = [each for each in results if isinstance(each, int) and abs(each) <= _MOST]
+    choose = max if op.name == "affine.max" else min
+    return IntegerAttr(choose(numbers), t.index) if numbers and numbers == results else None
 
 
 def indexing(op: Operation, value: Value, reader: IndexReader) -> Reading | None:

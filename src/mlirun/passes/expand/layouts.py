@@ -21,7 +21,7 @@ from mlirun.passes.manager.base import Context, Pass
 from mlirun.syntax.functions import has_body
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
-_BY_MAP = ("affine.load", "affine.store")
+_BY_MAP = tuple(f"affine.{x}" for x in "load store vector_load vector_store prefetch".split())
 _BY_INDICES = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
 _PASSING_ON = ("func.func", "func.call", "memref.dealloc")
 
@@ -33,6 +33,10 @@ class NormalizeMemRefs(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
+        for module in op.find("builtin.module"):
+            self._run_on_functions_of(module)
+
+    def _run_on_functions_of(self, op: Operation) -> None:
         symbols, neighbours = Symbols(), defaultdict[Operation, list[Operation]](list)
         functions = dict.fromkeys(each for each in op.body.ops() if each.name == "func.func")
         for function in functions:
@@ -62,38 +66,45 @@ def _map_of(type: Type) -> AffineMap | None:
         for dim, stride in enumerate(layout.strides):
             place = combine("+", combine("*", Dim(dim), stride or 0), place)
         layout = AffineMap(type.rank, 0, (place,))
-    return layout if not layout.symbols and all(map(_is_natural, layout.results)) else None
+    lowest = (_extreme(expr, _lasts(type), is_highest=False) for expr in layout.results)
+    return layout if all(isinstance(each, int) and each >= 0 for each in lowest) else None
 
 
-def _is_natural(expr: Expr) -> bool:
+def _lasts(type: t.MemRefType) -> list[Expr]:
+    """The last indices, in terms of the dynamic sizes as dimensions."""
+    dynamic = (Dim(at) for at in range(type.rank))
+    return [combine("+", next(dynamic) if size is None else size, -1) for size in type.shape]
+
+
+def _extreme(expr: Expr, lasts: Sequence[Expr], is_highest: bool) -> Expr | None:
+    """A bound of its values at indices up to `lasts`. None if it has a symbol."""
+    if isinstance(expr, Dim):
+        return lasts[expr.position] if is_highest else 0
     if not isinstance(expr, Binary):
-        return not isinstance(expr, int) or expr >= 0
-    is_division = expr.operator not in "+*"
-    if is_division and not (isinstance(expr.rhs, int) and expr.rhs > 0):
-        return False
-    return expr.operator == "mod" or (_is_natural(expr.lhs) and _is_natural(expr.rhs))
+        return expr if isinstance(expr, int) else None
+    factor = 1 if expr.operator == "+" else expr.rhs
+    if not isinstance(factor, int) or (factor <= 0 and expr.operator != "*"):
+        return None
+    lhs = _extreme(expr.lhs, lasts, is_highest != (factor < 0))
+    rhs = _extreme(expr.rhs, lasts, is_highest)
+    if lhs is None or rhs is None:
+        return None
+    return (factor - 1) * is_highest if expr.operator == "mod" else combine(expr.operator, lhs, rhs)
 
 
 def _sizes(type: t.MemRefType, map: AffineMap) -> list[Expr]:
     """The new ones, in terms of the former dynamic ones as dimensions."""
-
-    def highest(expr: Expr) -> Expr:
-        if not isinstance(expr, Binary):
-            return substituted(expr, lasts)
-        if expr.operator == "mod":
-            return combine("+", expr.rhs, -1)
-        return combine(expr.operator, highest(expr.lhs), highest(expr.rhs))
-
-    dynamic = (Dim(at) for at in range(type.rank))
-    lasts = [combine("+", next(dynamic) if size is None else size, -1) for size in type.shape]
-    return [combine("+", highest(expr), 1) for expr in map.results]
+    highest = (_extreme(expr, _lasts(type), is_highest=True) for expr in map.results)
+    return [combine("+", each or 0, 1) for each in highest]
 
 
 def _can_adapt(op: Operation, type: t.MemRefType) -> bool:
     if op.name == "func.func" and not has_body(op):
         return type.strided is None  # Outside code can follow strides, and expects them.
     if op.name in _BY_MAP + _BY_INDICES:
-        return op.operand("memref").type is type
+        rows = (x for x in types_of(op.operands + op.results) if x is not type.element)
+        has_rows = any(isinstance(x, t.VectorType) and len(x.shape) > 1 for x in rows)
+        return op.operand("memref").type is type and not has_rows
     is_control = op.has("terminator") or effects_of(op) is OF_REGIONS
     return is_control or op.name in _ALLOCATIONS + _PASSING_ON
 
@@ -128,6 +139,7 @@ def _normalize(ops: list[Operation]) -> None:
         if op.name in _ALLOCATIONS and (type := op.result.type) in plain:
             sizes = filter(uses_dims, _sizes(t.as_memref(type), maps[type]))
             op.set_group("dynamicSizes", _applied(op, sizes, op.group("dynamicSizes")))
+            op.set_group("symbolOperands", [])
         elif op.name in _BY_MAP + _BY_INDICES and (type := op.operand("memref").type) in plain:
             _reindex(op, maps[type])
     retype_ops(ops, everywhere(lambda type: plain.get(type, type)))

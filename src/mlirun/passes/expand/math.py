@@ -42,6 +42,11 @@ def _classify(rw: Rewriter, op: Operation) -> Value:
     return answer
 
 
+def _magnitude(b: Builder, value: Value) -> Value:
+    """Not `math.absi`: after `convert-math-to-funcs`, a pipeline need not lower math ops."""
+    return select(b, compare(b, "slt", value, 0), arith(b, "subi", 0, value), value)
+
+
 def _power(b: Builder, base: Value, exponent: Value, multiply: str) -> Value:
     """`base` to the magnitude of `exponent`, by squaring."""
 
@@ -52,7 +57,7 @@ def _power(b: Builder, base: Value, exponent: Value, multiply: str) -> Value:
 
     if exponent.type is t.i1:
         return select(b, exponent, base, 1)
-    start = [constant(b, 1, base.type), base, b("math.absi", exponent)]
+    start = [constant(b, 1, base.type), base, _magnitude(b, exponent)]
     return while_(b, start, lambda _, __, left: compare(b, "ne", left, 0), step)[0]
 
 
@@ -72,7 +77,7 @@ def _integer_power(rw: Rewriter, op: Operation) -> Value:
             rw,
             "andi",
             compare(rw, "slt", exponent, 0),
-            compare(rw, "ne", rw("math.absi", base), 1),
+            compare(rw, "ne", _magnitude(rw, base), 1),
         )
         return select(rw, is_fraction, 0, _power(rw, base, exponent, "muli"))
 

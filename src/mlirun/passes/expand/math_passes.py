@@ -32,11 +32,13 @@ def _formula(rw: Rewriter, op: Operation) -> Value:
     needs_f64 = type is t.f64 or (name in FORMULAS and name not in ACCURATE_IN_F32)
     working = t.f64 if needs_f64 else t.f32
 
-    def one(*operands: Value) -> Value:
+    def whole(*operands: Value) -> Value:
         result = _FORMULAS[name](*(Term(rw, emit.widen(rw, x, working)) for x in operands))
         return (result if type is working else result.cast("truncf", type)).value
 
-    return emit.per_element(rw, op.result.type, one, *op.operands)
+    if name == "tan":  # It branches for large angles.
+        return emit.per_element(rw, op.result.type, whole, *op.operands)
+    return whole(*op.operands)
 
 
 @_EXPANSIONS("math.ctlz")
@@ -70,7 +72,14 @@ class ExpandMathOps(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         names = [f"math.{name}" for name in self.ops] or _EXPANSIONS
+        written = set(op.find("math.copysign"))
         Rewriter(op).run({name: _EXPANSIONS[name] for name in names})
+        # Upstream's `convert-math-to-libm`, which often comes next, has no copysign.
+        Rewriter(op).run({"math.copysign": _copy_sign}, only=lambda each: each not in written)
+
+
+def _copy_sign(rw: Rewriter, op: Operation) -> Value:
+    return bits.copy_sign(*(Term(rw, each) for each in op.operands)).value
 
 
 class UpliftToFma(Pass):

@@ -100,7 +100,9 @@ def _memory(buffer: Value) -> Hashable:
     if not buffer.op and owner.name == "gpu.launch" and buffer.block is owner.body:
         return buffer
     if not buffer.op and kernels.is_kernel(owner) and buffer.block is owner.body:
-        return _OUTSIDE if buffer in kernels.parameters_of(owner) else buffer
+        described = dict(zip(owner.body.args, owner["arg_attrs"] or (), strict=False))
+        is_alone = buffer in described and described[buffer].get("llvm.noalias")
+        return _OUTSIDE if buffer in kernels.parameters_of(owner) and not is_alone else buffer
     kind = allocation_kind(buffer)
     if is_workgroup(buffer.type) and kind:
         return (owner.name, *own_references(owner)) if kind == "static" else buffer

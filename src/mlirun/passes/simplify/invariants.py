@@ -8,15 +8,20 @@ from functools import partial
 from mlirun.analysis.dependences import Access, Dependences, accesses_in
 from mlirun.dialects.affine.patterns import affine_trip_count
 from mlirun.dialects.scf.trips import trip_count
-from mlirun.ir.affine import may_divide_by_zero
-from mlirun.ir.core import Operation, tensors
-from mlirun.ir.effects import effects_of, only_loads
+from mlirun.ir import types as t
+from mlirun.ir.affine import AffineMap, may_divide_by_zero
+from mlirun.ir.core import Operation, tensors, types_of
+from mlirun.ir.effects import effects_of, memrefs, only_loads
 from mlirun.ir.folding import known_integer
 from mlirun.ir.structure import outside_values
 from mlirun.passes.manager.base import Context, Pass
 
 _AFFINE_LOOPS = ("affine.for", "affine.parallel")
 _LOOPS = (*_AFFINE_LOOPS, "scf.for", "scf.while", "scf.parallel", "scf.forall")
+_LEADING = ("scf.if", "scf.yield", "affine.if", "affine.for", "affine.yield", "linalg.yield")
+_OF_SHAPES = [
+    f"tensor.{x}" for x in "extract_slice insert_slice expand_shape collapse_shape".split()
+]
 
 
 class LoopInvariantCodeMotion(Pass):
@@ -63,19 +68,36 @@ def _hoist(loop: Operation, may_move_load: Callable[[Operation], bool]) -> None:
 
 
 def _only_leads(op: Operation) -> bool:
-    """Whether it does no more than choose a region, or leave one."""
-    return op.name in ("scf.if", "scf.yield", "affine.if", "affine.yield")
+    """Whether it does no more than enter a region a finite number of times, or leave one."""
+    if op.name == "scf.for":
+        return (known_integer(op.operands[2]) or 0) > 0
+    return op.name in _LEADING and not _may_divide_by_zero(op)
 
 
 def _is_always_defined(op: Operation) -> bool:
     """Whether it is pure, and harmless where the program would not have run it."""
-    if not op.has("pure") or op.regions or (tensors(op.operands) and not op.has("elementwise")):
+    if op.name in ("memref.dim", "tensor.dim"):
+        rank = getattr(op.operands[0].type, "rank", 0)
+        return known_integer(op.operands[1]) in range(rank)
+    if tensors(op.operands) and not op.has("elementwise"):
+        return _is_verified_whole(op)
+    if not op.has("pure") or op.regions:
         return False
     if op.has("divides"):
         return known_integer(op.operands[-1]) not in (None, 0, -1)
-    if op.name == "memref.dim":
-        rank = getattr(op.operands[0].type, "rank", 0)
-        return known_integer(op.operands[1]) in range(rank)
     if op.name == "affine.delinearize_index":
         return not op.group("dynamic_basis")
-    return "map" not in op.props or not any(map(may_divide_by_zero, op["map"].results))
+    return not _may_divide_by_zero(op)
+
+
+def _may_divide_by_zero(op: Operation) -> bool:
+    maps = (each for each in op.props.values() if isinstance(each, AffineMap))
+    return any(may_divide_by_zero(expr) for each in maps for expr in each.results)
+
+
+def _is_verified_whole(op: Operation) -> bool:
+    """Whether an op on tensors has all its sizes and places in its text, which the verifier saw."""
+    types = types_of(op.operands + op.results)
+    is_static = all(t.is_number(x) or getattr(x, "count", None) for x in types)
+    is_known = op.name in _OF_SHAPES or op.name.startswith("linalg.")
+    return is_known and is_static and t.index not in types and not memrefs(op.operands)

@@ -42,6 +42,7 @@ class _Solver:
         self.constants: dict[Value, Attribute | None] = {}  # None for one that varies.
         self._reached: set[Block] = set()
         self._pending: dict[Operation, None] = {}
+        self._heirs: dict[Value, list[Operation]] = {}  # The ops that fold to a value.
         self._callees: dict[Operation, Operation] = {}
         self._calls: dict[Operation, list[Operation]] = {}  # Of the functions that have no others.
         for graph in (CallGraph(op) for op in root.walk() if op.has("symbol_table")):
@@ -65,7 +66,7 @@ class _Solver:
                 return
             constant = None
         self.constants[value] = constant
-        self._pending.update(dict.fromkeys(value.users))
+        self._pending.update(dict.fromkeys([*value.users, *self._heirs.pop(value, ())]))
 
     def _vary(self, values: Iterable[Value]) -> None:
         for value in values:
@@ -88,10 +89,13 @@ class _Solver:
             self._reach(entry)
 
     def _visit(self, op: Operation) -> None:
-        if op.successors:
-            self._branch(op)
-        elif op.has("terminator") and op.parent:
-            self._pending.update(dict.fromkeys(self._calls.get(op.parent, [op.parent])))
+        if op.successors or op.has("terminator"):
+            self._enter_blindly(op)
+            self._vary(op.results)
+            if op.successors:
+                self._branch(op)
+            elif op.parent:
+                self._pending.update(dict.fromkeys(self._calls.get(op.parent, [op.parent])))
         elif callee := self._callees.get(op):
             self._reach(callee.body)
             returned = [(x.operands, op.results) for x in exits(callee) if x.block in self._reached]
@@ -110,7 +114,7 @@ class _Solver:
         if op.has("unknown"):
             ways: list[Edge] = [(block, []) for block in op.successors]
         elif op.name.endswith(".cond_br"):
-            ways = [edges(op)[side] for side in self._sides(op.operands[0])]
+            ways = [edges(op)[side] for side in self._sides(op)]
         else:
             ways = edges(op)
         for block, values in ways:
@@ -118,12 +122,16 @@ class _Solver:
             self._pass_on([(values, block.args[: len(values)])])
             self._vary(block.args[len(values) :])
 
-    def _sides(self, condition: Value) -> Sequence[int]:
-        """Those of a choice that may be taken. The one for true is the first."""
-        if condition not in self.constants:
+    def _sides(self, choice: Operation) -> Sequence[int]:
+        """The places of the successors or regions that may be taken."""
+        if choice.operands[0] not in self.constants:
             return ()
-        truth = integer_of(self.constants[condition])
-        return (0, 1) if truth is None else (int(not truth),)
+        number = integer_of(self.constants[choice.operands[0]])
+        if number is None:
+            return range(len(choice.successors or choice.regions))
+        if choice.name == "scf.index_switch":
+            return [choice["cases"].index(number) + 1 if number in choice["cases"] else 0]
+        return [int(not number)]
 
     def _follow(self, op: Operation, links: list[Link]) -> None:
         explained = {value for _, targets in links for value in targets}
@@ -131,8 +139,8 @@ class _Solver:
         self._vary(
             x for x in op.results + [x for y in entries for x in y.args] if x not in explained
         )
-        if op.name == "scf.if":
-            entries = [x for side in self._sides(op.operands[0]) for x in op.regions[side].blocks]
+        if op.name in ("scf.if", "scf.index_switch"):
+            entries = [x for side in self._sides(op) for x in op.regions[side].blocks]
             links = [(entry.terminator.operands, op.results) for entry in entries]
         for entry in entries:
             self._reach(entry)
@@ -142,5 +150,8 @@ class _Solver:
         fold, folded = op.definition.fold, op.props["value"] if op.has("constant") else None
         if fold and not t.is_tensor(op.result.type):
             folded = fold(op, [self.constants[value] for value in op.operands])
+        if isinstance(folded, Value):
+            self._heirs.setdefault(folded, []).append(op)
+            folded = self.constants.get(folded)
         for result in op.results:
-            self._meet(result, self.constants.get(folded) if isinstance(folded, Value) else folded)
+            self._meet(result, folded)

@@ -15,6 +15,7 @@ from mlirun.ir.core import Operation
 from mlirun.ir.rewrite import Rewriter
 from mlirun.ir.types import i1
 from mlirun.passes.expand import buffers
+from mlirun.passes.expand.passes import ExpandRealloc
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.manager.options import only
 from mlirun.passes.simplify.canonicalize import Canonicalize
@@ -107,6 +108,7 @@ class BufferDeallocation(OwnershipDeallocation):
     name = "buffer-deallocation-pipeline"
 
     def run(self, op: Operation, context: Context) -> None:
+        ExpandRealloc(emit_deallocs=False).run(op, context)
         super().run(op, context)
         Canonicalize().run(op, context)
 

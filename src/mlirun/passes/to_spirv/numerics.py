@@ -21,7 +21,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes.expand import arith, math
-from mlirun.passes.expand.maths.bits import leading_zeros, round_half_away, round_half_even
+from mlirun.passes.expand.maths.bits import round_half_away, round_half_even
 from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.to_spirv import narrow
 from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
@@ -99,7 +99,13 @@ def _absolute(x: Term) -> Term:
     return where(x < 0, -x, x)
 
 
-_formula(_ANY_WIDTH, "math.ctlz")(leading_zeros)
+@_formula(_ANY_WIDTH, "math.ctlz")
+def _leading_zeros(x: Term) -> Term:
+    for step in range((t.bit_width(x.type) - 1).bit_length()):
+        x = x | (x >> (1 << step))
+    return (~x).apply("math.ctpop")
+
+
 _formula(_WIDE, "math.round")(round_half_away)
 
 

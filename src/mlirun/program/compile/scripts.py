@@ -6,7 +6,10 @@ import re
 
 from mlirun.support.location import UNKNOWN_ORIGIN, Location, Source
 
-_START = re.compile(r'^[ \t]*+(?=(?:%[^\n=]*= *)?"?transform\.[a-z])', re.MULTILINE)
+_START = re.compile(
+    r'^[ \t]*+(?=(?:%[^\n=]*= *)?"?transform\.[a-z])|\{ *(?=transform\.named_sequence @)',
+    re.MULTILINE,
+)
 _PIECE = re.compile(r'"(?:[^"\\\n]|\\.)*+"|//.*|[(){}]|\n(?!\s*(?:[{:]|->|attributes\b))')
 _MARKED = r"\{[^{}]*transform\.with_named_sequence[^{}]*\}"
 _NOTHING = r"\{(?:\s|//.*|\^bb0:)*+\}"

@@ -82,6 +82,8 @@ class Reports:
             return "in an earlier call"
         if not any(step.grid):
             return "on the device's queue" if step.grid else "on the host"
+        if block < 0:
+            return "at the start of a launch"
         in_block = f"in block {_ids(block, step.grid)}"
         return in_block if thread is None else f"{in_block}, thread {_ids(thread, step.block)}"
 

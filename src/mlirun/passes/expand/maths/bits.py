@@ -7,9 +7,16 @@ from mlirun.ir import types as t
 
 
 def leading_zeros(x: Term) -> Term:
-    for step in range((t.bit_width(x.type) - 1).bit_length()):
-        x = x | (x >> (1 << step))
-    return (~x).apply("math.ctpop")
+    """By a search, which needs no math op."""
+    width, count, rest = t.bit_width(x.type), x.like(0), x
+    for step in (1 << power for power in reversed(range((width - 1).bit_length()))):
+        is_clear = (rest >> (width - step)).equals(0)
+        count, rest = where(is_clear, count + step, count), where(is_clear, rest << step, rest)
+    return where(x.equals(0), width, count)
+
+
+def copy_sign(x: Term, model: Term) -> Term:
+    return ((x.bits() << 1 >> 1) | (model.bits() & -(1 << x.format.width - 1))).as_float(x.type)
 
 
 def round_up(x: Term) -> Term:
