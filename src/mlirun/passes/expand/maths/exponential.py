@@ -44,16 +44,16 @@ def pieces(value: Fraction, bits: int, count: int) -> list[float]:
 
 def _ln2(x: Term) -> list[float]:
     """Two pieces, of which the first times any exponent is exact."""
-    return pieces(_LN2, x.format.mantissa - (8 if x.type is t.f32 else 11), 2)
+    return pieces(_LN2, x.format.mantissa - (8 if x.format is t.f32 else 11), 2)
 
 
 def _limit(x: Term) -> float:
     """A magnitude beyond which the exponential is zero or infinite."""
-    return 110.0 if x.type is t.f32 else 760.0
+    return 110.0 if x.format is t.f32 else 760.0
 
 
 def _small_expm1(r: Term, tail: Operand) -> Term:
-    terms = range(2, 8 if r.type is t.f32 else 14)
+    terms = range(2, 8 if r.format is t.f32 else 14)
     return r + (r * r * polynomial(r, [1 / factorial(n) for n in terms]) + tail)
 
 
@@ -110,7 +110,7 @@ def _log_parts(x: Term) -> tuple[Term, Term]:
 def _atanh_tail(s: Term) -> Term:
     """2 atanh(s) / s - 2"""
     z = s * s
-    return z * polynomial(z, [2 / n for n in range(3, 13 if s.type is t.f32 else 27, 2)])
+    return z * polynomial(z, [2 / n for n in range(3, 13 if s.format is t.f32 else 27, 2)])
 
 
 def _log_specials(x: Term, result: Term) -> Term:
@@ -239,7 +239,7 @@ _ERF_FAR = (
 
 
 def _small_erf(x: Term) -> Term:
-    terms = range(11 if x.type is t.f32 else 19)
+    terms = range(11 if x.format is t.f32 else 19)
     scale = 2 / math.sqrt(math.pi)
     return x * polynomial(x * x, [scale * (-1) ** n / (factorial(n) * (2 * n + 1)) for n in terms])
 
@@ -249,14 +249,14 @@ def _large_erfc(x: Term) -> Term:
     x = x.clamped(math.sqrt(x.format.bias))
     square, lost = two_product(x, x)
     total = x.like(0)
-    for n in range(9 if x.type is t.f32 else 13, 0, -1):
+    for n in range(9 if x.format is t.f32 else 13, 0, -1):
         total = total + math.exp(-n * n / 4) / (square + n * n / 4)
     smooth = (total + 0.5 / square) * (x * (1 / math.pi)) * exp(-square, -lost)
     return where(x < 2 * math.pi, smooth - 2 / expm1(4 * math.pi * x), smooth)
 
 
 def erf(x: Term) -> Term:
-    if x.type is t.f32:
+    if x.format is t.f32:
         return fitted_erf(x, polynomial, exp)
     return where(abs(x) < 1, _small_erf(x), (1 - _large_erfc(abs(x))).with_sign_of(x))
 

@@ -63,11 +63,11 @@ def _reduce_large(x: Term) -> list[Term]:
 
 def _quadrant_sine_cosine(x: Term) -> tuple[Term, Term, Term]:
     """`n`, and the sine and cosine of the small `r`, where |x| = n π/2 + r."""
-    size, spare_bits = abs(x), 11 if x.type is t.f32 else 20
+    size, spare_bits = abs(x), 11 if x.format is t.f32 else 20
     n, r = branch(
         size < 2.0**spare_bits, lambda: _reduce_small(size, spare_bits), lambda: _reduce_large(size)
     )
-    z, terms = r * r, range(1, 6 if x.type is t.f32 else 9)
+    z, terms = r * r, range(1, 6 if x.format is t.f32 else 9)
     sine = r + r * z * polynomial(z, [(-1) ** k / factorial(2 * k + 1) for k in terms])
     return n, sine, 1 + z * polynomial(z, [(-1) ** k / factorial(2 * k) for k in terms])
 
@@ -103,7 +103,7 @@ def atan2(y: Term, x: Term) -> Term:
     ratio = where(small.equals(large), where(large.equals(0), large, 1.0), small / large)
     is_past_eighth = ratio > math.sqrt(2) - 1
     r = where(is_past_eighth, (ratio - 1) / (ratio + 1), ratio)
-    z, terms = r * r, range(1, 10 if x.type is t.f32 else 22)
+    z, terms = r * r, range(1, 10 if x.format is t.f32 else 22)
     angle = r + r * z * polynomial(z, [(-1) ** k / (2 * k + 1) for k in terms])
     high, low = pieces(_pi() / 4, x.format.mantissa + 1, 2)
     angle = where(is_past_eighth, high + (angle + low), angle)
