@@ -6,7 +6,7 @@ Views, and the calls in the program itself, are followed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -14,18 +14,16 @@ from mlirun.analysis.aliases import CALLER, Node, aliases_around
 from mlirun.analysis.calls import defined_callee, is_plain_call
 from mlirun.analysis.effects import effects_within
 from mlirun.analysis.inequalities import Row, added, may_hold
-from mlirun.dialects.affine.patterns import indices_of
+from mlirun.dialects.affine.patterns import indices_of, unbounded
 from mlirun.ir import types as t
 from mlirun.ir.affine import AffineMap
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind, behind_views, effects_of, memory_holders
 from mlirun.ir.folding import known_integer
-from mlirun.ir.index_reader import highest
-from mlirun.ir.indexing import Division, Index, Variable
+from mlirun.ir.indexing import Division, Index
 from mlirun.ir.interfaces import selected
 from mlirun.ir.symbols import Symbols
 
-_MOST = highest(t.index)
 _DEEPEST_READING = 8
 
 
@@ -72,8 +70,7 @@ class _Iteration:
         self._depth = 0
 
     def _variable(self, value: Value, *role: str) -> Index:
-        name: Hashable = value, *role, self if self._loop.defines(value) else None
-        return Index.of(Variable(name, ~_MOST, _MOST))
+        return unbounded((value, *role, self if self._loop.defines(value) else None))
 
     def _results(self, map: AffineMap, inputs: Sequence[Value]) -> list[Index]:
         return indices_of(map, inputs, lambda value, _: self.index(value))
@@ -137,7 +134,7 @@ class _Iteration:
         shape = t.as_vector((op.results or op.operands)[0].type).shape
         indices = self._results(op["map"], op.group("inputs"))
         for dim in range(-1, -1 - min(len(shape), len(indices)), -1):
-            lane = Index.of(Variable((self, op, dim), ~_MOST, _MOST))
+            lane = unbounded((self, op, dim))
             self._non_negatives += [self.row(lane), self.row(lane * -1 + (shape[dim] - 1))]
             indices[dim] += lane
         return indices
@@ -145,13 +142,13 @@ class _Iteration:
 
 class Dependences:
     def __init__(self, root: Operation) -> None:
-        self._aliases = aliases_around(root)
+        self.aliases = aliases_around(root)
         self._origins: dict[Value, set[Node]] = {}
 
     def may_overlap(self, first: Value, second: Value) -> bool:
         for value in (first, second):
             if value not in self._origins:
-                self._origins[value] = self._aliases().origins([value]) - {CALLER}
+                self._origins[value] = self.aliases().origins([value]) - {CALLER}
         return not self._origins[first].isdisjoint(self._origins[second])
 
     def is_parallel(self, loop: Operation) -> bool:

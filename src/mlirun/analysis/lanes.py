@@ -6,15 +6,10 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation
 from mlirun.ir.folding import known_integer
 
-_DIVISIONS = (
-    *(f"arith.{stem}{sign}i" for stem in ("div", "rem", "ceildiv") for sign in "su"),
-    "arith.floordivsi",
-)
-
 
 def works_on_lanes(op: Operation) -> bool:
     """Whether it can run on vectors, some of whose lanes hold nonsense."""
-    if op.name in _DIVISIONS and (known_integer(op.operands[1]) or 0) < 1:
+    if op.has("divides") and (known_integer(op.operands[1]) or 0) < 1:
         return False
     is_plain = op.has("constant") or (op.has("elementwise") and op.name != "math.ipowi")
     return is_plain and all(t.is_signless_number(x.type) for x in op.operands + op.results)

@@ -31,6 +31,12 @@ def any_layout_type(type: Type) -> t.AnyMemRefType:
     return t.MemRefType(type.shape, type.element, t.StridedLayout((None,) * type.rank, None))
 
 
+def any_of_rank(like: Value, rank: int) -> t.MemRefType:
+    """The type with this memref's elements and space that suits any sizes and strides."""
+    old, unknown = t.as_any_memref(like.type), (None,) * rank
+    return t.MemRefType(unknown, old.element, t.StridedLayout(unknown, None), old.space)
+
+
 def always_casts(source: Type, target: Type) -> bool:
     """Whether each memref of one type has the memory space and layout of another of its shape."""
     if t.as_any_memref(source).space != t.as_any_memref(target).space:
@@ -76,9 +82,8 @@ def through_ranked(b: Builder, memref: Value, make: Callable[[Value], Value]) ->
         return b("memref.cast", make(cast.operands[0]), to=type)
 
     def of_rank(rank: int) -> list[Value]:
-        layout = t.StridedLayout((None,) * rank, None)
-        ranked = t.MemRefType((None,) * rank, type.element, layout, type.space)
-        return [b("memref.cast", make(b("memref.cast", memref, to=ranked)), to=type)]
+        ranked = b("memref.cast", memref, to=any_of_rank(memref, rank))
+        return [b("memref.cast", make(ranked), to=type)]
 
     return for_each_rank(b, b("memref.rank", memref), of_rank)[0]
 

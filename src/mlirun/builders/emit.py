@@ -65,6 +65,13 @@ def widen(b: Builder, value: Value, scalar: Type) -> Value:
     return resize(b, value, scalar, signed=True)
 
 
+def resize_float(b: Builder, value: Value, type: Type) -> Value:
+    if value.type is type:
+        return value
+    widens = t.bit_width(value.type) < t.bit_width(type)
+    return b("arith.extf" if widens else "arith.truncf", value, to=type)
+
+
 def resize(b: Builder, value: Value, scalar: Type, signed: bool = False) -> Value:
     """An integer or index, or a vector of them, with `scalar` as its element type."""
     old, result = t.scalar_of(value.type), t.shaped_like(value.type, scalar)

@@ -37,7 +37,6 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "floordiv": operator.floordiv,
     "ceildiv": lambda a, b: -(-a // b),
 }
-_DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 _RIGHT_IDENTITY = {
     **dict.fromkeys(("add", "sub", "or", "xor", "shl", "shr"), 0),
     **dict.fromkeys(("mul", "div", "floordiv", "ceildiv"), 1),
@@ -57,7 +56,7 @@ def binary(kind: str, is_signed: bool = True) -> Fold:
         a, b = integer_of(constants[0]), integer_of(constants[1])
         if a is not None and b is not None:
             a, b = read(a, width), read(b, width)
-            if (kind in _DIVISIONS and b == 0) or (kind in ("shl", "shr") and not 0 <= b < width):
+            if (kind in DIVISIONS and b == 0) or (kind in ("shl", "shr") and not 0 <= b < width):
                 return None
             return from_pattern(_ARITHMETIC[kind](a, b), lhs.type)
         if lhs is rhs and kind in ("sub", "xor"):

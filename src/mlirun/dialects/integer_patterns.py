@@ -5,6 +5,7 @@ The arith and index dialects share them. `kind` is as in `integer_folds`.
 
 from __future__ import annotations
 
+from mlirun.dialects.integer_folds import DIVISIONS
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
@@ -14,7 +15,6 @@ from mlirun.ir.indexing import Index
 from mlirun.ir.worklist import CanonicalPattern, Simplifier
 
 _LINEAR = ("add", "sub", "mul", "shl")
-_DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 _BITWISE = ("and", "or", "xor")
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor", "min", "max")
 
@@ -108,7 +108,7 @@ def patterns(kind: str) -> list[CanonicalPattern]:
             return False
         index, is_exact = s.indices.read(op.result)
         atoms = [atom.name for atom in index.terms]
-        if op.result in atoms or (kind not in _DIVISIONS and _cost(index) > 1):
+        if op.result in atoms or (kind not in DIVISIONS and _cost(index) > 1):
             return False
         if kind in _LINEAR and _cost(index) == 1 and all(x in op.operands for x in atoms):
             return False

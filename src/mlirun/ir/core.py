@@ -28,6 +28,11 @@ class Value:
         """The block that defines this value."""
         return self.op.block if self.op else self.block
 
+    @property
+    def owner(self) -> Operation | None:
+        """The op that has it as a result, or as an argument in one of its regions."""
+        return self.op or (self.block.parent if self.block else None)
+
     def made_by(self, *names: str) -> Operation | None:
         return self.op if self.op and self.op.name in names else None
 

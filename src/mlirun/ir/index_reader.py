@@ -69,7 +69,7 @@ class IndexReader:
     def _explain(self, value: Value) -> Reading:
         if (number := integer_of(constant_of(value))) is not None:
             return Reading(Index(number), True)
-        op = value.op or (value.block.parent if value.block else None)
+        op = value.owner
         reading = op.definition.indexing(op, value, self) if op and op.definition.indexing else None
         if reading is None:
             return _unexplained(value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
@@ -33,6 +33,10 @@ class _SemiAffine(NamedTuple):
     rhs: Index
 
 
+def unbounded(name: Hashable) -> Index:
+    return Index.of(Variable(name, ~_MOST, _MOST))
+
+
 def _indices(op: Operation, leaves: _Leaves) -> list[Index]:
     return indices_of(op["map"], op.operands, leaves)
 
@@ -52,7 +56,7 @@ def indices_of(map: AffineMap, inputs: Sequence[Value], leaves: _Leaves) -> list
         if expr.operator == "*" and not (lhs.terms and rhs.terms):
             return rhs * lhs.constant if rhs.terms else lhs * rhs.constant
         if rhs.terms or rhs.constant <= 0:
-            return Index.of(Variable(_SemiAffine(expr.operator, lhs, rhs), ~_MOST, _MOST))
+            return unbounded(_SemiAffine(expr.operator, lhs, rhs))
         if expr.operator == "ceildiv":
             return lhs.ceil_divided(rhs.constant)
         return lhs % rhs.constant if expr.operator == "mod" else lhs // rhs.constant
@@ -163,7 +167,7 @@ def affine_trip_count(loop: Operation) -> int | None:
 
     def plain(value: Value, _: bool) -> Index:
         known = known_integer(value)
-        return Index.of(Variable(value, ~_MOST, _MOST)) if known is None else Index(known)
+        return unbounded(value) if known is None else Index(known)
 
     lower, upper = (
         indices_of(loop[f"{x}BoundMap"], loop.group(x), plain) for x in ("lower", "upper")

@@ -15,17 +15,11 @@ from mlirun.passes.check.instrumenter import Instrumenter, Numbers, Sites, Word
 from mlirun.passes.to_llvm.descriptor import SIZES, Descriptor
 from mlirun.syntax.directives import mixed
 
-_DIVISIONS = frozenset(
-    [f"arith.{name}" for name in "divsi divui remsi remui ceildivsi ceildivui floordivsi".split()]
-    + [f"index.{name}" for name in "divs divu rems remu ceildivs ceildivu floordivs".split()]
-    + [f"llvm.{name}" for name in "sdiv udiv srem urem".split()]
-)
-
 
 def instrument(module: Operation, sites: Sites) -> None:
     rw = Instrumenter(module, sites)
     for op in rw.ops():
-        check = _divisor if op.name in _DIVISIONS else _CHECKS.get(op.name)
+        check = _divisor if op.has("divides") else _CHECKS.get(op.name)
         if check:
             rw.move_after(op)
             check(rw, op)

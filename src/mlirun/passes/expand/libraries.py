@@ -60,10 +60,6 @@ def _call(
     return rw("func.call", arguments, to=result, callee=name)
 
 
-def _narrowed(b: Builder, value: Value, type: Type) -> Value:
-    return value if value.type is type else b("arith.truncf", value, to=type)
-
-
 @_REAL(*(f"math.{name}" for name in (*FORMULAS, *_EXACT)))
 def _real(rw: Rewriter, op: Operation) -> Value:
     type = t.scalar_of(op.result.type)
@@ -71,7 +67,7 @@ def _real(rw: Rewriter, op: Operation) -> Value:
 
     def one(*operands: Value) -> Value:
         widened = [emit.widen(rw, each, working) for each in operands]
-        return _narrowed(rw, _call(rw, op, name, widened, working), type)
+        return emit.resize_float(rw, _call(rw, op, name, widened, working), type)
 
     return emit.per_element(rw, op.result.type, one, *op.operands)
 
@@ -82,9 +78,8 @@ def _complex(rw: Rewriter, op: Operation) -> Value:
 
     def converted(value: Value, type: Type) -> Value:
         if value.type is type or not isinstance(type, t.ComplexType):
-            return _narrowed(rw, value, type)
-        resize = emit.widen if type.part is t.f64 else _narrowed
-        parts = [resize(rw, rw(f"complex.{part}", value), type.part) for part in ("re", "im")]
+            return emit.resize_float(rw, value, type)
+        parts = [emit.resize_float(rw, rw(f"complex.{x}", value), type.part) for x in ("re", "im")]
         return rw("complex.create", *parts, to=type)
 
     wide, type = t.ComplexType(t.f64), op.result.type

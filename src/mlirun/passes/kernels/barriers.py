@@ -95,7 +95,7 @@ def _is_private(buffer: Value) -> bool:
 
 def _memory(buffer: Value) -> Hashable:
     """Equal for two buffers that may overlap."""
-    owner = buffer.op or (buffer.block.parent if buffer.block else None)
+    owner = buffer.owner
     assert owner is not None
     if not buffer.op and owner.name == "gpu.launch" and buffer.block is owner.body:
         return buffer

@@ -5,7 +5,8 @@ Each goes as its rank, and a strided memref of a fixed rank whose spare dimensio
 
 from __future__ import annotations
 
-from mlirun.builders import buffers, tensors
+from mlirun.builders import tensors
+from mlirun.builders.buffers import any_of_rank, for_each_rank
 from mlirun.builders.launches import add_parameter
 from mlirun.builders.memrefs import sizes_of
 from mlirun.dialects.gpu import kernels, launch
@@ -49,13 +50,6 @@ def _is_unranked(type: object) -> bool:
     return isinstance(type, t.UnrankedMemRefType)
 
 
-def _strided(like: Value, rank: int) -> t.MemRefType:
-    old = t.as_any_memref(like.type)
-    return t.MemRefType(
-        (None,) * rank, old.element, t.StridedLayout((None,) * rank, None), old.space
-    )
-
-
 def _give_rank(kernel: Operation, calls: list[Operation], at: int) -> None:
     parameter = kernel.body.args[at]
     given = [_behind_cast(call.group("args")[at]) for call in calls]
@@ -65,7 +59,7 @@ def _give_rank(kernel: Operation, calls: list[Operation], at: int) -> None:
         b, arguments = Builder.before(call), call.group("args")
         arguments[at] = _padded(b, memref, highest)
         call.set_group("args", [*arguments, b("memref.rank", memref)])
-    parameter.type, rank = _strided(parameter, highest), add_parameter(kernel, t.index)
+    parameter.type, rank = any_of_rank(parameter, highest), add_parameter(kernel, t.index)
     inputs = types_of(kernels.parameters_of(kernel))
     kernel.props["function_type"] = t.FunctionType(inputs, ())
     for user in list(parameter.users):
@@ -89,13 +83,12 @@ def _behind_cast(memref: Value) -> Value:
 def _padded(b: Builder, memref: Value, highest: int) -> Value:
     def of_ranked(source: Value) -> Value:
         rank = t.as_memref(source.type).rank
-        source, spare = tensors.cast(b, source, _strided(source, rank)), highest - rank
+        source, spare = tensors.cast(b, source, any_of_rank(source, rank)), highest - rank
         if spare:
-            groups = [(dim,) for dim in range(rank - 1)] + [tuple(range(rank - 1, highest))] * bool(
-                rank
-            )
+            last = [tuple(range(rank - 1, highest))] if rank else []
+            groups = [(dim,) for dim in range(rank - 1)] + last
             shape = (None,) * rank + (1,) * spare
-            wide = _strided(source, highest)
+            wide = any_of_rank(source, highest)
             type = t.MemRefType(shape, wide.element, wide.layout, wide.space)
             source = b(
                 "memref.expand_shape",
@@ -105,14 +98,14 @@ def _padded(b: Builder, memref: Value, highest: int) -> Value:
                 reassociation=tuple(groups),
                 static_output_shape=shape,
             )
-        return tensors.cast(b, source, _strided(source, highest))
+        return tensors.cast(b, source, any_of_rank(source, highest))
 
     if isinstance(memref.type, t.MemRefType):
         return of_ranked(memref)
-    by_rank = buffers.for_each_rank(
+    by_rank = for_each_rank(
         b,
         b("memref.rank", memref),
-        lambda x: [of_ranked(tensors.cast(b, memref, _strided(memref, x)))],
+        lambda x: [of_ranked(tensors.cast(b, memref, any_of_rank(memref, x)))],
     )
     return by_rank[0]
 
@@ -121,5 +114,5 @@ def _narrowed(b: Builder, padded: Value, type: t.MemRefType) -> Value:
     highest = t.as_memref(padded.type).rank
     sizes: list[Value | int] = [*sizes_of(b, padded)[: type.rank], *[1] * (highest - type.rank)]
     groups, props = Slice([0] * highest, sizes, [1] * highest).spelt()
-    part = b("memref.subview", padded, *groups, to=_strided(padded, type.rank), **props)
+    part = b("memref.subview", padded, *groups, to=any_of_rank(padded, type.rank), **props)
     return tensors.cast(b, part, type)

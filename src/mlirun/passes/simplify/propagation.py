@@ -27,7 +27,7 @@ class PropagateConstants(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         for value, constant in _Solver(op).constants.items():
-            owner = value.op or (value.block.parent if value.block else None)
+            owner = value.owner
             if constant is not None and value.users and constant_of(value) is None:
                 assert owner and value.home
                 b = Builder(owner.loc, value.home, value.op or value.home.first)

@@ -27,13 +27,6 @@ def _wide(type: Type) -> Type:
     return t.f64 if t.element_of(type) is t.f64 else t.f32
 
 
-def _resized(b: Builder, value: Value, type: Type) -> Value:
-    if value.type is type:
-        return value
-    widens = t.bit_width(value.type) < t.bit_width(type)
-    return b("arith.extf" if widens else "arith.truncf", value, to=type)
-
-
 def _filled(b: Builder, number: float, extents: list[Size], element: Type) -> Value:
     return tensors.fill(b, emit.constant(b, number, element), tensors.empty(b, extents, element))
 
@@ -45,19 +38,19 @@ def _softmax(b: Builder, source: Value, dim: int, dest: Value, allows_no_weight:
 
     def along_rows(values: Value, mnemonic: str, start: float) -> tensors.Walked:
         def step(value: Value, total: Value) -> Value:
-            return emit.arith(b, mnemonic, _resized(b, value, wide), total)
+            return emit.arith(b, mnemonic, emit.resize_float(b, value, wide), total)
 
         totals = _filled(b, start, [extents[at] for at in rows], wide)
         return generic(b, [whole(values)], [(totals, rows)], step)[0], rows
 
     def power(value: Value, most: Value, _: Value) -> Value:
-        return b("math.exp", emit.arith(b, "subf", _resized(b, value, wide), most))
+        return b("math.exp", emit.arith(b, "subf", emit.resize_float(b, value, wide), most))
 
     def share(value: Value, total: Value, most: Value, old: Value) -> Value:
         part = emit.arith(b, "divf", value, total)
         if allows_no_weight:
             part = emit.select(b, emit.compare(b, "oeq", most, -inf), 0, part)
-        return _resized(b, part, old.type)
+        return emit.resize_float(b, part, old.type)
 
     largest = along_rows(source, "maximumf", -inf)
     blank = tensors.empty(b, extents, wide)
@@ -83,7 +76,9 @@ def _attention(b: Builder, op: Operation, operands: list[Value]) -> Value:
 
     def product(lhs: Value, rhs: tensors.Walked, extents: list[Size]) -> Value:
         def step(x: Value, y: Value, total: Value) -> Value:
-            term = emit.arith(b, "mulf", _resized(b, x, wide), _resized(b, y, wide))
+            term = emit.arith(
+                b, "mulf", emit.resize_float(b, x, wide), emit.resize_float(b, y, wide)
+            )
             return emit.arith(b, "addf", total, term)
 
         zeros = whole(_filled(b, 0, extents, wide))
@@ -95,13 +90,15 @@ def _attention(b: Builder, op: Operation, operands: list[Value]) -> Value:
             return score
         if elements[0].type is t.i1:
             return emit.select(b, elements[0], score, -inf)
-        return emit.arith(b, "addf", score, _resized(b, elements[0], wide))
+        return emit.arith(b, "addf", score, emit.resize_float(b, elements[0], wide))
 
     scores = product(query, (key, [*batch, j, k]), extents)
     [scores] = generic(b, list(map(whole, masks)), [whole(scores)], masked)
     weights = _softmax(b, scores, j, scores, allows_no_weight=True)
     sums = product(weights, (value, [*batch, k, j]), tensors.sizes(b, dest))
-    return generic(b, [whole(sums)], [whole(dest)], lambda x, old: _resized(b, x, old.type))[0]
+    return generic(
+        b, [whole(sums)], [whole(dest)], lambda x, old: emit.resize_float(b, x, old.type)
+    )[0]
 
 
 def _tiles(b: Builder, op: Operation, plain: Value, packed: Value) -> dict[int, Size]:

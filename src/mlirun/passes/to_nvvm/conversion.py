@@ -33,6 +33,7 @@ from mlirun.passes.to_llvm.passes import check_index_width
 from mlirun.passes.to_nvvm import streaming
 from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
 from mlirun.passes.workarounds.nvptx import WORKAROUNDS
+from mlirun.targets import target_name
 from mlirun.targets.llvm.layout import size_of
 from mlirun.targets.nvptx import chips
 from mlirun.targets.target import Target
@@ -143,7 +144,7 @@ class AttachNVVMTarget(Pass):
 
 def _converts_float8(module: Operation, target: Target) -> bool:
     """Whether each chip that the module is known to be for has the instructions."""
-    attached = (x for x in module["targets"] or () if getattr(x, "name", "") == nvvm.TARGET)
+    attached = (x for x in module["targets"] or () if target_name(x) == nvvm.TARGET)
     known = [each.get("chip", AttachNVVMTarget.chip) for each in attached]
     known += [target.chip] if target.kind == "cuda" else []
     return min(map(chips.number, known), default=0) >= 89

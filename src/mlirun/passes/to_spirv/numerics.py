@@ -21,7 +21,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.definition import REGISTRY
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes.expand import arith, math
-from mlirun.passes.expand.maths.bits import round_half_away, round_half_even
+from mlirun.passes.expand.maths.bits import copy_sign, round_half_away, round_half_even
 from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
 from mlirun.passes.to_spirv import narrow
 from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
@@ -126,10 +126,7 @@ def _population(rw: KernelRewriter, op: Operation) -> Replacement:
 # Floats
 
 
-@_formula(_WIDE, "math.copysign")
-def _copy_sign(x: Term, sign: Term) -> Term:
-    top = 1 << (x.format.width - 1)
-    return ((x.bits() & (top - 1)) | (sign.bits() & top)).as_float(x.type)
+_formula(_WIDE, "math.copysign")(copy_sign)
 
 
 @_formula(_WIDE, "math.trunc")

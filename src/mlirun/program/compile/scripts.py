@@ -6,14 +6,12 @@ import re
 
 from mlirun.support.location import UNKNOWN_ORIGIN, Location, Source
 
-_START = re.compile(
-    r'^[ \t]*+(?=(?:%[^\n=]*= *)?"?transform\.[a-z])|\{ *(?=transform\.named_sequence @)',
-    re.MULTILINE,
-)
-_PIECE = re.compile(r'"(?:[^"\\\n]|\\.)*+"|//.*|[(){}]|\n(?!\s*(?:[{:]|->|attributes\b))')
+# Every run imports this module, and few have a script. So these are compiled on first use.
+_START = r'(?m)^[ \t]*+(?=(?:%[^\n=]*= *)?"?transform\.[a-z])|\{ *(?=transform\.named_sequence @)'
+_PIECE = r'"(?:[^"\\\n]|\\.)*+"|//.*|[(){}]|\n(?!\s*(?:[{:]|->|attributes\b))'
 _MARKED = r"\{[^{}]*transform\.with_named_sequence[^{}]*\}"
 _NOTHING = r"\{(?:\s|//.*|\^bb0:)*+\}"
-_EMPTIED_MODULE = re.compile(
+_EMPTIED_MODULE = (
     rf"(?:\b(?:builtin\.)?module(?: @[\w$.]+)? attributes {_MARKED} {_NOTHING}"
     rf'|"builtin\.module"\(\)(?: <\{{[^{{}}]*\}}>)? \({_NOTHING}\)'
     rf" {_MARKED} : \(\) -> \(\))(?: loc\(.*\))?"
@@ -28,7 +26,7 @@ def find(source: Source) -> Location | None:
         ops = Container(source.name, source.bytecode).names.ops
         has_script = any(op.text.startswith("transform.") for op in ops)
         return Location(source, 0, UNKNOWN_ORIGIN) if has_script else None
-    found = "transform." in source.text and _START.search(source.text)
+    found = "transform." in source.text and re.search(_START, source.text)
     return Location(source, found.end()) if found else None
 
 
@@ -37,11 +35,11 @@ def without_scripts(source: Source) -> Source:
     if not find(source):
         return source
     text, parts, done = source.text, [], 0
-    while start := _START.search(text, done):
+    while start := re.compile(_START).search(text, done):
         end = _end_of_op(text, start.end())
         parts += [text[done : start.end()], _blank(text[start.end() : end])]
         done = end
-    text = _EMPTIED_MODULE.sub(lambda found: _blank(found[0]), "".join(parts) + text[done:])
+    text = re.sub(_EMPTIED_MODULE, lambda found: _blank(found[0]), "".join(parts) + text[done:])
     return Source(source.name, text, source.blobs)
 
 
@@ -51,7 +49,7 @@ def _blank(text: str) -> str:
 
 def _end_of_op(text: str, start: int) -> int:
     depth = 0
-    for piece in _PIECE.finditer(text, start):
+    for piece in re.compile(_PIECE).finditer(text, start):
         depth += (piece[0] in "({") - (piece[0] in ")}")
         if depth < 0 or (depth == 0 and piece[0] == "\n"):
             return piece.start()

@@ -15,8 +15,9 @@ def leading_zeros(x: Term) -> Term:
     return where(x.equals(0), width, count)
 
 
-def copy_sign(x: Term, model: Term) -> Term:
-    return ((x.bits() << 1 >> 1) | (model.bits() & -(1 << x.format.width - 1))).as_float(x.type)
+def copy_sign(x: Term, sign: Term) -> Term:
+    top = x.format.sign_bit
+    return ((x.bits() & (top - 1)) | (sign.bits() & top)).as_float(x.type)
 
 
 def round_up(x: Term) -> Term:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from mlirun.analysis.aliases import Aliases, aliases_around
+from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.dependences import Dependences
-from mlirun.builders import emit, launches
+from mlirun.builders import emit, launches, tensors
 from mlirun.builders.blocks import move_body
 from mlirun.builders.emit import Size
 from mlirun.builders.nests import Range
@@ -43,14 +43,14 @@ class AffineForToGpu(Pass):
             raise ValueError(f"can map at most {_AXES} loops to blocks, and as many to threads")
 
     def run(self, op: Operation, context: Context) -> None:
-        dependences, aliases, planned = Dependences(op), aliases_around(op), []
+        dependences, planned = Dependences(op), []
         for loop in op.find("affine.for"):
             if loop.parent and loop.parent.name == "func.func" and not loop.enclosing("gpu.module"):
                 if loop.results:
                     raise loop.error("gives results, which a launch cannot; store them instead")
                 band = rectangular_band(loop)[: self.gpu_block_dims + self.gpu_thread_dims]
                 mapped = list(takewhile(dependences.is_parallel, band))
-                planned.append((loop, mapped, _unregistered(aliases(), loop)))
+                planned.append((loop, mapped, _unregistered(dependences.aliases(), loop)))
         for loop, mapped, buffers in planned:
             b = Builder.before(loop)
             unranked = [_without_rank(b, each) for each in buffers]
@@ -80,8 +80,7 @@ def _unregistered(aliases: Aliases, loop: Operation) -> list[Value]:
 
 def _without_rank(b: Builder, memref: Value) -> Value:
     old = t.as_any_memref(memref.type)
-    type = t.UnrankedMemRefType(old.element, old.space)
-    return memref if old is type else b("memref.cast", memref, to=type)
+    return tensors.cast(b, memref, t.UnrankedMemRefType(old.element, old.space))
 
 
 def _launch(nest: Operation, mapped: Sequence[Operation], block_dims: int) -> Operation:

@@ -121,7 +121,7 @@ def _carried(loop: Operation, at: int) -> list[Value]:
 
 
 def _made_from(value: Value) -> list[Value] | None:
-    op = value.op or (value.block.parent if value.block else None)
+    op = value.owner
     if op and op.name in ("scf.for", "affine.for"):
         return _carried(op, (op.results if value.op else op.body.args[1:]).index(value))
     if op and op.name == "vector.contract" and factors_of(op):
