@@ -36,7 +36,7 @@ def generator():
 
 
 def _pipe(tool, data, *flags):
-    command = [tool, "--allow-unregistered-dialect", *flags]
+    command = [support.installed(tool), "--allow-unregistered-dialect", *flags]
     done = subprocess.run(command, input=data, capture_output=True, timeout=support.TIMEOUT_S)
     if done.returncode:
         raise ValueError(from_bytes(done.stderr))

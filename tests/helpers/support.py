@@ -53,11 +53,16 @@ def need_cuda_file(relative):
     return toolkit.find(relative) or absent("cuda-tools", f"no CUDA toolkit has {relative}")
 
 
+def installed(command):
+    """The path of a command that pip installed, though its environment may not be active."""
+    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    return shutil.which(command, path=search) or command
+
+
 def call(command, *arguments, stdin="", status=0, env=None, cwd=None):
     """Run a command, which must end with `status`, unless that is None, and without a traceback."""
-    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     done = subprocess.run(
-        [shutil.which(command, path=search) or command, *map(str, arguments)],
+        [installed(command), *map(str, arguments)],
         input=stdin,
         capture_output=True,
         encoding="utf-8",
