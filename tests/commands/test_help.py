@@ -43,6 +43,7 @@ def test_the_examples_run(line, tmp_path):
     [
         ("--device cpu run saxpy.mlir", "as in 'mlirun run --device ...'"),
         ("run saxpy.mlir --entry main", "did you mean '-e'?"),
+        ("run saxpy.mlir --check -1e3", "unknown or unsupported flag '-1e3'"),
         ("run saxpy.mlir -o out.npy", "did you mean '--output'?"),
         ("run saxpy.mlir --output ./saxpy.mlir", "is the program itself"),
         ("compile saxpy.mlir --target cpu -o saxpy.mlir", "is the program itself"),

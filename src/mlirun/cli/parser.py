@@ -30,9 +30,15 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
         # Each flag is checked by a formatter, and to ask for the terminal's width takes long.
         options["formatter_class"] = partial(argparse.HelpFormatter, width=80)
+        self._flags: dict[str, argparse.Action] = {}
         super().__init__(prog, description=description, allow_abbrev=False, **options)
         help = "show the versions of mlirun and of what it uses"
         self.add_argument("--version", action=_Version, nargs=0, help=help)
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        self._flags |= dict.fromkeys(action.option_strings, action)
+        return action
 
     def format_help(self) -> str:
         from mlirun.cli.help import closing_words
@@ -41,7 +47,7 @@ class Parser(argparse.ArgumentParser):
         return super().format_help() + closing_words(self.prog)
 
     def knows(self, flag: str) -> bool:
-        return flag in self._option_string_actions
+        return flag in self._flags
 
     def with_two_dashes(self, arguments: Sequence[str]) -> list[str]:
         def is_long_flag(word: str) -> bool:
@@ -49,16 +55,23 @@ class Parser(argparse.ArgumentParser):
 
         return ["-" * is_long_flag(word) + word for word in arguments]
 
-    def _parse_optional(self, word: str) -> Any:
-        """Let a flag's value be any negative number, such as -1e3, -inf or -1,2."""
-        return None if re.match(r"-([\d.]|inf$)", word) else super()._parse_optional(word)
+    def _with_negative_values_joined(self, arguments: Sequence[str]) -> list[str]:
+        """argparse takes -1e3, -inf and -1,2 for flags, unless they follow an equals sign."""
+        words: list[str] = []
+        for word in arguments:
+            flag = self._flags.get(words[-1]) if words else None
+            if flag and flag.nargs != 0 and re.match(r"-([\d.]|inf$)", word):
+                word = f"{words.pop()}={word}"
+            words.append(word)
+        return words
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
-        options, rest = self.parse_known_args(self.with_two_dashes(arguments))
+        words = self._with_negative_values_joined(self.with_two_dashes(arguments))
+        options, rest = self.parse_known_args(words)
         for word in rest:
             flag = "--" + word.lstrip("-").partition("=")[0]
             if word.startswith("-"):
-                hint = suggestion(flag, self._option_string_actions) or self._completions(flag)
+                hint = suggestion(flag, self._flags) or self._completions(flag)
                 self.error(f"unknown or unsupported flag '{word}'{hint}")
             self.error(f"unexpected argument '{word}'")
         return options
@@ -67,8 +80,8 @@ class Parser(argparse.ArgumentParser):
         """A hint for a shortened flag, or for the long name of one that is only short."""
         names = [
             f"'{action.option_strings[0]}'"
-            for action in self._actions
-            if action.option_strings and action.dest.replace("_", "-").startswith(flag[2:])
+            for action in dict.fromkeys(self._flags.values())
+            if action.dest.replace("_", "-").startswith(flag[2:])
         ]
         return f"; did you mean {' or '.join(names)}?" if 1 <= len(names) <= 2 else ""
 
