@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmarks import cases, harness, linalg_cases, model_cases, report
 
-PATH = report.PAGE.with_suffix(".svg")
+IMAGES = report.PAGE.with_name("images")
 TOP, PANEL, LINE, MARGIN = 52, 250, 22, 44
 BLUE, GREEN, ORANGE = "#0072b2", "#009e73", "#d55e00"
 
@@ -25,7 +25,7 @@ class Chart(NamedTuple):
 
 
 KERNELS = Chart(
-    PATH,
+    IMAGES / "kernels.svg",
     list(cases.MAKERS),
     120,
     [
@@ -35,14 +35,14 @@ KERNELS = Chart(
     ],
 )
 LINALG = Chart(
-    PATH.with_stem("linalg"),
+    IMAGES / "linalg.svg",
     linalg_cases.MAIN,
     230,
     [("CUDA", "linalg", " on CUDA", GREEN), ("cpu", "linalg", " on cpu", BLUE)],
     f"{harness.MEAN} of the f32 cases",
 )
 MODELS = Chart(
-    PATH.with_stem("models"),
+    IMAGES / "models.svg",
     list(model_cases.MODELS),
     110,
     [

@@ -31,8 +31,7 @@ def test_python_snippets_pass_their_assertions(text):
 @pytest.mark.parametrize("text", blocks("console"))
 def test_commands_print_what_is_shown(text, tmp_path):
     """A line of three dots stands for output that varies."""
-    for folder in ("docs", "examples"):
-        (tmp_path / folder).symlink_to(support.ROOT / folder)
+    (tmp_path / "examples").symlink_to(support.ROOT / "examples")
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
         line = f'PATH="{sys.prefix}/bin:$PATH"; {command}'
         done = support.call("sh", "-c", line, cwd=tmp_path, status=None)
