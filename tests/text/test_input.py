@@ -1,9 +1,6 @@
 """Files as people save them, things that are not MLIR, and input past the stated limits."""
 
 import codecs
-import os
-import resource
-import subprocess
 import sys
 
 import pytest
@@ -25,6 +22,7 @@ SAVED = {
     "byte-order mark": PROGRAM.encode("utf-8-sig"),
     "PowerShell": PROGRAM.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 big-endian": codecs.BOM_UTF16_BE + PROGRAM.encode("utf-16-be"),
+    "UTF-16 without a mark": PROGRAM.encode("utf-16-le"),
     "UTF-32": PROGRAM.encode("utf-32"),
 }
 
@@ -79,7 +77,9 @@ STAGE = "// -----// IR Dump After CSE (cse) //----- //\n"
         (b"BC\xc0\xde\x35\x14\0\0", "LLVM bitcode", "--import-llvm"),
         (b"\x03\x02\x23\x07\0\0\x01\0", "a SPIR-V binary", "--deserialize-spirv"),
         (b"ML\xefR\x0dMLIR22.1.8\0", "MLIR bytecode that is cut short", "copy it again"),
-        (PROGRAM.encode("utf-16-le"), "UTF-16 without a byte-order mark", "save it as UTF-8"),
+        (b"\x93NUMPY\x01\0", "a NumPy array", "pass it with --input"),
+        (bytes(64), "a binary file", "give a text file"),
+        (b"\0\0\0\x18ftypmp42", "a binary file", "give a text file"),
         (f"{STAGE}{PROGRAM}" * 3, "a dump of the IR at 3 stages", "keep one"),
         (f"{STAGE}module {{\n{PROGRAM}}}\n" * 2, "a dump of the IR at 2 stages", "keep one"),
         ('vector.print str "a"', "outside any function", "never run"),
@@ -114,26 +114,22 @@ def doubling(first, step):
     return first + "\n" + "\n".join(step.format(new=at + 1, old=at) for at in range(60)) + "\n"
 
 
+CAPPED = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+from mlirun.cli.main import main
+main()
+"""
+
+
 def capped(tmp_path, text, status):
     """`mlirun run` within 600 MiB and ten seconds of CPU time."""
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
     path = tmp_path / "large.mlir"
     if text is not None:
         path.write_text(text)
-    command = "from mlirun.cli.main import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", command, "run", path, "--device", "cpu"],
-        capture_output=True,
-        text=True,
-        preexec_fn=limit,
-        env=os.environ | {"MLIRUN_CPU_THREADS": "2"},
-        check=False,
-    )
-    assert done.returncode == status, done.stderr
+    command = sys.executable, "-c", CAPPED, "run", path, "--device", "cpu"
+    done = support.call(*command, status=status, env={"MLIRUN_CPU_THREADS": "2"})
     return done.stdout + done.stderr
 
 

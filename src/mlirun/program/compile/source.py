@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 
 SEPARATOR = "// -----"
 _CHUNK = 1 << 20
-_MARKED_ENCODINGS = (
-    ("utf-32", (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)),  # First, as it starts like the next.
-    ("utf-16", (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)),
-)
 
 
 def read(path: str) -> Source:
@@ -48,13 +45,21 @@ def _read(name: str, file: BinaryIO) -> Source:
     head = file.read(_CHUNK)
     if head.startswith(BYTECODE_MAGIC):
         return _bytecode(name, _whole(name, head, file))
-    _refuse_binary(name, head)
-    encoding = _marked_encoding(head)
-    pieces = chain([head], iter(partial(file.read, _CHUNK), b""))
+    # JSON has the same encodings: UTF-8, or the UTF-16 that PowerShell's `>` writes, or UTF-32.
+    pieces = codecs.iterdecode(_pieces(head, file), json.detect_encoding(head), ESCAPE)
     reader = _Reader(name)
-    for piece in codecs.iterdecode(pieces, encoding or "utf-8", "replace" if encoding else ESCAPE):
-        reader.write(piece)
-    return reader.source()
+    with suppress(UnicodeError):
+        if "\0" not in (first := next(pieces, ""))[:512]:
+            for piece in chain([first], pieces):
+                reader.write(piece)
+            return reader.source()
+    from mlirun.program.compile.other_formats import binary_refusal
+
+    raise binary_refusal(name, head)
+
+
+def _pieces(head: bytes, file: BinaryIO) -> Iterator[bytes]:
+    return chain([head], iter(partial(file.read, _CHUNK), b""))
 
 
 def _whole(name: str, head: bytes, file: BinaryIO) -> memoryview:
@@ -67,7 +72,7 @@ def _whole(name: str, head: bytes, file: BinaryIO) -> memoryview:
         if file.tell() == len(head):
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)).toreadonly()
     whole = io.BytesIO()
-    for piece in chain([head], iter(partial(file.read, _CHUNK), b"")):
+    for piece in _pieces(head, file):
         whole.write(piece)
         if whole.tell() > MOST_BLOB_BYTES:
             raise CompileError(
@@ -118,18 +123,6 @@ def from_memory(name: str, content: object) -> Source:
     return reader.source()
 
 
-def _marked_encoding(data: bytes) -> str | None:
-    return next((name for name, marks in _MARKED_ENCODINGS if data.startswith(marks)), None)
-
-
-def _refuse_binary(name: str, data: bytes) -> None:
-    head = data[:512]
-    if b"\0" in head and not _marked_encoding(head):
-        from mlirun.program.compile.other_formats import binary_refusal
-
-        raise binary_refusal(name, head)
-
-
 def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = False) -> Operation:
     # A cached run reads its source, but needs none of these.
     import mlirun.dialects  # noqa: F401
@@ -158,7 +151,7 @@ def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = Fa
 
 def parse_program(source: Source) -> Operation:
     """Like `parse`, but the text must hold exactly one program."""
-    from mlirun.program.compile.other_formats import check_one_program
+    from mlirun.program.compile.one_program import check_one_program
 
     module = parse(source, skips_scripts=True)
     check_one_program(module)
