@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 from contextlib import suppress
 
 import pytest
@@ -19,6 +20,16 @@ def pytest_collection_modifyitems(items):
         is_spirv = any(kind in item.name.partition("[")[2] for kind in ("opencl", "vulkan"))
         if is_spirv and _MANY_KERNELS & {item.path.parent.name, item.path.stem}:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each absent device or tool."""
+    reasons = defaultdict(list)
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        reasons[reason.partition(":")[0]].append(reason)  # `support.absent` says "no X: why".
+    for same in sorted(reasons.values(), key=len, reverse=True):
+        terminalreporter.line(f"{len(same):5} skipped, {same[0].splitlines()[0]}", yellow=True)
 
 
 @pytest.fixture(autouse=True, scope="session")

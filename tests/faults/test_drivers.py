@@ -10,8 +10,8 @@ import pytest
 from mlirun.targets.amdgpu import toolkit
 
 from helpers import support
-from helpers.processes import WAYS, command_for, finished, installed
-from helpers.support import function, launch
+from helpers.processes import WAYS, command_for, finished
+from helpers.support import function, installed, launch
 
 
 class Driver(NamedTuple):

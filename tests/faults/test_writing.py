@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import os
-import resource
 import signal
 
 import pytest
@@ -12,8 +10,8 @@ import mlirun
 from mlirun.runtime.session import output
 
 from helpers import support
-from helpers.processes import WAYS, command_for, finished, installed, started
-from helpers.support import function, launch
+from helpers.processes import WAYS, command_for, finished, started
+from helpers.support import function, installed, launch
 
 SAXPY = support.ROOT / "examples/saxpy.mlir"
 PRINTS = {
@@ -64,7 +62,7 @@ def test_a_full_disk_is_an_error(way, how, times, tmp_path):
     ids=lambda words: " ".join(map(str, words[:2]))[:14],
 )
 def test_a_closed_standard_output_is_an_error(words):
-    done = finished([installed(words[0]), *words[1:]], preexec_fn=lambda: os.close(1))
+    done = finished(["sh", "-c", 'exec "$@" >&-', "sh", installed(words[0]), *words[1:]])
     assert done.returncode == 1
     assert "cannot write" in done.stderr and done.stderr.count("error") == 1
 
@@ -106,13 +104,10 @@ WRITERS = {
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_file_that_does_not_fit_leaves_the_old_one(writer, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
-
     env = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep the part of a file that fits.
     command, *words = WRITERS[writer]
     (path := tmp_path / "old.npy").write_text("old")
-    done = finished([installed(command), *map(str, words), path], env=env, preexec_fn=limit)
+    done = finished(["prlimit", "--fsize=200", installed(command), *map(str, words), path], env=env)
     assert done.returncode == 1
     assert f"cannot write '{path}': File too large" in done.stderr
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from functools import cache
 
-from helpers import processes, support
+from helpers import support
 
 FAMILIES = {"mpich": "HYDRA", "openmpi": "Open"}  # With a word from `mpiexec --version`.
 
@@ -25,7 +25,7 @@ ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
-MLIRUN = processes.installed("mlirun")
+MLIRUN = support.installed("mlirun")
 
 
 @cache

@@ -1,7 +1,6 @@
 """Running one program in a process of its own, in each of the three ways."""
 
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from helpers import support
+from helpers.support import installed
 
 WAYS = ["run", *(pytest.param(way, marks=pytest.mark.slow) for way in ("runner", "python"))]
 
@@ -22,10 +22,6 @@ except (mlirun.Error, OSError) as error:
 except KeyboardInterrupt:
     print("raised KeyboardInterrupt")
 """
-
-
-def installed(name):
-    return shutil.which(name, path=os.path.dirname(sys.executable)) or name
 
 
 def command_for(way, text, device, folder):

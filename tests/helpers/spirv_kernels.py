@@ -1,12 +1,10 @@
 """Taking test programs through the SPIR-V passes."""
 
 import random
-import shutil
 import subprocess
 
 import ml_dtypes
 import numpy as np
-import pytest
 
 import mlirun.dialects  # noqa: F401
 from mlirun.ir.verifier import verify
@@ -19,6 +17,8 @@ from mlirun.support.location import Source
 from mlirun.syntax.parser import parse_module
 from mlirun.targets import known, target
 from mlirun.targets.spirv import serialize
+
+from helpers import support
 
 LAVAPIPE = known.TYPICAL_VULKAN._replace(
     subgroup_size=8, most_iterations=65535, quirks=target.LAVAPIPE
@@ -73,15 +73,14 @@ module attributes {{gpu.container_module}} {{
 
 
 def tool(name, *arguments, input):
-    if not shutil.which(name):
-        pytest.skip(f"{name} is not installed")
-    done = subprocess.run([name, *arguments], input=input, capture_output=True, check=False)
+    path = support.upstream(name) if name.startswith("mlir-") else support.need_tool(name)
+    done = subprocess.run([path, *arguments], input=input, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode() + done.stdout.decode(errors="replace")
     return done.stdout
 
 
 def upstream(text, *arguments):
-    return tool("mlir-opt-22", *arguments, input=text.encode()).decode()
+    return tool("mlir-opt", *arguments, input=text.encode()).decode()
 
 
 def validate(binary, environment="vulkan1.2"):

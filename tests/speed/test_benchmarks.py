@@ -7,6 +7,8 @@ import pytest
 import mlirun
 from benchmarks import cases, chart, linalg, linalg_cases, linalg_compile, report
 
+from helpers import support
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", cases.MAKERS)
@@ -44,7 +46,7 @@ SMALL_LINALG = [
 @pytest.mark.slow
 @pytest.mark.parametrize("case", SMALL_LINALG, ids=lambda case: case.key)
 def test_a_linalg_case_and_its_peer_do_the_same_work(case):
-    pytest.importorskip("torch")
+    support.need_module("torch")
     tensors = linalg.arguments(case, "cpu")
     linalg.check(case, tensors, linalg.our_call(case, tensors, "cpu", dynamic=True))
     with pytest.raises(linalg.WrongResult):

@@ -11,9 +11,9 @@ from mlirun.passes.pipelines.run import RunPipeline
 from mlirun.program.call.loading import load
 from mlirun.program.compile import host_code, lowering
 from mlirun.runtime import devices
-from mlirun.runtime.devices.base import Absent
 from mlirun.runtime.link.libraries import Libraries
 
+from helpers import support
 from helpers.spirv_kernels import LAVAPIPE, parse, validate
 
 # No narrow storage and no subgroup instructions, so that their stand-ins run too.
@@ -74,10 +74,8 @@ def _with_main(source, grid, block, arguments, shared):
 @pytest.fixture(params=["vulkan", "vulkan-lean", "opencl"])
 def launch(request):
     kind, _, is_lean = request.param.partition("-")
-    try:
-        device = devices.open_device(kind)
-    except Absent as absent:
-        pytest.skip(absent.message)
+    support.need_device(kind)
+    device = devices.open_device(kind)
 
     def run(source, grid, block, *arguments, shared=0):
         module = parse(_with_main(source, grid, block, arguments, shared))

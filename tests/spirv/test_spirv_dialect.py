@@ -124,7 +124,7 @@ def test_mistakes_are_reported_at_their_line(body, message):
 def test_upstream_binary_is_reflected():
     module = written("shader").replace("GLSL450", "GLSL450 requires #spirv.vce<v1.3, [Shader], []>")
     arguments = ("--no-implicit-module", "--serialize-spirv")
-    theirs = reflect(tool("mlir-translate-22", *arguments, input=module.encode()))
+    theirs = reflect(tool("mlir-translate", *arguments, input=module.encode()))
     assert theirs == reflect(to_binary(module_of(module)))
 
 
