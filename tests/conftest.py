@@ -10,15 +10,22 @@ from mlirun.runtime.devices.vulkan import instance
 
 from helpers import support
 
-# Their tests have many kernels, which PoCL and lavapipe compile slowly.
-_MANY_KERNELS = {"language", "schedule", "tensor_cores", "tensors", "fusion", "test_random_hosts"}
+# PoCL and lavapipe compile slowly. So `make test` runs a test on OpenCL only if it is about SPIR-V
+# or drivers, and leaves out Vulkan where kernels are many or another test is much the same.
+_QUICK_ON_OPENCL = {"devices", "spirv"}
+_SLOW_ON_VULKAN = {
+    *("language", "schedule", "tensor_cores", "tensors", "fusion", "test_random_hosts"),
+    *("commands", "stored", "test_hidden_paths"),
+}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        is_spirv = any(kind in item.name.partition("[")[2] for kind in ("opencl", "vulkan"))
-        if is_spirv and _MANY_KERNELS & {item.path.parent.name, item.path.stem}:
+        places, parameters = {item.path.parent.name, item.path.stem}, item.name.partition("[")[2]
+        if ("opencl" in parameters and not places & _QUICK_ON_OPENCL) or (
+            "vulkan" in parameters and places & _SLOW_ON_VULKAN
+        ):
             item.add_marker(pytest.mark.slow)
 
 

@@ -199,6 +199,7 @@ func.func @main() {
 """
 
 
+@pytest.mark.slow
 def test_long_chains_need_no_stack():
     assert numbers(run(CHAIN)) == ours(lowered(CHAIN), "-O0") == [300000]
 

@@ -40,6 +40,7 @@ def test_the_key_covers_source_entry_and_processor(folder):
     assert len(programs(folder)) == 4
 
 
+@pytest.mark.slow
 def test_entries_are_private_and_damage_costs_only_time(folder):
     support.run(SUM)
     for path in (folder, *folder.iterdir()):

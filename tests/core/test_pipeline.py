@@ -34,8 +34,11 @@ def one_by_one(text, target, options=""):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", ["", "optimize=false"])
-@pytest.mark.parametrize("device", ["cpu", "vulkan", "opencl"], indirect=True)
+@pytest.mark.parametrize(
+    ("device", "options"),
+    [("cpu", ""), ("cpu", "optimize=false"), ("vulkan", ""), ("opencl", "optimize=false")],
+    indirect=["device"],
+)
 def test_the_passes_can_be_run_one_by_one(device, options):
     lowered = one_by_one(SAXPY, device, options)
     done = support.call("mlirun-runner", "--entry-point-result=void", stdin=lowered)

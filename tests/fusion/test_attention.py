@@ -28,6 +28,7 @@ def test_cuda_has_one_kernel_that_agrees_with_numpy(seed):
     assert [name.split("+")[0] for name in names] == ["attention"], case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["softmax", "narrow", "one op"])
 def test_the_scores_have_no_memory(spelling):
     source = text(Case("bf16", sharing=2, spelling=spelling))

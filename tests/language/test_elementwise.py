@@ -64,18 +64,18 @@ def check(type, lanes, device, loop):
     assert not wrong, "\n".join(map(str, wrong.items()))
 
 
-each_form = pytest.mark.parametrize(
-    ("type", "lanes"),
-    [*((x, 1) for x in TYPES), *((x, 2) for x in ("i1", "i8", "index", "bf16", "f32"))],
-)
+FORMS = [*((x, 1) for x in TYPES), *((x, 2) for x in ("i1", "i8", "index", "bf16", "f32"))]
+COSTLY = [(x, 1) for x in ("bf16", "f16", "f64")]
 
 
-@each_form
+@pytest.mark.parametrize(("type", "lanes"), FORMS)
 def test_on_the_host(type, lanes):
     check(type, lanes, "cpu", SEQUENTIAL)
 
 
-@each_form
+@pytest.mark.parametrize(
+    ("type", "lanes"), [pytest.param(*x, marks=[pytest.mark.slow] * (x in COSTLY)) for x in FORMS]
+)
 def test_in_kernels(type, lanes, device):
     check(type, lanes, device, PARALLEL)
 

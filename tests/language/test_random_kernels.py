@@ -12,6 +12,7 @@ def on_host():
     return random_kernels.results(SEEDS, "host")
 
 
+@pytest.mark.slow
 def test_twins_agree_with_upstream():
     assert len(set(on_host().values())) == len(SEEDS)
     assert on_host() == random_kernels.results(SEEDS, "upstream")

@@ -134,6 +134,7 @@ def test_metadata_is_what_llvm_reads(tmp_path):
     assert offsets == [int(each) for each in re.findall(r"\.offset: +(\d+)", notes)]
 
 
+@pytest.mark.slow
 def test_both_forms_mean_the_same_to_upstream():
     tool = upstream("mlir-opt")
     options = (

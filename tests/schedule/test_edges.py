@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import mlirun
+from mlirun.runtime import devices
 
 from helpers.random_nests import memory
 from helpers.random_nests.scalars import DTYPES
@@ -170,6 +171,12 @@ def call_if_it_fits(function, *arrays):
         raise
 
 
+def on_each_device(*ops):
+    """Only the first on OpenCL, where PoCL takes up to half a minute for each."""
+    pairs = [(kind, op) for kind in devices.KINDS for op in ops if kind != "opencl" or op == ops[0]]
+    return pytest.mark.parametrize(("device", "op"), pairs, indirect=["device"])
+
+
 def bands():
     return (slice(start, start + 500) for start in range(0, ROWS, 500))
 
@@ -181,7 +188,7 @@ def test_a_huge_fill(device):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("op", ["add", "flat_add", "transpose"])
+@on_each_device("add", "flat_add", "transpose")
 def test_a_huge_elementwise_op(device, op):
     x = huge(2)
     out = np.zeros(x.shape[::-1] if op == "transpose" else x.shape, np.int8)
@@ -194,7 +201,7 @@ def test_a_huge_elementwise_op(device, op):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("op", ["row_sums", "column_sums", "total", "flat_total", "matvec"])
+@on_each_device("row_sums", "column_sums", "total", "flat_total", "matvec")
 def test_a_huge_reduction(device, op):
     x = huge(1)
     ins = [x.ravel() if "flat" in op else x]

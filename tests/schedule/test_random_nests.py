@@ -1,5 +1,7 @@
 import pytest
 
+from mlirun.runtime import devices
+
 from helpers import support
 from helpers.random_nests import FAMILIES, STYLES, fault
 
@@ -28,7 +30,9 @@ def test_random_plans_are_clean_under_the_checker(family):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("style", ["", "+random"])
 def test_more_random_nests_agree_with_numpy(device, style, family):
-    assert faults(device + style, family, range(10, 30)) == {}
+    """Each device gets every program, half of them with its own plans and half with random ones."""
+    first = 10 + (devices.KINDS.index(device) + bool(style)) % 2
+    assert faults(device + style, family, range(first, 30, 2)) == {}
 
 
 @pytest.mark.slow

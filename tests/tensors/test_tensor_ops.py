@@ -44,6 +44,12 @@ def test_printed_forms_read_back_the_same():
         assert print_module(again, generic=True) == print_module(module, generic=True)
 
 
+def test_a_sample_of_the_values():
+    names = list(CASES)[::4]
+    assert wrong_cases(mlirun.compile(tensor_cases.program(names), "cpu"), names) == []
+
+
+@pytest.mark.slow
 def test_values(device):
     assert wrong_cases(mlirun.compile(tensor_cases.program(), device)) == []
 

@@ -13,6 +13,7 @@ from helpers import support
 BUFFER = "memref<?xi32>"
 
 
+@pytest.mark.slow
 def test_a_long_block_is_cut_without_harm():
     steps = 1600
     body = "".join(

@@ -59,6 +59,7 @@ def test_every_f32_reads_back(bits):
     assert parse(Source("f", text)).find("arith.constant")[0]["value"].bits == bits
 
 
+@pytest.mark.slow
 @seeded
 @given(st.data())
 def test_damaged_text_is_refused_at_a_place_or_accepted(data):
