@@ -22,7 +22,7 @@ from helpers import support
 
 FOLDER = Path(__file__).with_name("cases")
 KINDS = "out-of-bounds|race|uninitialized|barrier|use-after-free|division-by-zero|device-memory"
-KINDS += "|read-only|assertion"
+KINDS += "|read-only|assertion|overlap|poison"
 HEAD = """
 !a = memref<64xi32>
 !any = memref<?xi32>

@@ -52,13 +52,9 @@ class _Place:
         rw, memref, indices = self.rw, self.memref, self.indices
         if indices and not self.has_vectors:
             indices = [*indices[:-1], rw.add(indices[-1], lane)]
-        position = memref.offset
-        for index, stride in zip(indices, memref.strides, strict=True):
-            position = rw.add(position, rw.multiply(index, stride))
-        offset = rw.multiply(position, self.element.size)
+        address = rw.address(memref, indices, self.element.size)
         if self.has_vectors:
-            offset = rw.add(offset, rw.multiply(lane, self.element.part_size))
-        address = rw.constant(rw.add(rw("llvm.ptrtoint", memref.aligned, to=t.i64), offset))
+            address = rw.constant(rw.add(address, rw.multiply(lane, self.element.part_size)))
         rw.use(address, "an address")
         rw.put([x for pair in zip(indices, memref.sizes, strict=True) for x in pair])
         return address

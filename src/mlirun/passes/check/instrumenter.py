@@ -125,9 +125,12 @@ class Instrumenter(Converter):
         self, result: Value, holds: Value, kind: str, message: str, *lists: Numbers
     ) -> None:
         """Unless a condition holds, `result` is undefined, and is reported if it is used."""
+        self.give_origin(result, self.origin_unless(holds, kind, message, *lists))
+
+    def origin_unless(self, holds: Value, kind: str, message: str, *lists: Numbers) -> Value:
         site, count = self._stated(kind, message, lists)
         access = site | (count + 1) // 2 << checking.RANK_SHIFT
-        self.give_origin(result, self.call_checker("define", access, holds, to=t.i32))
+        return self.call_checker("define", access, holds, to=t.i32)
 
     def give_origin(self, result: Value, origin: Value) -> None:
         users = set(result.users)
@@ -148,6 +151,14 @@ class Instrumenter(Converter):
 
     def buffer_of(self, memref: Value) -> Value:
         return self.to_space(pointer_of(self, ranked_if_known(memref), descriptor.ALLOCATED))
+
+    def address(self, memref: descriptor.Descriptor, indices: Sequence[Word], size: int) -> Value:
+        """That of an element of `size` bytes, as an i64."""
+        position = memref.offset
+        for index, stride in zip(indices, memref.strides, strict=True):
+            position = self.add(position, self.multiply(index, stride))
+        start = self("llvm.ptrtoint", memref.aligned, to=t.i64)
+        return self.constant(self.add(start, self.multiply(position, size)))
 
     def rank_and_descriptor(self, memref: Value) -> tuple[Value, Value]:
         unranked = descriptor.unranked(self, ranked_if_known(memref))

@@ -75,13 +75,19 @@ done:
   ret i64 %address
 }
 
+define ptr @__mlirun_check_start_of(ptr %given) {
+  %buffer = call ptr @or_nothing(ptr %given)
+  %start = call ptr @Buffer.start(ptr %buffer)
+  ret ptr %start
+}
+
 define internal i64 @with_rank(i64 %access, i64 %rank) alwaysinline {
   %bits = shl i64 %rank, $RANK_SHIFT
   %whole = or i64 %access, %bits
   ret i64 %whole
 }
 
-; It goes backwards if the target lies behind the source, so that the two may overlap.
+; It goes backwards if the target lies behind the source, so that an overlap spoils nothing more.
 define void @__mlirun_check_copy(
     i64 %reading, i64 %step, i64 %parts, i64 %rank, ptr %source, ptr %target, i64 %writing) {
 entry:
@@ -93,6 +99,7 @@ entry:
   %is.empty = icmp eq i64 %count, 0
   br i1 %is.empty, label %done, label %begin
 begin:
+  call void @check_overlap_of_copy(i64 %read, i64 %step, ptr %source, ptr %target)
   %source.start = call i64 @scalar_at(i64 %read, ptr %source, ptr %target, i64 %step, i64 1, i64 0)
   %target.start = call i64 @scalar_at(i64 %read, ptr %target, ptr %source, i64 %step, i64 1, i64 0)
   %is.behind = icmp ugt i64 %target.start, %source.start

@@ -13,7 +13,10 @@ from mlirun.runtime.check.records import Answer, Buffer, Call, Checker, Fault, L
 from mlirun.runtime.native import abi, bridge, jit
 from mlirun.targets.cpu import checking
 
-_FILES = ("reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll")
+_FILES = (
+    "reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll",
+    "overlaps.ll",
+)  # fmt: skip
 _WORD = ctypes.c_int64
 
 

@@ -2,6 +2,9 @@
 
 A run is a series of *steps*: queued ops, and the stretches of host code between them. The CPU runs
 each at once, but the order that counts is the one that the program states.
+
+A parallel loop on the host is one step, with a block for each iteration. If its body has steps of
+its own, each iteration is like a task instead.
 """
 
 from __future__ import annotations
@@ -38,12 +41,25 @@ class _Paused(NamedTuple):
     known: Knowledge
     awaited: list[Future]
     chain: int | None  # None for a task that has not begun.
+    iteration: tuple[int, ...]
 
 
 class Step(NamedTuple):
     blocks_before: int = 0  # In the list of the times at which blocks began.
     grid: tuple[int, ...] = ()  # Empty on the host; all zeros for an op that is no launch.
     block: tuple[int, ...] = ()
+    iteration: tuple[int, ...] = ()  # The counters of the host's parallel loops around it.
+    loop: tuple[int, ...] = ()  # For a parallel loop, the arguments of `Event.ENTER`.
+
+    def counters(self, block: int) -> list[int]:
+        """Those of all parallel loops on the host, during one of its blocks."""
+        own: list[int] = []
+        for at in range(len(self.loop), 0, -3) if block >= 0 else ():
+            lower, upper, step = self.loop[at - 3 : at]
+            values = range(lower, upper, max(step, 1))
+            block, trip = divmod(block, len(values))
+            own.insert(0, values[trip])
+        return [*self.iteration, *own]
 
 
 class Order:
@@ -61,6 +77,7 @@ class Order:
         self._paused: dict[int, _Paused] = {}
         self._tasks: dict[int, Future] = {}
         self._ticket_count = self._answer_count = 0
+        self._iteration: tuple[int, ...] = ()
         self._go_on(NOTHING, NOTHING, None)
 
     def _begin(self, step: Step, after: Clock, chain: int | None = None) -> int:
@@ -80,11 +97,14 @@ class Order:
         self._answer_count = 0
         return chain
 
-    def _go_on(self, done: Clock, queued: Clock, chain: int | None) -> None:
+    def _go_on(
+        self, done: Clock, queued: Clock, chain: int | None, loop: tuple[int, ...] = ()
+    ) -> None:
         """Begin a stretch of host code."""
         if done.floor == len(self._steps) and not self._paused:
             self._blocks.count = self._atomics.count = 0  # Nothing can race with the past any more.
-        self._chain = self._begin(Step(), done, chain)
+        step = Step(self._blocks.count, iteration=self._iteration, loop=loop)
+        self._chain = self._begin(step, done, chain)
         self._chains.hold(self._chain)
         self._host = Knowledge(self._clock, self._chains.union(queued, self._clock))
 
@@ -99,7 +119,7 @@ class Order:
     def queue(self, is_blocking: int, *numbers: int) -> None:
         self._is_blocking = bool(is_blocking)
         after = self._after(numbers[6:])
-        step = Step(self._blocks.count, numbers[:3], numbers[3:6])
+        step = Step(self._blocks.count, numbers[:3], numbers[3:6], self._iteration)
         self._begin(step, self._chains.union(after, self._host.queued) if is_blocking else after)
 
     def done(self) -> int:
@@ -128,7 +148,7 @@ class Order:
     def _ticket(self, futures: Iterable[int], chain: int | None) -> int:
         self._ticket_count += 1
         awaited = list(map(self._future, futures))
-        self._paused[self._ticket_count] = _Paused(self._host, awaited, chain)
+        self._paused[self._ticket_count] = _Paused(self._host, awaited, chain, self._iteration)
         return self._ticket_count
 
     def fork(self, *futures: int) -> int:
@@ -138,7 +158,7 @@ class Order:
         return self._ticket(futures, self._chain)
 
     def resume(self, ticket: int) -> None:
-        own, awaited, chain = self._paused.pop(ticket)
+        own, awaited, chain, self._iteration = self._paused.pop(ticket)
         known = [own, *(each.known for future in awaited for each in (future, *future.members))]
         done, queued = (self._chains.union(*clocks) for clocks in zip(*known, strict=True))
         self._go_on(done, queued, chain)
@@ -162,6 +182,26 @@ class Order:
 
     def message(self) -> None:
         self._state.forbidden = 0
+
+    def enter(self, *loop: int) -> int:
+        ticket = self.pause()
+        self._go_on(*self._host, self._chain, loop)
+        return ticket
+
+    def _end_iteration(self, loop: _Paused) -> None:
+        loop.awaited.append(Future(self._host))
+        if self._chain != loop.chain:
+            self._chains.release(self._chain)
+
+    def iterate(self, ticket: int, *counters: int) -> None:
+        loop = self._paused[ticket]
+        self._end_iteration(loop)
+        self._iteration = loop.iteration + counters
+        self._go_on(*loop.awaited[0].known, None)
+
+    def leave(self, ticket: int) -> None:
+        self._end_iteration(self._paused[ticket])
+        self.resume(ticket)
 
     def follows(self, time: int) -> bool:
         """Whether the current step follows the one that had this time."""

@@ -30,6 +30,7 @@ class Fault(IntEnum):
     EARLY_FREE = auto()
     ON_DEVICE = auto()
     READ_ONLY = auto()
+    OVERLAP = auto()
     RACE = auto()
     BARRIER = auto()
     UNMET = auto()  # A condition that compiled code has tested.

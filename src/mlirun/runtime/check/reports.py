@@ -20,6 +20,7 @@ _OF_ACCESSES = {
     Fault.AFTER_FREE: ("use-after-free", "is in a buffer that has been freed"),
     Fault.ON_DEVICE: ("device-memory", "is in a buffer that is not 'host_shared'"),
     Fault.READ_ONLY: ("read-only", "is in a constant global"),
+    Fault.OVERLAP: ("overlap", "finds an element that the same op writes at another index"),
     Fault.USED: ("uninitialized", "finds memory that nothing wrote"),
 }
 
@@ -80,12 +81,15 @@ class Reports:
         step = self._order.step_at(time)
         if step is None:
             return "in an earlier call"
+        counters = step.counters(block)
+        within = f", in iteration {counters}" if counters else ""
         if not any(step.grid):
-            return "on the device's queue" if step.grid else "on the host"
+            return ("on the device's queue" if step.grid else "on the host") + within
         if block < 0:
             return "at the start of a launch"
         in_block = f"in block {_ids(block, step.grid)}"
-        return in_block if thread is None else f"{in_block}, thread {_ids(thread, step.block)}"
+        of_thread = "" if thread is None else f", thread {_ids(thread, step.block)}"
+        return in_block + of_thread + within
 
     def _stated(self, report: Report, sampled: list[int] | None) -> None:
         """The compiler has written the message, with gaps for numbers."""

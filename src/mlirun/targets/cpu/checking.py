@@ -57,3 +57,6 @@ class Event(IntEnum):
     FULFIL = auto()  # A future.
     GROUP = auto()  # A future, and the group that it joins.
     MESSAGE = auto()  # The current task moves a message, so it may touch the device's memory.
+    ENTER = auto()  # A parallel loop: each dimension's two bounds and step. Gives a ticket.
+    ITERATE = auto()  # That ticket, and the counters of an iteration that has events of its own.
+    LEAVE = auto()  # That ticket.
