@@ -136,6 +136,51 @@ def test_a_layer_norm_needs_no_f64(torch, dtype, is_affine):
     assert kernels and not any("double" in each for each in kernels)
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_torchs_own_encoder_runs_without_gradients(torch, norm_first):
+    """Only then does torch make one op of the layer."""
+    activation = "gelu" if norm_first else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 2, 24, activation=activation, batch_first=True, norm_first=norm_first
+    ).eval()
+    for each in layer.parameters():
+        torch.nn.init.normal_(each, std=0.5)
+    padding = torch.arange(5) >= torch.tensor([[5], [3], [4]])
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def function(x):
+        masked = layer(x, future if norm_first else None, padding)
+        return layer(x), masked
+
+    x = torch.randn(3, 5, 16)
+    with torch.inference_mode():
+        torch.testing.assert_close(torch.compile(function, backend="mlirun")(x), function(x))
+
+
+def test_random_ops_follow_torchs_seed(torch, device):
+    def function(x):
+        return torch.rand_like(x), torch.nn.functional.dropout(x)
+
+    compiled = torch.compile(function, backend="mlirun", options={"device": device})
+    x, draws = torch.ones(10000), []
+    for seed in (1, 2, 1):
+        torch.manual_seed(seed)
+        draws += [torch.stack(compiled(x)), torch.stack(compiled(x))]
+    assert torch.equal(draws[0], draws[4]) and torch.equal(draws[1], draws[5])
+    assert len({tuple(each[0, :4].tolist()) for each in draws}) == 4
+    for each in draws:
+        torch.testing.assert_close(each.mean(1), torch.tensor([0.5, 1]), atol=0.05, rtol=0)
+
+
+def test_a_model_or_its_torch_dialect_is_refused_with_the_way_to_export_it(torch):
+    from torch_mlir import fx
+
+    model = network(torch)
+    for source in (model, fx.export_and_import(model, torch.randn(2, 3, 8, 8))):
+        with pytest.raises(mlirun.CompileError, match='output_type="linalg-on-tensors"'):
+            mlirun.compile(source)
+
+
 def test_a_gradient_is_refused_with_its_op(torch):
     result = torch.compile(network(torch), backend="mlirun")(torch.randn(2, 3, 8, 8))
     with pytest.raises(mlirun.RunError, match=r"gradient of 'conv2d'.* only inference"):

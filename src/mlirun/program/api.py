@@ -40,6 +40,11 @@ def compile(
         text = files.read(os.fsdecode(source))
     elif isinstance(source, io.IOBase):
         raise CompileError("an open file is not MLIR text; pass what it reads, or its Path")
+    elif hasattr(source, "state_dict"):
+        raise CompileError(
+            'a PyTorch model is not MLIR; pass it to torch.compile(model, backend="mlirun"),'
+            ' or to torch_mlir.fx.export_and_import with output_type="linalg-on-tensors"'
+        )
     else:
         text = files.from_memory("<string>", source)
         if "\n" not in text.text and text.text.endswith(".mlir"):

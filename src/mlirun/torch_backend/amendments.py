@@ -1,4 +1,4 @@
-"""Ops that torch-mlir lowers wrongly or with f64, as ones that it does well or as a refusal.
+"""Ops that torch-mlir lacks, lowers wrongly or lowers with f64, as others or as a refusal.
 
 Each is a decomposition in torch's sense, so `NotImplemented` keeps the op as it is.
 """
@@ -13,6 +13,7 @@ import torch
 from torch.fx import Graph, Node, map_arg
 
 from mlirun.support.errors import CompileError
+from mlirun.torch_backend.encoder_layer import encoder_layer
 from mlirun.torch_backend.not_numbers import NOT_NUMBERS
 
 LEAVE_TO_TORCH = (
@@ -73,6 +74,7 @@ AMENDMENTS: dict[Any, Callable[..., Any]] = {
     **{op: partial(_pool, op) for op in _POOLS},
     **{op: partial(_embedding_bag, op) for op in _BAGS},
     aten.native_layer_norm.default: _layer_norm,
+    aten._transformer_encoder_layer_fwd.default: encoder_layer,
     aten.logcumsumexp.default: partial(_refuse, "aten.logcumsumexp"),  # Its sums overflow.
 }
 

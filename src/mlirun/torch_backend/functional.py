@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from mlirun.program import api
 from mlirun.program.compile.other_formats import TORCH_TO_LINALG
 from mlirun.support.errors import CompileError
+from mlirun.torch_backend import seeds
 from mlirun.torch_backend.amendments import LEAVE_TO_TORCH, saturate_float8
 
 
@@ -26,12 +27,18 @@ def compile_functional(device: str, graph: GraphModule, _: Sequence[Any]) -> Cal
     computed = list(dict.fromkeys(each for each in outputs if isinstance(each, Node)))
     graph.graph.output_node().args = (tuple(computed),)
     saturate_float8(graph.graph)
-    main = api.compile(_to_linalg(graph), device).main
+    module = _to_linalg(graph)
+    if is_random := seeds.is_random(graph):
+        seeds.add_setter(module)
+    program = api.compile(module, device)
+    main = program.main
     finishers = [_finisher(node.meta["val"]) for node in computed]
     places = [computed.index(each) if isinstance(each, Node) else None for each in outputs]
     constants = [None if isinstance(each, Node) else each for each in outputs]
 
     def call(*arguments: Any) -> list[Any]:
+        if is_random:
+            program.seed(seeds.next_seed())
         returned = main(*arguments)
         values = returned if len(finishers) > 1 else [returned]
         results = [finish(value) for finish, value in zip(finishers, values, strict=False)]

@@ -102,6 +102,8 @@ def _needs_lowering(
     kind, package, command = _HIGHER_DIALECTS[prefix]
     error = CompileError(f"{what} is {kind}, which must first be lowered to linalg", where)
     error.note(f"after 'pip install {package}': {_advice(command, name)} | mlirun run -")
+    if prefix == "torch":
+        error.note('or export the model with output_type="linalg-on-tensors"')
     return error
 
 
