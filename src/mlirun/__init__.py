@@ -1,4 +1,4 @@
-"""Compile and run MLIR GPU programs."""
+"""Compile and run MLIR programs, from GPU kernels to tensors."""
 
 from __future__ import annotations
 

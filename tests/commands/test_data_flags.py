@@ -74,6 +74,7 @@ def test_a_mismatch_names_the_count_and_the_worst_element():
         ("4xf23=1", "'f23' is no element type"),
         ("4xf32=one", "'one'"),
         ("4xi8=300", "beyond the range"),
+        ("4xf32", "the values are missing, as in 4xf32=0"),
         ("1,2,3,4", "needs a shape"),
         ("4xf64=1", "argument 2 of 'saxpy' (%x: memref<?xf32>) needs the dtype float32"),
         ("none.npy", "No such file"),
@@ -81,6 +82,12 @@ def test_a_mismatch_names_the_count_and_the_worst_element():
 )
 def test_a_bad_input_is_explained(x, words):
     assert words in saxpy(x=x, status=1).stderr
+
+
+def test_missing_inputs_come_with_flags_that_work():
+    command = "mlirun", "run", SAXPY, "-e", "saxpy", "--device", "cpu"
+    flags = support.call(*command, status=1).stderr.partition("for example: ")[2]
+    assert support.call(*command, *flags.split()).stdout.startswith("4xf32=")
 
 
 def test_counts_of_inputs_and_outputs_are_checked():

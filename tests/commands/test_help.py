@@ -42,6 +42,7 @@ def test_the_examples_run(line, tmp_path):
     ("line", "words"),
     [
         ("--device cpu run saxpy.mlir", "as in 'mlirun run --device ...'"),
+        ("check saxpy.mlir", "did you mean 'mlirun run --check'?"),
         ("run saxpy.mlir --entry main", "did you mean '-e'?"),
         ("run saxpy.mlir --check -1e3", "unknown or unsupported flag '-1e3'"),
         ("run saxpy.mlir -o out.npy", "did you mean '--output'?"),

@@ -2,13 +2,9 @@
 import os
 import tempfile
 
-import lit.formats
-
 import mlirun.lit
 
 config.name = "mlirun"
-config.suffixes = [".mlir"]
-config.test_format = lit.formats.ShTest()
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("MLIRUN_LIT_OUTPUT") or tempfile.mkdtemp()
 mlirun.lit.configure(config)

@@ -11,7 +11,9 @@ BODIES = {
     "'%x'": "%x = arith.constant 1 : i32 // HERE",
     "did you mean '@f'": "func.call @ff(%x) : (i32) -> () // HERE",
     "dominate": "%y = arith.addi %z, %x : i32 // HERE\n%z = arith.addi %x, %x : i32",
-    "2 dimensions": "%m = memref.alloc() : memref<2x2xi32>\n"
+    "such as '%x', but found '0'": "%m = memref.alloc() : memref<2xi32>\n"
+    "memref.store %x, %m[0] : memref<2xi32> // HERE",
+    "each dimension of memref<2x2xi32>, but got 1": "%m = memref.alloc() : memref<2x2xi32>\n"
     "memref.store %x, %m[%c0] : memref<2x2xi32> // HERE",
     "step of zero": "scf.for %i = %c0 to %c4 step %c0 { // HERE\n}",
     "'else'": "%p = arith.constant true\n%y = scf.if %p -> i32 { // HERE\nscf.yield %x : i32 }",
@@ -26,7 +28,7 @@ BODIES = {
     "%y = llvm.atomicrmw fadd %p, %x monotonic : !llvm.ptr, i32 // HERE",
     "cannot update i24": "%m = memref.alloc() : memref<i24>\n%v = arith.trunci %x : i32 to i24\n"
     "%y = memref.atomic_rmw addi %v, %m[] : (i24, memref<i24>) -> i24 // HERE",
-    "2048 threads": support.launch("", block=(64, 32)).replace(
+    "this launch has blocks of 2048 threads": support.launch("", block=(64, 32)).replace(
         "%gz = %size_02)", "%gz = %size_02) // HERE"
     ),
 }

@@ -34,7 +34,7 @@ def command(arguments: Sequence[str]) -> int:
         module.describe(parser)
         status: int = module.command(parser.parse(arguments[1:]), parser)
         return status
-    parser = Parser("mlirun", "Compile and run MLIR GPU programs.")
+    parser = Parser("mlirun", "Compile and run MLIR programs, from GPU kernels to tensors.")
     listed = parser.add_subparsers(title="commands", metavar="COMMAND")
     for each, description in _COMMANDS.items():
         listed.add_parser(each, help=description)
@@ -42,6 +42,11 @@ def command(arguments: Sequence[str]) -> int:
         if not parser.knows(name) and (later := [x for x in arguments if x in _COMMANDS]):
             parser.error(f"flags follow the command, as in 'mlirun {later[0]} {name} ...'")
         parser.parse(arguments[:1])
-    hint = f"; did you mean 'mlirun run {name}'?" if "." in name else suggestion(name, _COMMANDS)
+    if "." in name:
+        hint = f"; did you mean 'mlirun run {name}'?"
+    elif name in ("check", "profile"):
+        hint = f"; did you mean 'mlirun run --{name}'?"
+    else:
+        hint = suggestion(name, _COMMANDS)
     listing = f"choose a command: {', '.join(_COMMANDS)}"
     return parser.error(f"unknown command '{name}'{hint}" if name else listing)

@@ -103,8 +103,8 @@ def expanded_strides(op: Operation, strides: Sequence[t.Extent]) -> list[t.Exten
 
 def verify_indices(op: Operation, operand: str = "memref") -> None:
     type = t.as_array(op.operand(operand).type)
-    if len(op.group("indices")) != type.rank:
-        raise op.error(f"needs one index for each of the {count(type.rank, 'dimension')} of {type}")
+    if (given := len(op.group("indices"))) != type.rank:
+        raise op.error(f"needs one index for each dimension of {type}, but got {given}")
 
 
 def fold_rank(op: Operation, constants: Sequence[Attribute | None]) -> Attribute | None:

@@ -103,7 +103,7 @@ class Parser(AttributeParser):
 
     def names(self) -> list[Name]:
         """A comma-separated list of values, maybe empty. It ends at a comma before a keyword."""
-        names = [self.name()] if self.at("%") else []
+        names = [self.name()] if self.at("%") or self.token[:1].isdigit() else []
         while names and self.token == "," and not _WORD.match(self.text, self.end):
             self.advance()
             names.append(self.name())

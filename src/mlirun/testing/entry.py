@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from shlex import quote
 from typing import Any, NamedTuple
 
 from mlirun.program.call.function import Function
@@ -16,6 +17,13 @@ class Output(NamedTuple):
     name: str
     element: str
     value: Any
+
+
+def _example_input(parameter: Parameter) -> str:
+    if parameter.kind == "scalar":
+        return "--input 1"
+    sizes = "".join(f"{4 if size is None else size}x" for size in parameter.shape)
+    return f"--input {quote(f'{sizes}{parameter.element}=random')}"
 
 
 class Entry:
@@ -38,7 +46,10 @@ class Entry:
             wanted = count(len(parameters), "argument")
             with errors_in(self.loaded.source):
                 message = f"'{name}' takes {wanted}, but --input gave {len(arrays)}"
-                raise Error(message, Position.parse(at))
+                error = Error(message, Position.parse(at))
+                if parameters and all(each.kind != "other" for each in parameters):
+                    error.note(f"for example: {' '.join(map(_example_input, parameters))}")
+                raise error
         pairs = zip(arrays, parameters, strict=True)
         return [x.item() if each.kind == "scalar" and not x.shape else x for x, each in pairs]
 

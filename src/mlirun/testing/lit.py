@@ -28,8 +28,12 @@ _PASSED_ON = re.compile(r"(MLIRUN|CUDA|VK|OCL|POCL|HIP|ROCM|XDG)_|HOME$|LD_LIBRA
 def configure(config: Any) -> None:
     """Give a lit `config` the tools, upstream's substitutions, and a feature for each device.
 
-    A substitution that `config` has already is kept.
+    What `config` has already is kept. By default, tests are `.mlir` files with `RUN` lines.
     """
+    from lit.formats import ShTest
+
+    config.suffixes = config.suffixes or [".mlir"]
+    config.test_format = config.test_format or ShTest()
     search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     config.environment["PATH"] = os.pathsep.join([search, config.environment.get("PATH", "")])
     config.environment.update((k, v) for k, v in os.environ.items() if _PASSED_ON.match(k))

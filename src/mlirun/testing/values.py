@@ -107,6 +107,8 @@ def _parse(text: str, wanted: Parameter, seed: int) -> np.ndarray[Any, Any]:
         shape, element = tuple(map(int, match[1].split("x")[:-1])), match[2]
         if element not in ELEMENTS:
             raise ValueError(f"'{element}' is no element type{suggestion(element, ELEMENTS)}")
+    elif re.fullmatch(r"(\d+x)+\D.*", text) and not text.startswith("0x"):
+        raise ValueError(f"the values are missing, as in {text}=0 or {text}=random")
     elif wanted.kind == "unranked" or None in wanted.shape:
         raise ValueError(f"{wanted.type} needs a shape, as in 4x{wanted.element}=1,2,3,4")
     else:

@@ -19,6 +19,7 @@ from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.kernels.globals import mark_host_globals
 from mlirun.passes.kernels.outline import sink
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.support.errors import CompileError
 
 _CONSTANTS = ("index.constant", "func.constant")
 
@@ -92,17 +93,24 @@ def _known_sizes(call: Operation, level: str) -> tuple[int | None, ...]:
     return tuple(known_integer(size) for size in launch.sizes(call, level))
 
 
+def _refusal(call: Operation, reason: str) -> CompileError:
+    """It names no op, since the user may have written a `gpu.launch` or a loop."""
+    return CompileError(f"this launch {reason}", call.loc)
+
+
 def _check_launch(call: Operation) -> None:
     threads = prod(size or 1 for size in _known_sizes(call, "block"))
     if threads > MOST_THREADS:
-        raise call.error(f"has blocks of {threads} threads, but the limit is {MOST_THREADS}")
+        raise _refusal(call, f"has blocks of {threads} threads, but the limit is {MOST_THREADS}")
     for value in call.group("args"):
         if isinstance(value.type, t.FunctionType):
-            raise call.error("cannot pass a function to a kernel; put its 'func.constant' inside")
+            raise _refusal(
+                call, "cannot pass a function to a kernel; put its 'func.constant' inside"
+            )
         if isinstance(value.type, t.UnrankedMemRefType):
-            raise call.error(f"cannot pass {value.type} to a kernel that is lowered already")
+            raise _refusal(call, f"cannot pass {value.type} to a kernel that is lowered already")
         if isinstance(value.type, t.MemRefType) and isinstance(value.type.element, t.AnyMemRefType):
-            raise call.error(f"cannot pass {value.type} to a kernel: its elements are memrefs")
+            raise _refusal(call, f"cannot pass {value.type} to a kernel: its elements are memrefs")
 
 
 def _settle_size(kernel: Operation, calls: list[Operation], level: str) -> None:
