@@ -21,12 +21,7 @@ def describe(parser: Parser) -> None:
     flags.add_program(parser)
     flags.add_device(parser)
     add = parser.add_argument
-    add(
-        "--repeat",
-        type=int,
-        metavar="N",
-        help="the number of calls; by default a second's worth",
-    )
+    add("--repeat", type=int, metavar="N", help="the number of calls; by default a second's worth")
     add("--json", action="store_true", help="give the timings as JSON")
     add("--trace", metavar="FILE", help="write a trace that Perfetto opens")
 
