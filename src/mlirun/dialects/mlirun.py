@@ -24,6 +24,8 @@ OPS = "mlirun.ops"  # On a fused op, and on each kernel that the compiler has ma
 RESULTS = "mlirun.results"
 DEFERRED = "mlirun.deferred"  # On a launch that the runtime may hold back, to replay a run of them.
 IS_INSIDE, LOAD_INSIDE = "mlirun.is_inside", "mlirun.load_inside"
+POISON_UNLESS, CHECK_APART = "mlirun.poison_unless", "mlirun.check_apart"
+ITERATION = "mlirun.iteration"  # On a scope that is the body of a checked parallel loop.
 REACHES = ("view", "any", "allocation")
 CPU_TARGET = "mlirun.cpu"
 define_target(CPU_TARGET, {"chip": StringAttr})
@@ -334,4 +336,21 @@ define(
     "value: any",
     "$value $sink attrs : type($value)",
     props={"sink": STRING},
+)
+# `value` in each lane where a condition holds, and poison in the others. `first` and `second` fill
+# the gaps of the message, as far as it has any.
+define(
+    POISON_UNLESS,
+    "holds: mask(Any), value: Any, first: any, second: any -> result: Any",
+    "operands attrs : type(operands)",
+    props={"kind": STRING, "message": STRING},
+    traits="pure elementwise",
+)
+# At each point of `extents`, an op will read and write the elements that the two maps give.
+define(
+    CHECK_APART,
+    "source: memref, target: memref, extents*: index, symbols*: index",
+    "$source , $target ( $extents ) [ $symbols ] attrs : type($source) , type($target)",
+    props={"reads": AFFINE_MAP, "writes": AFFINE_MAP, "what": STRING},
+    effects=Effects(reads="source target"),
 )

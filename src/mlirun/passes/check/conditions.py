@@ -1,4 +1,4 @@
-"""What ops need of their operands: views that fit their source, lanes that exist, divisors."""
+"""What ops need of their operands: views that fit their source, dimensions, divisors."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
+from mlirun.dialects.llvm.types import ptr
 from mlirun.dialects.memref.patterns import WITHIN
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
@@ -14,6 +15,7 @@ from mlirun.ir.folding import known_integer
 from mlirun.passes.check.instrumenter import Instrumenter, Numbers, Sites, Word
 from mlirun.passes.to_llvm.descriptor import SIZES, Descriptor
 from mlirun.syntax.directives import mixed
+from mlirun.targets.cpu import checking
 
 
 def instrument(module: Operation, sites: Sites) -> None:
@@ -132,18 +134,36 @@ def _matrix(rw: Instrumenter, op: Operation) -> None:
     _fits(rw, op.operand("memref"), _all(rw, tests), message, extents, indices, shape)
 
 
-def _lane(rw: Instrumenter, op: Operation) -> None:
-    """A position outside the vector gives poison, which is a fault only once it is used."""
-    positions = op.group("dynamic_position")
-    if len(positions) != 1:
+def _dim(rw: Instrumenter, op: Operation) -> None:
+    memref, dim = op.operands
+    ranked = memref.type if isinstance(memref.type, t.MemRefType) else None
+    if ranked and known_integer(dim) in range(ranked.rank):
         return
-    count = t.as_vector(op.operands[op.name == "vector.insert"].type).count
     rw.move_before(op)
-    is_inside = emit.compare(rw, "ult", positions[0], count)
-    op.set_group("dynamic_position", [emit.select(rw, is_inside, positions[0], 0)])
+    rw.use(dim, "an address")
+    rank = ranked.rank if ranked else rw.member(rw.converted(memref), 0)
+    exists = _compare(rw, "ult", rw.word(dim), rank)
+    message = "the dimension {} is outside the rank {}"
+    _fits(rw, memref, exists, message, dim, rank)
+    # The offset comes just before the sizes, so even a descriptor of rank 0 has this word.
+    op.set_operands([memref, emit.select(rw, rw("llvm.freeze", exists), dim, -1)])
     rw.move_after(op)
-    message = "the position {} is outside a vector of shape {}"
-    rw.define_if(op.result, is_inside, "out-of-bounds", message, positions, [count])
+    origin = emit.select(rw, exists, emit.constant(rw, 0, t.i32), checking.SPOILT)
+    rw.give_origin(op.result, origin)
+
+
+def _assume_alignment(rw: Instrumenter, op: Operation) -> None:
+    """Where a buffer itself lies is chance, so only a view that starts further on is judged."""
+    view = Descriptor(rw, op.operands[0])
+    address = rw.address(view, [0] * len(view.sizes), rw.element_of(op.result.type).size)
+    start = rw.word(rw.call_checker("start_of", rw.buffer_of(op.operands[0]), to=ptr))
+    distance = emit.arith(rw, "subi", address, start)
+    address_rest, rest = (
+        emit.arith(rw, "andi", x, op["alignment"] - 1) for x in (address, distance)
+    )
+    holds = _or_empty(rw, _compare(rw, "eq", rest, 0), [address_rest, *view.sizes])
+    message = f"the view starts at byte {{}} of its buffer, and is not aligned to {op['alignment']}"
+    rw.define_if(op.result, holds, "poison", message, distance)
 
 
 def _divisor(rw: Instrumenter, op: Operation) -> None:
@@ -167,8 +187,8 @@ _CHECKS = {
     "memref.view": _view,
     "memref.expand_shape": _expand_shape,
     "memref.cast": _cast,
-    "vector.extract": _lane,
-    "vector.insert": _lane,
+    "memref.dim": _dim,
+    "memref.assume_alignment": _assume_alignment,
 }
 
 

@@ -12,7 +12,9 @@ from mlirun.targets.cpu.checking import PREFIX
 
 RESULT = -1  # As the position of a channel.
 
-_ENDS = frozenset({"mlirun.origin_of", "llvm.load", "llvm.atomicrmw", "llvm.cmpxchg"})
+_ENDS = frozenset(
+    {"mlirun.origin_of", "llvm.freeze", "llvm.load", "llvm.atomicrmw", "llvm.cmpxchg"}
+)
 
 
 class Flow:

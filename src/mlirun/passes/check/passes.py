@@ -1,4 +1,4 @@
-"""The two passes that instrument a program: before it is lowered, and after."""
+"""The passes that instrument a program: as it is written, before it is lowered, and after."""
 
 from __future__ import annotations
 
@@ -6,7 +6,16 @@ from mlirun.dialects.gpu import launch
 from mlirun.ir.core import Operation, types_of
 from mlirun.ir.rewrite import Rewriter
 from mlirun.ir.symbols import Symbols, name_of, references, symbol_name
-from mlirun.passes.check import accesses, boundaries, buffers, conditions, messages, threads
+from mlirun.passes.check import (
+    accesses,
+    boundaries,
+    buffers,
+    conditions,
+    messages,
+    overlaps,
+    poison,
+    threads,
+)
 from mlirun.passes.check.instrumenter import Sites
 from mlirun.passes.check.origins import track_origins
 from mlirun.passes.expand import arith, memref
@@ -38,6 +47,17 @@ class RefuseLoweredCode(Pass):
                 raise call.error(advice)
 
 
+class MarkFaults(Pass):
+    """Mark the faults that only the program's own ops can have, before any is rewritten."""
+
+    name = "mlirun-mark-faults"
+    anchor = "builtin.module"
+
+    def run(self, op: Operation, context: Context) -> None:
+        overlaps.mark(op)
+        poison.mark(op)
+
+
 class CheckOps(Pass):
     """Check each buffer and access. It runs once rare ops are expanded, before any is dropped."""
 
@@ -63,6 +83,8 @@ class CheckOps(Pass):
 def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
     buffers.instrument(module, sites)
     conditions.instrument(module, sites)
+    poison.instrument(module, sites)
+    overlaps.instrument(module, sites)
     messages.instrument(module, sites)
     accesses.instrument(module, sites, releases)
 

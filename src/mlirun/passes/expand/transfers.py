@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mlirun.builders import emit
-from mlirun.builders.memrefs import sizes_of
+from mlirun.builders.memrefs import size_of
 from mlirun.dialects.memref.transfers import Place, dma_operands
 from mlirun.ir import types as t
+from mlirun.ir.affine import AffineMap, Dim, Expr, Symbol, combine
 from mlirun.ir.attributes import IntegerAttr
+from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 
@@ -23,30 +27,56 @@ def _distinct_objects(rw: Rewriter, op: Operation) -> list[Value]:
     return op.operands
 
 
-def _further(rw: Rewriter, place: Place, distance: Value) -> list[Value]:
-    """The indices of the element that comes `distance` after a place, in row-major order."""
-    indices = []
-    for index, size in zip(place.indices[::-1], sizes_of(rw, place.memref)[::-1], strict=True):
-        total = emit.arith(rw, "addi", index, distance)
-        indices.append(emit.arith(rw, "remui", total, size))
-        distance = emit.arith(rw, "divui", total, size)
-    return indices[::-1]
+class Transfer(NamedTuple):
+    """A DMA. Its maps give the indices of the element with each number below `count`."""
+
+    source: Value
+    target: Value
+    count: Value
+    reads: AffineMap
+    writes: AffineMap
+    symbols: list[Value]
+
+    @staticmethod
+    def of(b: Builder, op: Operation) -> Transfer:
+        (source, target, _), (count, *strided) = dma_operands(op)
+        spaces = [t.as_memref(place.memref.type).space for place in (source, target)]
+        speeds = [x.value if isinstance(x, IntegerAttr) else int(x is not None) for x in spaces]
+        symbols: list[Value] = []
+
+        def symbol(value: Value) -> Expr:
+            symbols.append(value)
+            return Symbol(len(symbols) - 1)
+
+        def further(place: Place, distance: Expr) -> tuple[Expr, ...]:
+            """In row-major order. The first index does not wrap, so an excess is out of bounds."""
+            indices = []
+            for dim in reversed(range(len(place.indices))):
+                total = combine("+", symbol(place.indices[dim]), distance)
+                size = symbol(size_of(b, place.memref, dim))
+                indices.append(combine("mod", total, size) if dim else total)
+                distance = combine("floordiv", total, size)
+            return tuple(indices[::-1])
+
+        distances: list[Expr] = [Dim(0), Dim(0)]
+        if strided:  # The gaps are in the slower memory.
+            stride, run = map(symbol, strided)
+            start = combine("*", combine("floordiv", Dim(0), run), stride)
+            distances[speeds[0] > speeds[1]] = combine("+", start, combine("mod", Dim(0), run))
+        indices = list(map(further, (source, target), distances))
+        reads, writes = (AffineMap(1, len(symbols), each) for each in indices)
+        return Transfer(source.memref, target.memref, count, reads, writes, symbols)
 
 
 @PATTERNS("memref.dma_start")
 def _dma(rw: Rewriter, op: Operation) -> None:
-    (source, target, _), (count, *strided) = dma_operands(op)
-    spaces = [t.as_memref(place.memref.type).space for place in (source, target)]
-    speeds = [x.value if isinstance(x, IntegerAttr) else int(x is not None) for x in spaces]
+    dma = Transfer.of(rw, op)
 
     def move(at: Value) -> None:
-        distances = [at, at]
-        if strided:  # The gaps are in the slower memory.
-            stride, run = strided
-            start = emit.arith(rw, "muli", emit.arith(rw, "divui", at, run), stride)
-            spread = emit.arith(rw, "addi", start, emit.arith(rw, "remui", at, run))
-            distances[speeds[0] > speeds[1]] = spread
-        value = rw("memref.load", source.memref, _further(rw, source, distances[0]))
-        rw.op("memref.store", value, target.memref, _further(rw, target, distances[1]))
+        read, written = (
+            [emit.evaluate(rw, expr, [at], dma.symbols) for expr in each.results]
+            for each in (dma.reads, dma.writes)
+        )
+        rw.op("memref.store", rw("memref.load", dma.source, read), dma.target, written)
 
-    emit.for_(rw, 0, count, move)
+    emit.for_(rw, 0, dma.count, move)

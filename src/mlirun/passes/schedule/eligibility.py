@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.analysis.calls import CallGraph, reached_functions
 from mlirun.dialects.gpu.attributes import GLOBAL, is_workgroup
-from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE
+from mlirun.dialects.mlirun import CHECK_APART, IS_INSIDE, LOAD_INSIDE, POISON_UNLESS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
 from mlirun.ir.base import Type
@@ -15,6 +15,7 @@ from mlirun.support.limits import MOST_THREAD_ELEMENTS
 _DIALECTS = frozenset(
     {"affine", "arith", "cf", "complex", "index", "linalg", "math", "memref", "scf", "ub", "vector"}
 )
+_OTHER_OPS = ("func.func", "func.return", IS_INSIDE, LOAD_INSIDE, POISON_UNLESS, CHECK_APART)
 
 
 def is_block_op(op: Operation) -> bool:
@@ -66,7 +67,7 @@ class Eligibility:
             is_known = size is not None and size <= MOST_THREAD_ELEMENTS and not is_block_op(op)
         else:
             is_plain = op.name.partition(".")[0] in _DIALECTS and not _needs_host(op)
-            is_known = is_plain or op.name in ("func.func", "func.return", IS_INSIDE, LOAD_INSIDE)
+            is_known = is_plain or op.name in _OTHER_OPS
         return is_known and all(
             _suits(value.type) and (not is_workgroup(value.type) or root.defines(value))
             for value in op.operands + op.results

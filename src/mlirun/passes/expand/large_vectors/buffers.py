@@ -9,6 +9,7 @@ from mlirun.builders import emit
 from mlirun.builders.emit import Size
 from mlirun.builders.memrefs import define_global
 from mlirun.builders.nests import Range, for_nest
+from mlirun.dialects.mlirun import ITERATION
 from mlirun.dialects.vector.shapes import shape_of
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, from_pattern
@@ -29,7 +30,11 @@ def buffer_type(vector: Type) -> t.MemRefType:
 
 
 def _frame(op: Operation) -> Operation:
-    return next(x for x in (op, *op.ancestors()) if x.has("function") or x.name == "async.execute")
+    """The nearest op around whose runs may be at once, and so must not share a buffer."""
+    around = (op, *op.ancestors())
+    return next(
+        x for x in around if x.has("function") or x.name == "async.execute" or ITERATION in x.attrs
+    )
 
 
 class Buffers(Rewriter):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlirun.builders import emit
+from mlirun.dialects.mlirun import POISON_UNLESS
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.rewrite import Pattern, Patterns, Replacement
@@ -56,7 +57,9 @@ def _inline_carriers(module: Operation, limits: Limits) -> None:
 
 
 def _pattern_for(op: Operation) -> Pattern | None:
-    is_elementwise = op.name.startswith(("arith.", "math.")) and not op.has("constant")
+    is_elementwise = op.name.startswith(("arith.", "math.", POISON_UNLESS)) and not op.has(
+        "constant"
+    )
     return arithmetic.elementwise if is_elementwise else _PATTERNS.get(op.name)
 
 
