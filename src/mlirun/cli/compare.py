@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import tempfile
 from argparse import Namespace
+from contextlib import ExitStack
+from functools import cached_property
 
 from mlirun.cli import flags
 from mlirun.cli.entry import load_entry
@@ -10,50 +13,142 @@ from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report
 from mlirun.program import api
 from mlirun.program.compile import source
+from mlirun.program.selection import select
+from mlirun.runtime import devices
 from mlirun.support.errors import Error
 from mlirun.support.location import Source
 from mlirun.support.progress import progress
-from mlirun.testing import agreement, values
-from mlirun.testing.agreement import Outcome, judge
+from mlirun.testing import values
+from mlirun.testing.agreement import Outcome, Tolerances, judge
+from mlirun.testing.launches.differences import Comparison, Finished, Recording
+from mlirun.testing.launches.watcher import Watcher
+
+_ONLY_ELSEWHERE = (
+    "no launch differs when each is waited for and new buffers hold zeros;"
+    " `mlirun run --check` finds missing waits and undefined values"
+)
 
 
 def describe(parser: Parser) -> None:
     flags.add_program(parser)
+    parser.add_argument(
+        "--device",
+        "--devices",
+        dest="devices",
+        action="append",
+        default=[],
+        metavar="NAME,...",
+        help="the devices to try; by default all that are present",
+    )
+    parser.add_argument(
+        "--no-optimize",
+        action="store_true",
+        help="compare each device with itself under --no-optimize, instead of with the cpu",
+    )
     flags.add_tolerances(parser)
 
 
 def command(options: Namespace, parser: Parser) -> int:
-    text = source.read(options.file)
-    tolerances = agreement.Tolerances(options.rtol, options.atol)
-    others = [name for name in api.devices() if name != "cpu"]
-    width = max(map(len, ["cpu", *others]))
-    reference = _run(options, text, "cpu")
-    print(f"{'cpu':{width}}  the reference" + ("" if others else "; no other device is present"))
-    status = 0
-    for name in others:
-        try:
-            outcome = _run(options, text, name)
-        except Error as error:
-            print(f"{name:{width}}  cannot run it: {str(error).splitlines()[0]}", flush=True)
-            continue
-        agrees, verdict = judge(outcome, reference, tolerances)
+    names, text = _device_names(options, parser), source.read(options.file)
+    width = max(map(len, ["cpu", *names]))
+
+    def show(name: str, verdict: str) -> None:
         print(f"{name:{width}}  " + verdict.replace("\n", "\n" + " " * (width + 4)), flush=True)
-        status = status if agrees else FAILURE
-    if reference.failure:
-        report(reference.failure, "mlirun")
-    return FAILURE if reference.failure else status
+
+    status, failure = 0, None
+    with ExitStack() as files:
+        cpu = _Subject(options, text, "cpu", files, optimizes=not options.no_optimize)
+        failure = cpu.outcome.failure if "cpu" in names or not options.no_optimize else None
+        if not options.no_optimize:
+            names = [name for name in names if name != "cpu"]
+            is_alone = not names and not options.devices
+            show("cpu", "the reference" + "; no other device is present" * is_alone)
+        for name in names:
+            is_own = options.no_optimize and name != "cpu"
+            reference = _Subject(options, text, name, files, optimizes=False) if is_own else cpu
+            try:
+                agrees, verdict = _Subject(options, text, name, files).compare_with(reference)
+                failure = failure or reference.outcome.failure
+            except Error as error:
+                agrees, verdict = not options.devices, f"cannot run it: {_first_line(error)}"
+            show(name, verdict)
+            status = status if agrees else FAILURE
+    if failure:
+        report(failure, "mlirun")
+    return FAILURE if failure else status
 
 
-def _run(options: Namespace, text: Source, device: str) -> Outcome:
-    """Raises if the program cannot start there."""
-    printed: list[str] = []
-    with progress(lambda: f"running on {device}"):
-        entry = load_entry(options, text, device, printed.append)
+def _device_names(options: Namespace, parser: Parser) -> list[str]:
+    names = [name for names in options.devices for name in names.split(",")]
+    try:
+        return list(dict.fromkeys(select(name or "?").name for name in names)) or api.devices()
+    except devices.UnknownDevice as error:
+        parser.error(error.message)
+
+
+def _first_line(error: Error) -> str:
+    return str(error).splitlines()[0]
+
+
+class _Subject:
+    """The program on one device. Watching it changes its timing, so it also runs unwatched."""
+
+    def __init__(
+        self,
+        options: Namespace,
+        text: Source,
+        device: str,
+        files: ExitStack,
+        optimizes: bool = True,
+    ) -> None:
+        self._options = Namespace(**vars(options) | {"no_optimize": not optimizes})
+        self._text, self._device, self._files = text, device, files
+        self._name = device if optimizes else "--no-optimize"
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self._run()
+
+    @cached_property
+    def recording(self) -> Recording:
+        recording = Recording(self._files)
+        self._watch(recording)
+        return recording
+
+    def compare_with(self, reference: _Subject) -> tuple[bool, str]:
+        tolerances = Tolerances(self._options.rtol, self._options.atol)
+        agrees, verdict = judge(self.outcome, reference.outcome, tolerances, reference._name)
         try:
-            outputs = entry.call()
+            recording = reference.recording
+            if recording.is_empty:
+                return agrees, verdict
+            self._watch(comparison := Comparison(recording, tolerances))
         except Error as error:
-            if isinstance(error, TypeError):
-                raise
-            return Outcome("".join(printed), [], error)
-    arrays = [(name, values.as_array(value, element)) for name, element, value in outputs]
-    return Outcome("".join(printed), arrays, None)
+            return agrees, f"{verdict}\nits launches cannot be compared: {_first_line(error)}"
+        if comparison.difference:
+            start = "differs in a launch, though not in its outputs" if agrees else verdict
+            return False, f"{start}\n{comparison.difference}"
+        if recording.lost_launch:
+            lost = f"launch {recording.lost_launch} and later ones were not compared"
+            return agrees, f"{verdict}\n{lost}: {tempfile.gettempdir()} has too little room"
+        return agrees, verdict if agrees else f"{verdict}\n{_ONLY_ELSEWHERE}"
+
+    def _watch(self, watcher: Watcher) -> None:
+        """Raises if watching makes it fail."""
+        failure = self._run(watcher).failure
+        if failure and not isinstance(failure, Finished) and not self.outcome.failure:
+            raise failure
+
+    def _run(self, watcher: Watcher | None = None) -> Outcome:
+        """Raises if the program cannot start there."""
+        printed: list[str] = []
+        with progress(lambda: f"running on {self._device}"):
+            entry = load_entry(self._options, self._text, self._device, printed.append, watcher)
+            try:
+                outputs = entry.call()
+            except Error as error:
+                if isinstance(error, TypeError):
+                    raise
+                return Outcome("".join(printed), [], error)
+        arrays = [(name, values.as_array(value, element)) for name, element, value in outputs]
+        return Outcome("".join(printed), arrays, None)

@@ -16,6 +16,7 @@ from mlirun.runtime.link.libraries import Libraries
 from mlirun.runtime.session import interrupts
 from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.crashes import handle_crashes
+from mlirun.runtime.session.session import Watch
 from mlirun.support.location import Source
 from mlirun.testing.entry import Entry
 
@@ -36,6 +37,7 @@ def load_entry(
     source: Source,
     device: str,
     receive: Callable[[str], object] | None = None,
+    watcher: Watch | None = None,
 ) -> Entry:
     libraries, check = named_libraries(options), getattr(options, "check", False)
     if script := scripts.find(source):
@@ -50,9 +52,12 @@ def load_entry(
         uses_cache=not options.no_cache,
         optimizes=not getattr(options, "no_optimize", False),
         is_device_chosen=getattr(options, "device", device) is not None,
+        checks_nan=getattr(options, "check_nan", False),
+        watches=watcher is not None,
     )
     handle_interrupts()
     entry = Entry(Loaded(request, receive), options.input)
+    entry.loaded.executable.idle[0].watcher = watcher
     used = entry.loaded.executable.device
     ran_on = device if used is request.device else used.name
     crashed = f"the program crashed on {ran_on}, perhaps by a bad address"

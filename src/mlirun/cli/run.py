@@ -42,6 +42,12 @@ def describe(parser: Parser) -> None:
         action="store_true",
         help="run the program as it is written, with a wait and whole copies around each launch",
     )
+    add(
+        "--check-nan",
+        action="store_true",
+        help="stop at the first op that makes a NaN or an infinity from finite operands",
+    )
+    add("--dump-buffers", metavar="DIR", help="save what each launch writes, as .npy files")
     add("--profile", action="store_true", help="show where the time went, on standard error")
     add("--json", action="store_true", help="give the profile as JSON")
     add("--trace", metavar="FILE", help="profile, and write a trace that Perfetto opens")
@@ -57,7 +63,13 @@ def command(options: Namespace, parser: Parser) -> int:
             options.device = options.device or "cpu"
             if options.device.partition(":")[0] != "cpu":
                 parser.error(f"{flag} needs the cpu device, not {options.device}")
-    entry = load_entry(options, source.read(options.file), flags.device_name(options, parser))
+    text, device = source.read(options.file), flags.device_name(options, parser)
+    watcher = None
+    if options.dump_buffers is not None:
+        from mlirun.testing.launches.dumps import BufferDump
+
+        watcher = BufferDump(options.dump_buffers)
+    entry = load_entry(options, text, device, watcher=watcher)
     entry.loaded.returns_data = bool(options.input)
     expected = _read_expectations(entry, options)
     outputs = _profile(entry, options) if options.profile or options.trace else entry.call()

@@ -21,7 +21,7 @@ def write_outputs(outputs: Iterable[tuple[str, bytes]]) -> None:
     with ExitStack() as cleanup:
         finished = []
         for path, data in outputs:
-            with _writing(path):
+            with writing(path):
                 if path == "-":
                     _write_standard_output(data)
                 elif os.path.exists(path) and not os.path.isfile(path):
@@ -34,12 +34,12 @@ def write_outputs(outputs: Iterable[tuple[str, bytes]]) -> None:
                     _write_successor(real, partial, data)
                     finished.append((path, partial, real))
         for path, partial, real in finished:
-            with _writing(path):
+            with writing(path):
                 os.replace(partial, real)
 
 
 @contextmanager
-def _writing(path: str) -> Iterator[None]:
+def writing(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -96,14 +96,19 @@ class Outcome(NamedTuple):
     failure: Error | None
 
 
-def judge(outcome: Outcome, reference: Outcome, tolerances: Tolerances) -> tuple[bool, str]:
-    """Whether a run agrees with that of the CPU, and the words for it."""
+def judge(
+    outcome: Outcome, reference: Outcome, tolerances: Tolerances, reference_name: str
+) -> tuple[bool, str]:
+    """Whether a run agrees with the reference, and the words for it."""
     verdict = "agrees"
     if found := output_difference(outcome.output, reference.output, tolerances):
         # Threads print in any order.
         ours, theirs = ("\n".join(sorted(x.output.splitlines())) for x in (outcome, reference))
         if output_difference(ours, theirs, tolerances):
-            return False, "differs at line {} of the output\nhere: {}\ncpu:  {}".format(*found)
+            number, ours, theirs = found
+            width = max(len("here"), len(reference_name)) + 2
+            sides = f"{'here:':{width}}{ours}\n{reference_name + ':':{width}}{theirs}"
+            return False, f"differs at line {number} of the output\n{sides}"
         verdict = "agrees, but prints its lines in another order"
     failures = [each.failure.message if each.failure else None for each in (outcome, reference)]
     if failures[0] != failures[1]:

@@ -62,4 +62,5 @@ def _is_bound(op: Operation, symbols: Symbols) -> bool:
     """Whether it needs what only a kernel has: its thread, its block's memory or its arguments."""
     is_shared = op.name == "memref.get_global" and is_workgroup(op.result.type)
     is_of_thread = op.name.startswith("gpu.") and not (op.has("function") or op.has("terminator"))
-    return is_of_thread or is_shared or op.name == "cf.assert" or gets_host_global(op, symbols)
+    reports = op.name in ("cf.assert", "mlirun.not_finite")
+    return is_of_thread or is_shared or reports or gets_host_global(op, symbols)

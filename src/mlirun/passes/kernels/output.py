@@ -17,6 +17,7 @@ from mlirun.dialects.gpu import launch
 from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import ArrayType
+from mlirun.dialects.mlirun import OPS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, StringAttr
 from mlirun.ir.base import Type
@@ -27,6 +28,7 @@ from mlirun.passes.manager.base import Context, Pass
 
 USED, FAILED_SITE, FIRST_RECORD = 0, 1, 2
 PRINTS = "mlirun.prints"  # Marks a kernel.
+STRUCT_CODES: dict[Type, str] = {t.i32: "i", t.i64: "q", t.f32: "f", t.f64: "d"}
 
 _BUFFER = t.MemRefType((None,), t.i32)
 
@@ -63,16 +65,19 @@ class RecordKernelOutput(Pass):
 
 
 def _record_in(kernel: Operation, sites: list[dict[str, Any]]) -> bool:
-    ops = kernel.find("gpu.printf", "cf.assert")
+    ops = kernel.find("gpu.printf", "cf.assert", "mlirun.not_finite")
     if not ops:
         return False
     buffer, serial = add_parameter(kernel, _BUFFER), add_parameter(kernel, t.i32)
     for op in ops:
         recorder = _Recorder(op, buffer, serial, site=len(sites) + 1)
-        is_print = op.name == "gpu.printf"
-        if is_print:
+        if op.name == "gpu.printf":
             kernel.attrs[PRINTS] = UNIT
-        sites.append(recorder.print() if is_print else recorder.assertion(name_of(kernel)))
+            sites.append(recorder.print())
+        elif op.name == "cf.assert":
+            sites.append(recorder.assertion(name_of(kernel)))
+        else:
+            sites.append(recorder.not_finite(names_thread=OPS not in kernel.attrs))
         op.erase()
     return True
 
@@ -94,27 +99,27 @@ class _Recorder:
     def print(self) -> dict[str, Any]:
         b = self.b
         format, arguments = fitted_format(self.op)
-        words, codes = [], ""
+        values = []
         for value, argument in zip(self.op.operands, arguments, strict=True):
             if argument.type is t.f64 and value.type is not t.f64:  # Not every device has f64.
-                value = value if value.type is t.f32 else b("arith.extf", value, to=t.f32)
+                values.append(value if value.type is t.f32 else b("arith.extf", value, to=t.f32))
             else:
-                value = printable(b, value, *argument)
-            codes += {t.i32: "i", t.i64: "q", t.f32: "f", t.f64: "d"}[value.type]
-            bits = emit.bits_of(b, value)
-            words.append(emit.resize(b, bits, t.i32))
-            if bits.type is t.i64:
-                words.append(emit.resize(b, emit.arith(b, "shrui", bits, 32), t.i32))
-        self._append(words)
-        return {"at": str(self.op.loc.shown_at), "values": codes, "format": format}
+                values.append(printable(b, value, *argument))
+        return {"at": str(self.op.loc.shown_at), "values": self._record(values), "format": format}
+
+    def not_finite(self, names_thread: bool) -> dict[str, Any]:
+        return {
+            "at": str(self.op.loc.shown_at),
+            "values": self._fail(self.op.operands),
+            "not_finite": self.op["message"],
+            "names_thread": names_thread,
+        }
 
     def assertion(self, kernel_name: str) -> dict[str, Any]:
         b, loc = self.b, self.op.loc
 
         def fail() -> None:
-            self._store(self.site, FAILED_SITE)
-            self._append(self._ids("thread_id"))
-            b.op("mlirun.exit_thread")
+            self._fail(())
 
         emit.if_(b, emit.arith(b, "xori", self.op.operands[0], 1), fail)
         return {
@@ -124,6 +129,22 @@ class _Recorder:
             "declared": f"{loc.position.file}:{loc.position.line}",
             "function": (loc.origin and loc.origin.name) or kernel_name,
         }
+
+    def _fail(self, values: Sequence[Value]) -> str:
+        self._store(self.site, FAILED_SITE)
+        codes = self._record([*self._ids("thread_id"), *values])
+        self.b.op("mlirun.exit_thread")
+        return codes
+
+    def _record(self, values: Sequence[Value]) -> str:
+        """Gives the codes by which `struct` reads the values."""
+        b, words = self.b, []
+        for bits in (emit.bits_of(b, value) for value in values):
+            words.append(emit.resize(b, bits, t.i32))
+            if bits.type is t.i64:
+                words.append(emit.resize(b, emit.arith(b, "shrui", bits, 32), t.i32))
+        self._append(words)
+        return "".join(STRUCT_CODES[value.type] for value in values)
 
     def _ids(self, query: str) -> list[Value]:
         return [emit.resize(self.b, self.b(f"gpu.{query}", dimension=x), t.i32) for x in AXES]

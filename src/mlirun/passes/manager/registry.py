@@ -71,8 +71,11 @@ _MODULES = {
 }
 # The steps of `mlirun run`, each without its prefix "mlirun-". They may change in any release.
 _OWN = {
+    "check.iterations": "check-iterations",
     "check.order": "check-order",
-    "check.passes": "check-ops check-values refuse-lowered-code",
+    "check.passes": "check-ops check-values mark-faults refuse-lowered-code",
+    "debug.launches": "watch-allocations watch-launches",
+    "debug.not_finite": "check-nan",
     "expand.sizes": "check-sizes",
     "expand.stages": "expand-rare-ops",
     "host.accesses": "track-host-accesses",

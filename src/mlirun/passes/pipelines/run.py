@@ -32,6 +32,7 @@ from mlirun.passes.kernels.output import RecordKernelOutput
 from mlirun.passes.kernels.private_memory import LimitPrivateMemory
 from mlirun.passes.kernels.unranked import RankKernelArguments
 from mlirun.passes.manager.base import Pipeline, Step
+from mlirun.passes.manager.text import make_step
 from mlirun.passes.pipelines.device_steps import DeviceSteps
 from mlirun.passes.schedule.passes import OffloadLoops
 from mlirun.passes.simplify.canonicalize import Canonicalize
@@ -54,14 +55,16 @@ class RunPipeline(Pipeline):
     check: bool = False
     optimize: bool = True
     format: str = ""  # Of the binaries; by default, what the device loads.
+    check_nan: bool = False
+    watch: bool = False  # Show the runtime what each launch has written.
 
     def __post_init__(self) -> None:
         if self.format:
             ModuleToBinary(self.format)  # It checks the name.
 
     def steps(self, target: Target) -> list[Step]:
-        # The checker must see each access that the program's text has.
-        optimizes = self.optimize and not self.check
+        # A check must see each access, or each result, that the program's text has.
+        optimizes = self.optimize and not self.check and not self.check_nan
         kind = import_module(f"mlirun.passes.pipelines.{target.kind}")
         device: DeviceSteps = kind.device_steps(target, optimizes)
         check = _checker_steps(target) if self.check else _CheckerSteps()
@@ -73,7 +76,8 @@ class RunPipeline(Pipeline):
         return [
             NestSpirvModules(),
             *check.first,
-            LowerTensors(self.optimize, fuse=optimizes),
+            *_named(self.watch, "mlirun-watch-launches"),
+            LowerTensors(self.optimize and not self.check_nan, fuse=optimizes),
             CheckSizes(),
             FunctionsAsTasks(),
             OffloadLoops(optimizes, self.check),
@@ -82,6 +86,9 @@ class RunPipeline(Pipeline):
             OutlineKernels(),
             RankKernelArguments(),
             DropKernelHelpers(),
+            *_named(self.watch, "mlirun-watch-allocations"),
+            *_named(self.check_nan, "mlirun-check-nan"),
+            *check.on_loops,
             ExpandRareOps(),
             SerializeSpirvModules(),
             AdoptLoweredKernels(),
@@ -100,7 +107,7 @@ class RunPipeline(Pipeline):
             *check.on_accesses,
             *([] if target.shares_memory else mirroring),
             RecordKernelOutput(),
-            QueueOps(waits_for_each=not self.optimize),
+            QueueOps(waits_for_each=self.check_nan or not self.optimize),
             *device.final_arguments,
             *(device.tuning if optimizes else []),
             *([AwaitReports(), DeferLaunches()] if defers else []),
@@ -114,17 +121,25 @@ class RunPipeline(Pipeline):
         ]
 
 
+def _named(is_wanted: bool, name: str) -> list[Step]:
+    """A step that is imported only if it is wanted."""
+    return [make_step(name)] if is_wanted else []
+
+
 class _CheckerSteps(NamedTuple):
     first: Sequence[Step] = ()
     on_launches: Sequence[Step] = ()
+    on_loops: Sequence[Step] = ()
     on_accesses: Sequence[Step] = ()
     on_values: Sequence[Step] = ()
 
 
 def _checker_steps(target: Target) -> _CheckerSteps:
+    from mlirun.passes.check.iterations import CheckIterations
     from mlirun.passes.check.order import CheckOrder
-    from mlirun.passes.check.passes import CheckOps, CheckValues, RefuseLoweredCode
+    from mlirun.passes.check.passes import CheckOps, CheckValues, MarkFaults, RefuseLoweredCode
 
     if target.kind != "cpu":
         raise Error(f"checking needs the target cpu, not {target.kind}")
-    return _CheckerSteps([RefuseLoweredCode()], [CheckOrder()], [CheckOps()], [CheckValues()])
+    first = [RefuseLoweredCode(), MarkFaults()]
+    return _CheckerSteps(first, [CheckOrder()], [CheckIterations()], [CheckOps()], [CheckValues()])

@@ -11,6 +11,7 @@ from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.constants import ConstantWork, written_within
 from mlirun.builders import launches
 from mlirun.dialects.linalg.descriptions import described, words_for
+from mlirun.dialects.linalg.watched import WATCHED
 from mlirun.dialects.memref.patterns import MAY_FAIL
 from mlirun.dialects.mlirun import OPS
 from mlirun.ir.core import Block, Operation, Value
@@ -93,6 +94,10 @@ class Scheduler:
                 self._bodies.pop().discard()
 
         templates.emit(structure, ops[-1], emit)
+        if any(WATCHED in op.attrs for op in ops):
+            from mlirun.passes.schedule.watching import watch_job
+
+            watch_job(code, job)
         for free in job.frees:
             code.insert(free)
         for op in ops:

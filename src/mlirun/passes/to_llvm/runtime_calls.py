@@ -13,6 +13,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.ir.symbols import name_of
+from mlirun.passes.kernels.output import STRUCT_CODES
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import allocations, descriptor, driver, host
 from mlirun.passes.to_llvm.converter import Converter
@@ -102,6 +103,22 @@ def _plain_call(rw: Converter, op: Operation) -> None:
 @_PATTERNS("mlirun.fail")
 def _fail(rw: Converter, op: Operation) -> None:
     rw.call("mlirunFail", rw.string("assert_msg", op["message"]))
+
+
+@_PATTERNS("mlirun.not_finite")
+def _not_finite(rw: Converter, op: Operation) -> None:
+    slots = rw.slot(t.i64, len(op.operands))
+    for at, value in enumerate(op.operands):
+        rw.op("llvm.store", rw.converted(value), rw.step(slots, t.i64, at))
+    codes = "".join(STRUCT_CODES[value.type] for value in op.operands)
+    rw.call(
+        "mlirunNotFinite", rw.string("message", op["message"]), rw.string("codes", codes), slots
+    )
+
+
+@_PATTERNS("mlirun.watch")
+def _watch(rw: Converter, op: Operation) -> None:
+    rw.call("mlirunWatch", _views(rw, op.operands, [0])[0], rw.string("watched", op["facts"]))
 
 
 def _views(rw: Converter, memrefs: list[Value], flags: list[int]) -> tuple[Value, list[Value]]:

@@ -37,7 +37,8 @@ def obtain(request: Request, stages: Stages) -> Compiled:
 def _key(request: Request) -> str:
     source, device, libraries, entry, kernel, *_ = request
     variables = [os.environ.get(name) for name in _TOOL_VARIABLES]
-    options = repr((source.name, entry, kernel, device.checks, request.optimizes, variables))
+    modes = device.checks, request.optimizes, request.checks_nan, request.watches
+    options = repr((source.name, entry, kernel, modes, variables))
     return "program-" + cache.key(
         _toolchain(), repr(device.target), libraries.identity, options, *_content(source)
     )

@@ -65,7 +65,12 @@ def compile_request(request: Request, stages: Stages) -> Compiled:
             lowering.lower(module, [NestSpirvModules(), KeepEntries(names)], target, dump)
             _check_device(module, request.device.kind)
             lowering.match_interfaces(module, request.libraries)
-            steps = RunPipeline(request.device.checks, request.optimizes).steps(target)
+            steps = RunPipeline(
+                request.device.checks,
+                request.optimizes,
+                check_nan=request.checks_nan,
+                watch=request.watches,
+            ).steps(target)
             lowering.lower(module, steps[:-1], target, dump)
             made_kernels = tuple(_made_kernels(module))
             if len(request.source.bytecode or request.source.text) > _LARGE_TEXT:

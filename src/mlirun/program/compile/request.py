@@ -25,6 +25,8 @@ class Request(NamedTuple):
     uses_cache: bool = True
     optimizes: bool = True
     is_device_chosen: bool = True  # Otherwise it gives way to one that the kernels need.
+    checks_nan: bool = False
+    watches: bool = False  # The program shows what each launch writes to its session's watcher.
 
 
 class NeedsDevice(CompileError):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 from mlirun.analysis.graphs import reachable
@@ -20,18 +18,15 @@ from mlirun.passes.host.deferring import AWAITS_REPORTS
 from mlirun.passes.host.entries import EFFECTS
 from mlirun.program.compile.compiled import Parameter, Signature
 from mlirun.program.compile.elements import ELEMENTS
+from mlirun.syntax.written_names import parameter_names
 
 _SILENT = ("mgpu", "mlirun", "malloc", "free", "memrefCopy")
 _OUTPUT_BUFFER = "mlirunOutputBuffer"
-_NAME_OR_COMMENT = re.compile(r"//[^\n]*|(%[\w$.-]+)\s*:")
 
 
 def describe(function: Operation) -> Signature:
-    type, (source, offset, _) = function["function_type"], function.loc
-    # The IR keeps no names, but the first that are given a type after the op's start are these.
-    names = filter(None, (match[1] for match in _NAME_OR_COMMENT.finditer(source.text, offset)))
-    found = list(islice(names, len(type.inputs)))
-    parameters = tuple(map(_parameter, type.inputs, found + [""] * len(type.inputs)))
+    type = function["function_type"]
+    parameters = tuple(map(_parameter, type.inputs, parameter_names(function)))
     results = tuple(_parameter(each, "") for each in type.results)
     return Signature(name_of(function), str(function.loc.shown_at), parameters, results)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 
 from mlirun.runtime import devices
 from mlirun.runtime.devices.base import RAISED
@@ -10,6 +11,7 @@ from mlirun.runtime.native import abi
 from mlirun.runtime.native.bridge import export
 from mlirun.runtime.native.memrefs import MemRef
 from mlirun.runtime.native.stack import stack_bounds
+from mlirun.runtime.session.output import filled_message
 from mlirun.runtime.session.session import Session
 from mlirun.support.errors import RunError
 from mlirun.support.location import Position
@@ -202,6 +204,22 @@ def _fail(session: Session, message: int) -> None:
     where = Position.parse(from_bytes(ctypes.string_at(session.state.site)))
     session.wait()  # What kernels printed, or their own failure, came first.
     raise RunError(f"assertion failed: {from_bytes(ctypes.string_at(message))}", where)
+
+
+@export("mlirunNotFinite", "PPP")
+def _not_finite(session: Session, message: int, codes: int, slots: int) -> None:
+    text, kinds = (from_bytes(ctypes.string_at(each)) for each in (message, codes))
+    data = ctypes.string_at(slots, 8 * len(kinds))
+    values = [struct.unpack_from(code, data, 8 * at)[0] for at, code in enumerate(kinds)]
+    raise RunError(filled_message(text, kinds, values))
+
+
+@export("mlirunWatch", "PP")
+def _watch(session: Session, address: int, facts: int) -> None:
+    if session.watcher:
+        view = abi.View.from_address(address)
+        memref = MemRef.at(view.descriptor, view.rank)
+        session.watcher(session, memref, view.element_size, ctypes.string_at(facts))
 
 
 @export("mlirunOutOfMemory", "q")

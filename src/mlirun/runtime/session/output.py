@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import call
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlirun.runtime.devices.base import Device
 from mlirun.runtime.native import bridge
@@ -33,7 +33,7 @@ _C_TYPES: dict[str, Any] = {
 
 
 class _Site:
-    """A print or an assertion."""
+    """A print, an assertion, or a test for NaN."""
 
     def __init__(self, facts: dict[str, Any]) -> None:
         self.facts = facts
@@ -41,6 +41,14 @@ class _Site:
         self.format = to_bytes(facts["format"]) if "format" in facts else None
         self.values = struct.Struct("=" + facts["values"])
         self.types = [_C_TYPES[code] for code in facts["values"]]
+
+
+class _Failure(NamedTuple):
+    serial: int
+    block: Sequence[int]  # With z first, for sorting.
+    thread: Sequence[int]
+    site: int
+    values: Sequence[float]
 
 
 class KernelOutput:
@@ -73,24 +81,42 @@ class KernelOutput:
                 site = self._sites[number - 1]
                 values = site.values.unpack_from(data, at + _RECORD_HEADER.size)
                 if site.format is None:
-                    failures.append((serial, block[::-1], values[::-1], number))
+                    failures.append(
+                        _Failure(serial, block[::-1], values[2::-1], number, values[3:])
+                    )
                 elif bridge.libc.fprintf(stream, site.format, *map(call, site.types, values)) < 0:
                     raise caller.print_failure(ctypes.get_errno())
         if failed_site:
-            first = self._sites[(failures[0][-1] if failures else failed_site) - 1]
-            message = f"assertion failed in a kernel: {first.facts['assertion']}"
-            error = KernelAssertionError(message, first.where)
-            error.epilogue = "\n".join(
-                _in_cuda_words(self._sites[number - 1].facts, block[::-1], thread[::-1])
-                for _, block, thread, number in sorted(failures)
-            )
-            raise error
+            raise self._error(failures, failed_site)
         if end > _BYTES:
             raise RunError(
                 f"kernels printed more than the {_BYTES >> 20} MiB of values that fit between two"
                 " waits; the rest is lost",
                 site.where,
             )
+
+    def _error(self, failures: list[_Failure], failed_site: int) -> RunError:
+        """There are no `failures` if prints had filled the buffer."""
+        first = self._sites[(failures[0].site if failures else failed_site) - 1]
+        if "not_finite" in first.facts:
+            return self._earliest_not_finite(failures) if failures else _not_finite(first, ())
+        message = f"assertion failed in a kernel: {first.facts['assertion']}"
+        error = KernelAssertionError(message, first.where)
+        error.epilogue = "\n".join(
+            _in_cuda_words(facts, each.block[::-1], each.thread[::-1])
+            for each in sorted(failures)
+            if "assertion" in (facts := self._sites[each.site - 1].facts)
+        )
+        return error
+
+    def _earliest_not_finite(self, failures: list[_Failure]) -> RunError:
+        """Each thread stops at its own first op, and the sites are in the order of the ops."""
+        first = min((x for x in failures if x.values), key=lambda x: (x.serial, x.site, x))
+        site = self._sites[first.site - 1]
+        error = _not_finite(site, first.values)
+        if site.facts["names_thread"]:
+            error.note(f"in block {list(first.block[::-1])}, thread {list(first.thread[::-1])}")
+        return error
 
     def _in_order(self, data: bytes) -> Iterator[int]:
         """Where each record starts. Blocks are put in order, to make the output repeatable."""
@@ -104,6 +130,19 @@ class KernelOutput:
             starts[serial, z, y, x].append(at)
             at += sizes[number]
         return chain.from_iterable(starts[block] for block in sorted(starts))
+
+
+def _not_finite(site: _Site, values: Sequence[float]) -> RunError:
+    text = filled_message(site.facts["not_finite"], site.facts["values"][3:], values)
+    return RunError(text, site.where)
+
+
+def filled_message(message: str, codes: str, values: Sequence[float]) -> str:
+    """Each value gets the fewest digits that tell it apart in its type."""
+    from numpy import float32
+
+    texts = [str(float32(x) if code == "f" else x) for code, x in zip(codes, values, strict=False)]
+    return message.format(*texts or "?" * len(codes))
 
 
 def _in_cuda_words(site: dict[str, Any], *ids: Sequence[int]) -> str:

@@ -6,9 +6,11 @@ import atexit
 import ctypes
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeAlias
 
 from mlirun.runtime.devices.base import Device
 from mlirun.runtime.devices.drivers import skip_exit_handlers
+from mlirun.runtime.native.memrefs import MemRef
 from mlirun.runtime.session.allocations import Allocations
 from mlirun.runtime.session.caller import Caller
 from mlirun.runtime.session.memory import Memory
@@ -16,6 +18,9 @@ from mlirun.runtime.session.modules import Modules
 from mlirun.runtime.session.output import KernelOutput
 from mlirun.runtime.session.runs import Runs
 from mlirun.support.errors import RunError
+
+# Told of each `mlirun.watch`: the memref, the size of its elements, and the op's facts.
+Watch: TypeAlias = Callable[["Session", MemRef, int, bytes], None]
 
 _FAILURES = Exception, KeyboardInterrupt  # The one that came first is the one to tell.
 
@@ -38,6 +43,7 @@ class Session(Caller):
         self.modules, self.find_symbol = modules, find_symbol
         self.memory = Memory(self, allocations)
         self.output: KernelOutput | None = None
+        self.watcher: Watch | None = None
         self.state.driver_prints = modules.may_print
         self.runs = Runs(self) if device.calls.replay else None
         self.state.run = self.runs and self.runs.address

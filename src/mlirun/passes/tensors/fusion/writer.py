@@ -9,6 +9,7 @@ from mlirun.builders import emit, tensors
 from mlirun.builders.emit import Size
 from mlirun.dialects.linalg.descriptions import described, words_for
 from mlirun.dialects.linalg.model import shape_of
+from mlirun.dialects.linalg.watched import mark_fused
 from mlirun.dialects.mlirun import IS_INSIDE, LOAD_INSIDE, OPS
 from mlirun.dialects.slices import Slice
 from mlirun.ir import types as t
@@ -98,6 +99,11 @@ class Writer:
         yielded = (op.body.terminator.operands[at - computation.inputs] for at in root.outputs)
         fused = generic.finish(outputs, [copies.get(x, x) for x in yielded], list(carried.values()))
         fused.attrs[OPS] = described(x for each in (*root.passed, op) for x in _words(each))
+        layouts = {
+            at - computation.inputs: tuple((dim, len(parts)) for dim, parts in each.items())
+            for at, each in dimensions.items()
+        }
+        mark_fused(fused, [*root.passed, op], layouts)
         return {
             root.result(at): Stored(
                 result, {dim: [x.stride if x else 1 for x in parts] for dim, parts in each.items()}

@@ -1,0 +1,1 @@
+"""Instrumenting a program, to find where its values go wrong."""

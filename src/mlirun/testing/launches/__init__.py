@@ -1,0 +1,1 @@
+"""What the launches of a running program write: saving it, and comparing two runs."""
