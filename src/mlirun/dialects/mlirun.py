@@ -6,7 +6,7 @@ from mlirun.dialects.gpu.attributes import define_target
 from mlirun.ir import types as t
 from mlirun.ir.attributes import ArrayAttr, StringAttr
 from mlirun.ir.core import Operation, Value, types_of
-from mlirun.ir.interfaces import Effects
+from mlirun.ir.interfaces import ONLY_READS, Effects
 from mlirun.ir.symbols import Symbols
 from mlirun.ir.verifier import expect_types
 from mlirun.support.text import joined
@@ -105,6 +105,11 @@ define(
 )
 
 # On the host.
+
+_WATCHING = {
+    "allocated": Effects(writes="buffer", waits=True),
+    "named": Effects(inspects="buffer", waits=True),
+}
 
 # The queue that is ordered against every other.
 define("mlirun.main_queue", "-> token: token", "attrs", traits="pure")
@@ -244,6 +249,24 @@ define(
     props={"sites": SYMBOL_REF},
     verify_symbols=_verify_output_buffer,
     effects=Effects(allocates="shared", waits=True),
+)
+# Shows a buffer to the session's watcher. `support/watching.py` has the events and their facts.
+define(
+    "mlirun.watch",
+    "buffer: any",
+    "$buffer attrs : type($buffer)",
+    props={"event": STRING, "facts": STRING},
+    effects=lambda op: _WATCHING.get(op["event"], Effects(reads="buffer", waits=True)),
+    updates=ONLY_READS,
+)
+# On the host or in a kernel: ends the program, since an op has made a NaN or an infinity. The
+# message has a `{}` for each value.
+define(
+    "mlirun.not_finite",
+    "values*: numeric",
+    "$message [[ ( $values : type($values) ) ]] attrs",
+    props={"message": STRING},
+    effects=Effects(stops=True),
 )
 # Ends the program with a diagnostic.
 define("mlirun.fail", "", "$message attrs", props={"message": STRING}, effects=Effects(stops=True))
