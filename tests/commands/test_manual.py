@@ -61,10 +61,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         text = "" if target.is_dir() else target.read_text()
         headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
-        assert not anchor or anchor in [x.replace(" ", "-").replace("`", "") for x in headings], (
-            name,
-            anchor,
-        )
+        anchors = [re.sub(r"[^\w-]", "", x.replace(" ", "-")) for x in headings]
+        assert not anchor or anchor in anchors, (name, anchor)
 
 
 def test_the_numpy_example(device):
