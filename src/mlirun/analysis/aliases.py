@@ -24,7 +24,7 @@ from mlirun.ir.effects import (
     view_links,
 )
 from mlirun.ir.interfaces import Link, exits
-from mlirun.ir.symbols import Symbols, own_references, scope_of
+from mlirun.ir.symbols import Symbols, is_private, own_references, scope_of
 
 # The nodes that are no values. What is kept leads to an unknown, and that to all that may be it.
 CALLER = "caller"
@@ -164,8 +164,7 @@ class Aliases:
                     self._link(source, value)
 
     def _add_function(self, function: Operation) -> None:
-        is_private = function.props.get("sym_visibility") == "private"
-        is_hidden = is_private or function.props.get("linkage") in ("private", "internal")
+        is_hidden = is_private(function) or function.props.get("linkage") in ("private", "internal")
         results = result_parameters(function)  # They are as new as an allocation.
         for parameter in memory_holders(function.body.args) if is_defined(function) else ():
             self._targets.setdefault(parameter, [])

@@ -38,7 +38,7 @@ def _buffer(atomic: Operation) -> Hashable:
     """None if it may be any."""
     memref = behind_views(atomic.operand("memref"))
     if memref.op is None:
-        owner = memref.block.parent if memref.block else None
+        owner = memref.owner
         is_parameter = owner and owner.name == "gpu.func" and memref.block is owner.body
         return memref if is_parameter else None
     if allocation_kind(memref) == "static":

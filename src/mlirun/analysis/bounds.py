@@ -162,7 +162,7 @@ class Bounds:
     def _find(self, value: Value) -> Bound | None:
         op = value.op
         if op is None:
-            owner = value.block.parent if value.block else None
+            owner = value.owner
             if owner and owner.name == "scf.for" and value is owner.body.args[0]:
                 return self._counter(owner)
             return self._argument(value, "scalar")

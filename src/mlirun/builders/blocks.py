@@ -27,6 +27,12 @@ def copy_body(b: Builder, block: Block, arguments: Sequence[Value] = ()) -> list
     return [mapping.get(value, value) for value in exit.operands]
 
 
+def replace_with_yield(exit: Operation) -> None:
+    """For a terminator whose region becomes that of an scf op."""
+    Builder.before(exit).op("scf.yield", exit.operands)
+    exit.erase()
+
+
 def skip_unless(b: Builder, op: Operation, condition: Value) -> None:
     """Move an op to `b`, under a condition. Skipped, a loop gives its inits, and others zeros."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import TypeAlias
 
-from mlirun.builders import emit
 from mlirun.ir import types as t
 from mlirun.ir.affine import Binary, Dim, Expr
 from mlirun.ir.attributes import number
@@ -58,6 +58,32 @@ def multiply(b: Builder, lhs: Value | int, rhs: Value | int) -> Value | int:
     return rhs if lhs == 1 else lhs if rhs == 1 else arith(b, "muli", lhs, rhs)
 
 
+def strided_offset(
+    b: Builder, start: Size, indices: Iterable[Size], strides: Iterable[Size]
+) -> Size:
+    for index, stride in zip(indices, strides, strict=True):
+        start = add(b, start, multiply(b, index, stride))
+    return start
+
+
+def row_major(b: Builder, indices: Iterable[Size], sizes: Iterable[Size]) -> Size:
+    """The number of an element, where the last index changes fastest."""
+    number: Size = 0
+    for index, size in zip(indices, sizes, strict=True):
+        number = add(b, multiply(b, number, size), index)
+    return number
+
+
+def all_of(b: Builder, conditions: Iterable[Value]) -> Value:
+    """There must be at least one."""
+    return reduce(partial(arith, b, "andi"), conditions)
+
+
+def any_of(b: Builder, conditions: Iterable[Value]) -> Value:
+    """There must be at least one."""
+    return reduce(partial(arith, b, "ori"), conditions)
+
+
 def widen(b: Builder, value: Value, scalar: Type) -> Value:
     """As a contraction widens its factors: floats exactly, and integers with their sign."""
     if isinstance(scalar, t.FloatType) and t.scalar_of(value.type) is not scalar:
@@ -99,6 +125,13 @@ def from_bits(b: Builder, bits: Value, type: Type) -> Value:
     if t.is_float_like(type):
         return b("arith.bitcast", bits, to=type)
     return resize(b, bits, t.scalar_of(type))
+
+
+def lane(b: Builder, vector: Value, at: Size) -> Value:
+    """One element of a vector of rank 1."""
+    dynamic, static = ([at], None) if isinstance(at, Value) else ([], at)
+    type = t.scalar_of(vector.type)
+    return b("vector.extract", vector, dynamic, to=type, static_position=(static,))
 
 
 def lanes(b: Builder, vector: Value) -> list[Value]:
@@ -152,7 +185,7 @@ def while_(
 def product(b: Builder, sizes: Sequence[Size]) -> Size:
     total: Size = 1
     for size in sizes:
-        total = emit.multiply(b, total, size)
+        total = multiply(b, total, size)
     return total
 
 

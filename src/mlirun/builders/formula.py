@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from mlirun.builders import emit
 from mlirun.ir import types as t
@@ -32,113 +32,113 @@ class Term:
     def format(self) -> t.FloatType:
         return t.as_float(self.type)
 
-    def like(self, other: Operand) -> Term:
-        return (
-            other if isinstance(other, Term) else self.new(emit.constant(self.b, other, self.type))
-        )
+    def like(self, other: Operand) -> Self:
+        if isinstance(other, Term):
+            return self.new(other.value)
+        return self.new(emit.constant(self.b, other, self.type))
 
-    def new(self, value: Value) -> Term:
-        return Term(self.b, value)
+    def new(self, value: Value) -> Self:
+        return type(self)(self.b, value)
 
-    def apply(self, name: str, *others: Operand) -> Term:
+    def apply(self, name: str, *others: Operand) -> Self:
         return self.new(self.b(name, self.value, *(self.like(each).value for each in others)))
 
-    def cast(self, mnemonic: str, type: Type) -> Term:
+    def cast(self, mnemonic: str, type: Type) -> Self:
         result = t.shaped_like(self.type, t.scalar_of(type))
         return self.new(self.b(f"arith.{mnemonic}", self.value, to=result))
 
-    def resized(self, type: Type, signed: bool = False) -> Term:
+    def resized(self, type: Type, signed: bool = False) -> Self:
         return self.new(emit.resize(self.b, self.value, type, signed))
 
-    def compare(self, predicate: str, other: Operand) -> Term:
+    def compare(self, predicate: str, other: Operand) -> Self:
         return self.new(emit.compare(self.b, predicate, self.value, self.like(other).value))
 
-    def _arithmetic(self, stem: str, other: Operand) -> Term:
+    def _arithmetic(self, stem: str, other: Operand) -> Self:
         return self.apply(f"arith.{stem}{'f' if t.is_float_like(self.type) else 'i'}", other)
 
-    def _order(self, relation: str, other: Operand) -> Term:
+    def _order(self, relation: str, other: Operand) -> Self:
         return self.compare(("o" if t.is_float_like(self.type) else "s") + relation, other)
 
-    def __add__(self, other: Operand) -> Term:
+    def __add__(self, other: Operand) -> Self:
         return self._arithmetic("add", other)
 
-    def __sub__(self, other: Operand) -> Term:
+    def __sub__(self, other: Operand) -> Self:
         return self._arithmetic("sub", other)
 
-    def __mul__(self, other: Operand) -> Term:
+    def __mul__(self, other: Operand) -> Self:
         return self._arithmetic("mul", other)
 
-    def __truediv__(self, other: Operand) -> Term:
+    def __truediv__(self, other: Operand) -> Self:
         """The device's own division, which may be off by a few units in the last place."""
         return self.new(
             self.b("arith.divf", self.value, self.like(other).value, fastmath=_APPROXIMATE)
         )
 
-    def __radd__(self, other: float) -> Term:
+    def __radd__(self, other: float) -> Self:
         return self + other
 
-    def __rmul__(self, other: float) -> Term:
+    def __rmul__(self, other: float) -> Self:
         return self * other
 
-    def __rsub__(self, other: float) -> Term:
+    def __rsub__(self, other: float) -> Self:
         return self.like(other) - self
 
-    def __rtruediv__(self, other: float) -> Term:
+    def __rtruediv__(self, other: float) -> Self:
         return self.like(other) / self
 
-    def __and__(self, other: Operand) -> Term:
+    def __and__(self, other: Operand) -> Self:
         return self.apply("arith.andi", other)
 
-    def __or__(self, other: Operand) -> Term:
+    def __or__(self, other: Operand) -> Self:
         return self.apply("arith.ori", other)
 
-    def __xor__(self, other: Operand) -> Term:
+    def __xor__(self, other: Operand) -> Self:
         return self.apply("arith.xori", other)
 
-    def __lshift__(self, other: Operand) -> Term:
+    def __lshift__(self, other: Operand) -> Self:
         return self.apply("arith.shli", other)
 
-    def __rshift__(self, other: Operand) -> Term:
+    def __rshift__(self, other: Operand) -> Self:
         return self.apply("arith.shrui", other)
 
-    def __invert__(self) -> Term:
+    def __invert__(self) -> Self:
         return self ^ -1
 
-    def __neg__(self) -> Term:
+    def __neg__(self) -> Self:
         return self.apply("arith.negf") if t.is_float_like(self.type) else 0 - self
 
-    def __abs__(self) -> Term:
+    def __abs__(self) -> Self:
         return self.apply("math.absf")
 
-    def __lt__(self, other: Operand) -> Term:
+    def __lt__(self, other: Operand) -> Self:
         return self._order("lt", other)
 
-    def __gt__(self, other: Operand) -> Term:
+    def __gt__(self, other: Operand) -> Self:
         return self._order("gt", other)
 
-    def __ge__(self, other: Operand) -> Term:
+    def __ge__(self, other: Operand) -> Self:
         return self._order("ge", other)
 
-    def equals(self, other: Operand) -> Term:
+    def equals(self, other: Operand) -> Self:
         return self.compare("oeq" if t.is_float_like(self.type) else "eq", other)
 
-    def is_nan(self) -> Term:
+    def is_nan(self) -> Self:
         return self.compare("uno", self)
 
-    def is_negative(self) -> Term:
+    def is_negative(self) -> Self:
         """Whether a float's sign bit is set."""
         return self.bits() < 0
 
-    def bits(self) -> Term:
+    def bits(self) -> Self:
         return self.new(emit.bits_of(self.b, self.value))
 
-    def as_float(self, type: Type) -> Term:
+    def as_float(self, type: Type) -> Self:
         return self.cast("bitcast", type)
 
-    def sqrt(self) -> Term:
+    def sqrt(self) -> Self:
         return self.new(self.b("math.sqrt", self.value, fastmath=_APPROXIMATE))
 
-    def with_sign_of(self, other: Term) -> Term:
+    def with_sign_of(self, other: Term) -> Self:
         return self.apply("math.copysign", other)
 
     def clamped(self, limit: float) -> Term:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from mlirun.ir.core import Block, Operation, Region, Value
 
 Edge: TypeAlias = tuple[Block, list[Value]]
+Following: TypeAlias = Callable[[Block], Iterable[Block]]
 
 
 def edges(op: Operation) -> list[Edge]:
@@ -36,17 +37,17 @@ def successors(block: Block) -> Sequence[Block]:
     return block.last.successors if block.last else ()
 
 
-def predecessors(blocks: Iterable[Block]) -> dict[Block, list[Block]]:
+def predecessors(
+    blocks: Iterable[Block], following: Following = successors
+) -> dict[Block, list[Block]]:
     found: dict[Block, list[Block]] = {block: [] for block in blocks}
     for block in list(found):
-        for successor in successors(block):
+        for successor in following(block):
             found.setdefault(successor, []).append(block)
     return found
 
 
-def reverse_postorder(
-    roots: Iterable[Block], following: Callable[[Block], Iterable[Block]] = successors
-) -> list[Block]:
+def reverse_postorder(roots: Iterable[Block], following: Following = successors) -> list[Block]:
     """The blocks reachable from `roots`, each before its successors except along back edges."""
     order: list[Block] = []
     seen: set[Block] = set()
@@ -63,14 +64,14 @@ def reverse_postorder(
     return order[::-1]
 
 
-def components(blocks: Sequence[Block]) -> list[list[Block]]:
+def components(blocks: Sequence[Block], following: Following = successors) -> list[list[Block]]:
     """The strongly connected parts of the graph among `blocks`, in topological order.
 
     Each part starts with a block through which it is entered.
     """
     inside = set(blocks)
-    order = reverse_postorder(blocks[::-1], lambda b: (s for s in successors(b) if s in inside))
-    before = predecessors(blocks)
+    order = reverse_postorder(blocks[::-1], lambda b: (s for s in following(b) if s in inside))
+    before = predecessors(blocks, following)
     rank = {block: position for position, block in enumerate(blocks)}
     parts = []
     for block in order:

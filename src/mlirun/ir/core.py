@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mlirun.ir.base import Attribute, Type
@@ -149,6 +149,9 @@ class Operation:
         self.operands = values
         for value in values:
             value.users[self] = None
+
+    def remap_operands(self, mapping: Mapping[Value, Value]) -> None:
+        self.set_operands([mapping.get(value, value) for value in self.operands])
 
     def _stop_using_operands(self) -> None:
         for value in self.operands:
@@ -331,7 +334,7 @@ class Region:
         if len(copies) > 1:  # A block may use values of one that is written after it.
             for copy in copies.values():
                 for op in (inner for outer in copy.ops() for inner in outer.walk()):
-                    op.set_operands([mapping.get(value, value) for value in op.operands])
+                    op.remap_operands(mapping)
         return Region(copies.values())
 
 

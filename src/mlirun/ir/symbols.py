@@ -30,6 +30,15 @@ def scope_of(op: Operation) -> Operation:
     return next(outer for outer in op.ancestors() if outer.has("symbol_table"))
 
 
+def function_of(op: Operation) -> Operation:
+    """The nearest function around `op`."""
+    return next(outer for outer in op.ancestors() if outer.has("function"))
+
+
+def is_private(op: Operation) -> bool:
+    return op.props.get("sym_visibility") == "private"
+
+
 def own_references(op: Operation) -> Iterator[str]:
     """The names that one op refers to, in the symbol table around it."""
     for key in op.definition.references:

@@ -256,6 +256,10 @@ def element_of(type: Type) -> Type:
     return type.element if isinstance(type, AnyMemRefType | AnyTensorType) else type
 
 
+def signless(type: Type) -> Type:
+    return IntegerType(type.width) if isinstance(type, IntegerType) else type
+
+
 def shaped_like(model: Type, scalar: Type) -> Type:
     """`scalar`, or a vector or tensor of it if `model` is one."""
     if isinstance(model, VectorType):
@@ -275,11 +279,16 @@ def bit_width(type: Type) -> int:
     return scalar.width
 
 
+def lane_count(type: Type) -> int:
+    """How many elements a vector has. Any other type counts as one."""
+    return type.count if isinstance(type, VectorType) else 1
+
+
 def byte_size(type: Type) -> int:
     """The distance between neighbours in memory: LLVM pads numbers and vectors to a power of 2."""
     if isinstance(type, ComplexType):
         return 2 * byte_size(type.part)
-    bits = bit_width(type) * (type.count if isinstance(type, VectorType) else 1)
+    bits = bit_width(type) * lane_count(type)
     return max(1, (1 << (bits - 1).bit_length()) // 8)
 
 

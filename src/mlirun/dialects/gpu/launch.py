@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.host import AFTER, GIVES_TOKEN, dependencies
 from mlirun.dialects.gpu.ids import argument_range
@@ -50,6 +52,15 @@ def launched(launch: Operation, symbols: Symbols) -> Operation | None:
     if module.name == "gpu.binary":
         return None
     return symbols.resolve(launch, name, "gpu.func", "func.func", "llvm.func", within=module)
+
+
+def by_kernel(launches: Iterable[Operation], symbols: Symbols) -> dict[Operation, list[Operation]]:
+    """The launches of each `gpu.func`. Those of lowered or compiled kernels are left out."""
+    found: dict[Operation, list[Operation]] = {}
+    for launch in launches:
+        if (kernel := launched(launch, symbols)) and kernel.name == "gpu.func":
+            found.setdefault(kernel, []).append(launch)
+    return found
 
 
 def _size_slots(rule: str) -> str:

@@ -124,7 +124,7 @@ def _verify_element(op: Operation) -> None:
 
 def _verify_bitcast(op: Operation) -> None:
     def size(type: Type) -> object:
-        scalar, count = t.scalar_of(type), type.count if isinstance(type, t.VectorType) else 1
+        scalar, count = t.scalar_of(type), t.lane_count(type)
         return count * t.bit_width(scalar) if t.is_number(scalar) else (count, scalar)
 
     source, result = op.operands[0].type, op.result.type

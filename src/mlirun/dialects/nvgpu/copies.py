@@ -38,7 +38,7 @@ def check_access(op: Operation, name: str, indices: str | None, is_shared: bool)
 def bits_in(type: t.MemRefType) -> int:
     """The bits of one element, without padding."""
     element = type.element
-    return t.bit_width(element) * (element.count if isinstance(element, t.VectorType) else 1)
+    return t.bit_width(element) * t.lane_count(element)
 
 
 def _verify_copy(op: Operation) -> None:

@@ -77,7 +77,7 @@ def _verify_pair(op: Operation) -> None:
 
 def _verify_bitcast(op: Operation) -> None:
     def bits(type: Type) -> int:
-        return t.bit_width(type) * (type.count if isinstance(type, t.VectorType) else 1)
+        return t.bit_width(type) * t.lane_count(type)
 
     source, result = op.operands[0].type, op.result.type
     numbers = [t.is_number(t.scalar_of(each)) for each in (source, result)]

@@ -8,16 +8,16 @@ a number says it.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
 from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
 from mlirun.dialects.cf import case_values
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
-from mlirun.ir.cfg import edges, predecessors, reverse_postorder, successors
+from mlirun.ir.cfg import components, edges, predecessors, reverse_postorder, successors
 from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.folding import constant_of, integer_of
 from mlirun.passes.manager.base import Context, Pass
@@ -50,10 +50,7 @@ def structurize(root: Operation) -> None:
                 except RecursionError:
                     raise op.error("has branches that are nested too deeply") from None
         if op.name == "scf.execute_region":
-            *body, exit = op.body.ops()
-            for each in body:
-                Builder.before(op).insert(each)
-            op.replace_with(exit.operands)
+            op.replace_with(move_body(Builder.before(op), op.body))
 
 
 class _Flow(NamedTuple):
@@ -119,28 +116,11 @@ class _Structurizer:
                         pending += before[user]
         return {block: list(values) for block, values in live.items()}
 
-    def _reached(self, roots: Iterable[Block], within: Collection[Block]) -> list[Block]:
-        return reverse_postorder(
-            [root for root in roots if root in within],
-            lambda block: (each for each in self.following[block] if each in within),
-        )
-
     def _parts(self, blocks: Sequence[Block], headers: Collection[Block]) -> list[Part]:
         """The strongly connected parts in topological order, without the edges into `headers`."""
-        inside = set(blocks)
         for block in blocks:
             self.following[block] = [b for b in self.following[block] if b not in headers]
-        before: dict[Block, list[Block]] = {block: [] for block in blocks}
-        for block in blocks:
-            for successor in inside.intersection(self.following[block]):
-                before[successor].append(block)
-        parts = []
-        for block in self._reached(blocks[::-1], set(blocks)):
-            if block in inside:
-                part = reverse_postorder([block], lambda b: (p for p in before[b] if p in inside))
-                inside.difference_update(part)
-                parts.append(sorted(part, key=self.numbers.__getitem__))
-        return parts
+        return components(blocks, self.following.__getitem__)
 
     # Values
 
@@ -164,7 +144,7 @@ class _Structurizer:
                 condition = select.operands[0]
                 return condition if is_first else emit.arith(self.b, "xori", condition, 1)
         tests = [emit.compare(self.b, "eq", flow.choice, self.numbers[each]) for each in chosen]
-        return reduce(lambda lhs, rhs: emit.arith(self.b, "ori", lhs, rhs), tests)
+        return emit.any_of(self.b, tests)
 
     # Code
 
@@ -209,7 +189,7 @@ class _Structurizer:
     def _block(self, block: Block, bindings: Bindings) -> _Flow:
         for op in block.ops()[:-1]:
             for each in op.walk():
-                each.set_operands([bindings.get(value, value) for value in each.operands])
+                each.remap_operands(bindings)
             self.b.insert(op)
         return self._leave(block, bindings)
 

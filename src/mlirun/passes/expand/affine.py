@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from mlirun.builders import emit
-from mlirun.builders.blocks import move_body
+from mlirun.builders.blocks import move_body, replace_with_yield
 from mlirun.builders.combiners import combine, neutral
 from mlirun.builders.emit import evaluate
 from mlirun.builders.nests import Range, combiner, parallel
@@ -40,8 +40,7 @@ def _tightest(b: Builder, end: str, bounds: Sequence[Value]) -> Value:
 def _taken_regions(op: Operation) -> list[Region]:
     regions = [Region(region.take_blocks()) for region in op.regions]
     for exit in [block.terminator for region in regions for block in region.blocks]:
-        Builder.before(exit).op("scf.yield", exit.operands)
-        exit.erase()
+        replace_with_yield(exit)
     return regions
 
 
@@ -67,7 +66,7 @@ def _if(rw: Rewriter, op: Operation) -> list[Value]:
         )
         for expr, is_equality in op["condition"].constraints
     ]
-    holds = reduce(partial(emit.arith, rw, "andi"), tests)
+    holds = emit.all_of(rw, tests)
     return rw.op("scf.if", holds, to=types_of(op.results), regions=_taken_regions(op)).results
 
 
@@ -105,12 +104,9 @@ def _dma(rw: Rewriter, op: Operation) -> None:
 
 @PATTERNS("affine.linearize_index")
 def _linearize(rw: Rewriter, op: Operation) -> Value:
-    first, *rest = op.group("indices")
-    basis = mixed(op, "dynamic_basis", "static_basis")
-    total: Value | int = first
-    for index, size in zip(rest, basis[len(basis) - len(rest) :], strict=True):
-        total = emit.add(rw, emit.multiply(rw, total, size), index)
-    return emit.constant(rw, total)
+    indices, basis = op.group("indices"), mixed(op, "dynamic_basis", "static_basis")
+    sizes: list[emit.Size] = [1, *basis]  # The outermost size may be left out, and never matters.
+    return emit.constant(rw, emit.row_major(rw, indices, sizes[-len(indices) :]))
 
 
 @PATTERNS("affine.delinearize_index")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import NamedTuple
 
 from mlirun.builders import emit
+from mlirun.builders.formula import Operand, Term
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
@@ -19,51 +19,15 @@ from mlirun.ir.rewrite import Patterns, Rewriter
 PATTERNS = Patterns()  # To `complex.create`, `re` and `im`.
 
 
-@dataclass(frozen=True)
-class _Real:
-    """A float, or a truth about floats, that builds an op for each operator."""
+class _Real(Term):
+    """One part of a complex number."""
 
-    b: Builder
-    value: Value
+    def unless(self, condition: Term, other: Operand) -> _Real:
+        return self.new(emit.select(self.b, condition.value, self.like(other).value, self.value))
 
-    def op(self, name: str, *others: _Real | float) -> _Real:
-        return _Real(self.b, self.b(name, self.value, *map(self._like, others)))
-
-    def _like(self, other: _Real | float) -> Value:
-        return other.value if isinstance(other, _Real) else self.constant(other).value
-
-    def constant(self, number: float) -> _Real:
-        return _Real(self.b, emit.constant(self.b, number, self.value.type))
-
-    def test(self, predicate: str, other: _Real | float) -> _Real:
-        return _Real(self.b, emit.compare(self.b, predicate, self.value, self._like(other)))
-
-    def unless(self, condition: _Real, other: _Real | float) -> _Real:
-        return _Real(self.b, emit.select(self.b, condition.value, self._like(other), self.value))
-
-    def __add__(self, other: _Real | float) -> _Real:
-        return self.op("arith.addf", other)
-
-    def __sub__(self, other: _Real | float) -> _Real:
-        return self.op("arith.subf", other)
-
-    def __mul__(self, other: _Real | float) -> _Real:
-        return self.op("arith.mulf", other)
-
-    def __truediv__(self, other: _Real | float) -> _Real:
-        return self.op("arith.divf", other)
-
-    def __and__(self, other: _Real) -> _Real:
-        return self.op("arith.andi", other)
-
-    def __or__(self, other: _Real) -> _Real:
-        return self.op("arith.ori", other)
-
-    def __neg__(self) -> _Real:
-        return self.op("arith.negf")
-
-    def __abs__(self) -> _Real:
-        return self.op("math.absf")
+    def __truediv__(self, other: Operand) -> _Real:
+        """Rounded correctly, unlike the quotient of other terms."""
+        return self.apply("arith.divf", other)
 
 
 class _Complex(NamedTuple):
@@ -74,13 +38,13 @@ class _Complex(NamedTuple):
         return _Complex(self.re.unless(condition, re), self.im.unless(condition, im))
 
     def is_zero(self) -> _Real:
-        return self.re.test("oeq", 0) & self.im.test("oeq", 0)
+        return self.re.compare("oeq", 0) & self.im.compare("oeq", 0)
 
     def is_infinite(self) -> _Real:
-        return abs(self.re).test("oeq", inf) | abs(self.im).test("oeq", inf)
+        return abs(self.re).compare("oeq", inf) | abs(self.im).compare("oeq", inf)
 
     def is_finite(self) -> _Real:
-        return abs(self.re).test("olt", inf) & abs(self.im).test("olt", inf)
+        return abs(self.re).compare("olt", inf) & abs(self.im).compare("olt", inf)
 
 
 def _mul(z: _Complex, w: _Complex) -> _Complex:
@@ -89,7 +53,7 @@ def _mul(z: _Complex, w: _Complex) -> _Complex:
 
 def _div(z: _Complex, w: _Complex) -> _Complex:
     """Smith's method, which scales by the divisor's larger part so that no square overflows."""
-    is_tall = abs(w.re).test("olt", abs(w.im))
+    is_tall = abs(w.re).compare("olt", abs(w.im))
     top, bottom = z.unless(is_tall, z.im, -z.re), w.unless(is_tall, w.im, -w.re)
     ratio = (bottom.im / bottom.re).unless(w.is_zero(), 0)
     scale = bottom.re + bottom.im * ratio
@@ -103,71 +67,71 @@ def _plain_div(z: _Complex, w: _Complex) -> _Complex:
 
 
 def _abs(z: _Complex) -> _Real:
-    large, small = (abs(z.re).op(f"arith.{end}imumf", abs(z.im)) for end in ("max", "min"))
+    large, small = (abs(z.re).apply(f"arith.{end}imumf", abs(z.im)) for end in ("max", "min"))
     ratio = small / large
-    length = large * (ratio * ratio + 1).op("math.sqrt")
-    return length.unless(large.test("oeq", 0), 0).unless(z.is_infinite(), inf)
+    length = large * (ratio * ratio + 1).apply("math.sqrt")
+    return length.unless(large.compare("oeq", 0), 0).unless(z.is_infinite(), inf)
 
 
 def _angle(z: _Complex) -> _Real:
-    return z.im.op("math.atan2", z.re)
+    return z.im.apply("math.atan2", z.re)
 
 
 def _exp(z: _Complex) -> _Complex:
-    size = z.re.op("math.exp")
-    im = (size * z.im.op("math.sin")).unless(z.im.test("oeq", 0), z.im)
-    return _Complex(size * z.im.op("math.cos"), im)
+    size = z.re.apply("math.exp")
+    im = (size * z.im.apply("math.sin")).unless(z.im.compare("oeq", 0), z.im)
+    return _Complex(size * z.im.apply("math.cos"), im)
 
 
 def _expm1(z: _Complex) -> _Complex:
-    half = (z.im * 0.5).op("math.sin")
-    return _Complex(z.re.op("math.expm1") * z.im.op("math.cos") - half * half * 2, _exp(z).im)
+    half = (z.im * 0.5).apply("math.sin")
+    return _Complex(z.re.apply("math.expm1") * z.im.apply("math.cos") - half * half * 2, _exp(z).im)
 
 
 def _log(z: _Complex) -> _Complex:
-    return _Complex(_abs(z).op("math.log"), _angle(z))
+    return _Complex(_abs(z).apply("math.log"), _angle(z))
 
 
 def _log1p(z: _Complex) -> _Complex:
     far = _log(_Complex(z.re + 1, z.im))
-    near = (z.re * (z.re + 2) + z.im * z.im).op("math.log1p") * 0.5
-    return _Complex(far.re.unless(_abs(z).test("olt", 0.5), near), far.im)
+    near = (z.re * (z.re + 2) + z.im * z.im).apply("math.log1p") * 0.5
+    return _Complex(far.re.unless(_abs(z).compare("olt", 0.5), near), far.im)
 
 
 def _sqrt(z: _Complex) -> _Complex:
-    large = (abs(z.re) * 0.5 + _abs(z) * 0.5).op("math.sqrt")
-    small = (abs(z.im) / (large * 2)).unless(large.test("oeq", 0), 0)
-    root = _Complex(large, small).unless(z.re.test("olt", 0), small, large)
-    root = root.unless(abs(z.im).test("oeq", inf), inf, inf)
-    return _Complex(root.re, root.im.op("math.copysign", z.im))
+    large = (abs(z.re) * 0.5 + _abs(z) * 0.5).apply("math.sqrt")
+    small = (abs(z.im) / (large * 2)).unless(large.compare("oeq", 0), 0)
+    root = _Complex(large, small).unless(z.re.compare("olt", 0), small, large)
+    root = root.unless(abs(z.im).compare("oeq", inf), inf, inf)
+    return _Complex(root.re, root.im.apply("math.copysign", z.im))
 
 
 def _reciprocal(z: _Complex) -> _Complex:
-    return _div(_Complex(z.re.constant(1), z.re.constant(0)), z)
+    return _div(_Complex(z.re.like(1), z.re.like(0)), z)
 
 
 def _pow(z: _Complex, w: _Complex) -> _Complex:
-    power = _exp(_mul(w, _log(z))).unless(z.is_zero() & w.re.test("ogt", 0), 0, 0)
+    power = _exp(_mul(w, _log(z))).unless(z.is_zero() & w.re.compare("ogt", 0), 0, 0)
     return power.unless(w.is_zero(), 1, 0)
 
 
 def _sin(z: _Complex) -> _Complex:
-    sin, cos = z.re.op("math.sin"), z.re.op("math.cos")
-    return _Complex(sin * z.im.op("math.cosh"), cos * z.im.op("math.sinh"))
+    sin, cos = z.re.apply("math.sin"), z.re.apply("math.cos")
+    return _Complex(sin * z.im.apply("math.cosh"), cos * z.im.apply("math.sinh"))
 
 
 def _cos(z: _Complex) -> _Complex:
-    sin, cos = z.re.op("math.sin"), z.re.op("math.cos")
-    return _Complex(cos * z.im.op("math.cosh"), -(sin * z.im.op("math.sinh")))
+    sin, cos = z.re.apply("math.sin"), z.re.apply("math.cos")
+    return _Complex(cos * z.im.apply("math.cosh"), -(sin * z.im.apply("math.sinh")))
 
 
 def _tanh(z: _Complex) -> _Complex:
-    sinh, cos = z.re.op("math.sinh"), z.im.op("math.cos")
+    sinh, cos = z.re.apply("math.sinh"), z.im.apply("math.cos")
     scale = sinh * sinh + cos * cos
-    re = (sinh * z.re.op("math.cosh") / scale).unless(
-        abs(z.re).test("ogt", 20), z.re.op("math.tanh")
+    re = (sinh * z.re.apply("math.cosh") / scale).unless(
+        abs(z.re).compare("ogt", 20), z.re.apply("math.tanh")
     )
-    return _Complex(re, z.im.op("math.sin") * cos / scale)
+    return _Complex(re, z.im.apply("math.sin") * cos / scale)
 
 
 def _times_i(z: _Complex) -> _Complex:
@@ -198,8 +162,8 @@ _EXACT: dict[str, _Formula] = {
     "mul": _mul,
     "neg": lambda z: _Complex(-z.re, -z.im),
     "conj": lambda z: _Complex(z.re, -z.im),
-    "eq": lambda z, w: z.re.test("oeq", w.re) & z.im.test("oeq", w.im),
-    "neq": lambda z, w: z.re.test("une", w.re) | z.im.test("une", w.im),
+    "eq": lambda z, w: z.re.compare("oeq", w.re) & z.im.compare("oeq", w.im),
+    "neq": lambda z, w: z.re.compare("une", w.re) | z.im.compare("une", w.im),
 }
 # These work in at least f32.
 _APPROXIMATE: dict[str, _Formula] = {

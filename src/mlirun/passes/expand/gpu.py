@@ -7,6 +7,7 @@ from math import prod
 from typing import TypeAlias
 
 from mlirun.builders import emit
+from mlirun.builders.blocks import replace_with_yield
 from mlirun.builders.combiners import combine
 from mlirun.builders.emit import arith, compare, constant, resize, select
 from mlirun.builders.memrefs import define_global
@@ -78,11 +79,10 @@ def thread_count(b: Builder, op: Operation) -> Value:
 
 
 def thread_number(b: Builder, op: Operation) -> Value:
-    number: Value | int = 0
-    for axis, size in zip(AXES[::-1], _block_size(b, op)[::-1], strict=True):
-        own = 0 if size == 1 else b("gpu.thread_id", dimension=axis)
-        number = emit.add(b, emit.multiply(b, number, size), own)
-    return constant(b, number)
+    sizes = _block_size(b, op)[::-1]
+    pairs = zip(AXES[::-1], sizes, strict=True)
+    ids = (0 if size == 1 else b("gpu.thread_id", dimension=axis) for axis, size in pairs)
+    return constant(b, emit.row_major(b, ids, sizes))
 
 
 @IDS("gpu.global_id")
@@ -213,8 +213,7 @@ def combiner(b: Rewriter, op: Operation) -> Combine:
         region.blocks[0].args = []
         for exit in [block.terminator for block in region.blocks]:
             if exit.name == "gpu.yield":
-                Builder.before(exit).op("scf.yield", exit.operands)
-                exit.erase()
+                replace_with_yield(exit)
         holder = b.op("scf.execute_region", to=lhs.type, regions=[region])
         for inner in holder.walk()[1:]:
             b.revisit(inner)

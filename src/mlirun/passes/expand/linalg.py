@@ -18,6 +18,7 @@ from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.effects import allocation_kind, behind_views
 from mlirun.ir.interfaces import selected
 from mlirun.ir.rewrite import Patterns, Rewriter
+from mlirun.ir.symbols import function_of
 
 SEQUENTIAL = Patterns()
 PARALLEL = Patterns()
@@ -45,7 +46,7 @@ def _is_scratch(memref: Value, nest: Operation) -> bool:
     buffer = behind_views(memref)
     if buffer.op is None or allocation_kind(buffer) != "stack":
         return False
-    function = next(outer for outer in buffer.op.ancestors() if outer.has("function"))
+    function = function_of(buffer.op)
     return nest.defines(buffer) or function not in nest.ancestors()
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from mlirun.builders import emit, tensors
 from mlirun.dialects.linalg.model import loop_sources, nest_of, shape_of
 from mlirun.ir.affine import Dim
@@ -33,7 +31,7 @@ def assert_sizes_agree(op: Operation) -> None:
                     emit.arith(b, "andi", first, last),
                     *(emit.compare(b, "eq", x, 0) for x in extents),
                 ]
-                holds = reduce(partial(emit.arith, b, "ori"), ways)
+                holds = emit.any_of(b, ways)
                 b.op("cf.assert", holds, msg=f"'{op.name}' reaches outside {which}")
             elif (source := sources[expr.position]) != (value, dim):
                 is_known = None not in (shape_of(value)[dim], shape_of(source[0])[source[1]])

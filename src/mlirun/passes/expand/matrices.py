@@ -22,7 +22,6 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.retype import retype
 from mlirun.ir.rewrite import CAST, Pattern, Patterns, Rewriter
-from mlirun.syntax.directives import unmixed
 
 PER_LANE = Patterns()  # For any way of dealing out the elements.
 _PATTERNS = Patterns()
@@ -42,10 +41,6 @@ def expand_matrices(root: Operation, lanes: int) -> None:
             raise op.error(f"needs whole subgroups of {lanes} here, not blocks of {prod(block)}")
     if ops:
         _Grid(root, lanes).rewrite(PER_LANE | _PATTERNS)
-
-
-def signless(type: Type) -> Type:
-    return t.IntegerType(type.width) if isinstance(type, t.IntegerType) else type
 
 
 class MatrixRewriter(Rewriter):
@@ -74,16 +69,11 @@ class MatrixRewriter(Rewriter):
     def _vector(self, type: Type) -> Type:
         if not isinstance(type, MatrixType):
             return type
-        return t.VectorType((self.length(type),), signless(type.element))
+        return t.VectorType((self.length(type),), t.signless(type.element))
 
     def cast(self, value: Value, type: Type) -> Value:
         """An integer with or without its signedness."""
         return value if value.type is type else self(CAST, [value], to=type)
-
-    def element(self, vector: Value, at: Value | int) -> Value:
-        dynamic, static = unmixed([at])
-        type = t.scalar_of(vector.type)
-        return self("vector.extract", vector, dynamic, to=type, static_position=static)
 
 
 @PER_LANE(m.CONSTANT)
@@ -113,7 +103,7 @@ def _own_place(rw: MatrixRewriter, op: Operation) -> tuple[Value, int]:
 
 @PER_LANE(m.EXTRACT)
 def _extract(rw: MatrixRewriter, op: Operation) -> Value:
-    return rw.cast(rw.element(op.operands[0], _own_place(rw, op)[0]), op.result.type)
+    return rw.cast(emit.lane(rw, op.operands[0], _own_place(rw, op)[0]), op.result.type)
 
 
 @PER_LANE(m.INSERT)
@@ -171,7 +161,7 @@ def _places(rw: _Grid, op: Operation) -> tuple[Value, list[tuple[Value, Value | 
     memref, matrix = op.operand("memref"), rw.matrices(op)[0]
     type = t.as_memref(memref.type)
     if not t.is_number(type.element) or t.bit_width(type.element) != t.bit_width(matrix.element):
-        raise op.error(f"needs a memref of {signless(matrix.element)} on this device, not {type}")
+        raise op.error(f"needs a memref of {t.signless(matrix.element)} on this device, not {type}")
     if matrix.rows * matrix.columns > _MOST_ELEMENTS:
         raise op.error(f"is supported for matrices of up to {_MOST_ELEMENTS} elements")
     parts = [t.MemRefType((), type.element, None, type.space), *[t.index] * (1 + 2 * type.rank)]
@@ -234,14 +224,9 @@ def _store(rw: _Grid, op: Operation) -> None:
 
 
 def _converted(rw: _Grid, vector: Value, matrix: MatrixType, element: Type) -> Value:
-    old, type = t.scalar_of(vector.type), t.shaped_like(vector.type, element)
     if isinstance(matrix.element, t.IntegerType):
         return emit.resize(rw, vector, element, signed=matrix.element.signedness != "u")
-    if old is element:
-        return vector
-    return rw(
-        "arith.extf" if t.bit_width(old) < t.bit_width(type) else "arith.truncf", vector, to=type
-    )
+    return emit.resize_float(rw, vector, t.shaped_like(vector.type, element))
 
 
 @_PATTERNS(m.COMPUTE)
@@ -258,8 +243,8 @@ def _compute(rw: _Grid, op: Operation) -> Value:
     def step(k: Value, *sums: Value) -> list[Value]:
         (a_place, a_column), (b_place, b_row) = rw.split(k, rw.width), rw.split(k, rw.height)
         b_start = emit.multiply(rw, b_place, across)
-        lefts = [rw.element(a, emit.add(rw, a_place, i * depth)) for i in range(down)]
-        rights = [rw.element(b, emit.add(rw, b_start, j)) for j in range(across)]
+        lefts = [emit.lane(rw, a, emit.add(rw, a_place, i * depth)) for i in range(down)]
+        rights = [emit.lane(rw, b, emit.add(rw, b_start, j)) for j in range(across)]
         lefts = [rw.read(value, row, a_column) for value in lefts]
         rights = [rw.read(value, b_row, column) for value in rights]
         products = [arith(rw, multiply, left, right) for left in lefts for right in rights]

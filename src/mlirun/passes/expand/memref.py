@@ -44,9 +44,7 @@ def _reinterpret(rw: Rewriter, op: Operation, parts: Metadata) -> Value:
 def _subview(rw: Rewriter, op: Operation) -> Value:
     source = metadata(rw, op, op.operands[0])
     starts, sizes, steps = (mixed(op, x, f"static_{x}") for x in ("offsets", "sizes", "strides"))
-    offset = source.offset
-    for start, stride in zip(starts, source.strides, strict=True):
-        offset = emit.add(rw, offset, emit.multiply(rw, start, stride))
+    offset = emit.strided_offset(rw, source.offset, starts, source.strides)
     kept = kept_dimensions(op) or []
     strides = [emit.multiply(rw, source.strides[dim], steps[dim]) for dim in kept]
     return _reinterpret(rw, op, Metadata(source.base, offset, [sizes[d] for d in kept], strides))

@@ -1,6 +1,7 @@
 """Conversions that a device would round in another way: in a direction, or once to bf16.
 
 Also those of floats to narrow integers, which wrap as in C and torch, where LLVM might saturate.
+For an i1, its NVPTX back end even gives the opposite bit.
 """
 
 from __future__ import annotations

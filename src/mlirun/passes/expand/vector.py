@@ -133,17 +133,14 @@ def _print(rw: Rewriter, op: Operation) -> Replacement:
     def show(value: Value, punctuation: str) -> None:
         rw.op("vector.print", value, punctuation=punctuation)
 
-    def element(at: Value) -> Value:
-        return rw("vector.extract", vector, [at], to=type.element, static_position=(None,))
-
     rw.op("vector.print", punctuation="open")
     if type.count <= _LONGEST_UNROLLED_PRINT:
         *leading, last = emit.lanes(rw, vector)
         for value in leading:
             show(value, "comma")
     else:
-        emit.for_(rw, 0, type.count - 1, lambda at: show(element(at), "comma"))
-        last = element(emit.constant(rw, type.count - 1))
+        emit.for_(rw, 0, type.count - 1, lambda at: show(emit.lane(rw, vector, at), "comma"))
+        last = emit.lane(rw, vector, emit.constant(rw, type.count - 1))
     show(last, "close")
     if op["punctuation"] != "no_punctuation":
         rw.op("vector.print", punctuation=op["punctuation"])

@@ -25,7 +25,7 @@ def compute_in(wide: Type, op: Operation, narrow: Container[Type]) -> None:
         value: before("arith.extf", value, to=t.shaped_like(value.type, wide))
         for value in dict.fromkeys(filter(is_narrow, op.operands))
     }
-    op.set_operands([extended.get(value, value) for value in op.operands])
+    op.remap_operands(extended)
     for own, result in zip(op.results, whole.results, strict=True):
         if is_narrow(result):
             type, users = result.type, set(result.users)

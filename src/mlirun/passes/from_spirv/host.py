@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu import launch
-from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, ptr, void
+from mlirun.dialects.llvm.types import ArrayType, FuncType, StructType, void
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
@@ -67,7 +67,7 @@ class _Host(SpirvConverter):
                 linkage="linkonce",
             )
             table.record(definition)
-        return self("llvm.mlir.addressof", to=ptr, global_name=name)
+        return self.address_of(name)
 
 
 @_LAUNCH("gpu.launch_func")

@@ -176,7 +176,7 @@ def _constant_of(rw: Converter, value: Attribute | Iterator[int], type: Type) ->
         types = type.fields if isinstance(type, StructType) else [type.element] * type.count
         parts = value.items if isinstance(value, ArrayAttr) else [value] * len(types)
         members = [_constant_of(rw, *pair) for pair in zip(parts, types, strict=True)]
-        return _aggregate(rw, type, members)
+        return rw.pack(members, type)
     if not isinstance(value, Attribute):
         if isinstance(type, t.VectorType):
             value = DenseAttr.of(type, [next(value) for _ in range(type.count)])
@@ -185,18 +185,11 @@ def _constant_of(rw: Converter, value: Attribute | Iterator[int], type: Type) ->
     return rw("llvm.mlir.constant", to=type, value=converted_constant(value, type))
 
 
-def _aggregate(rw: Converter, type: Type, members: list[Value]) -> Value:
-    whole = rw("llvm.mlir.poison", to=type)
-    for at, member in enumerate(members):
-        whole = rw("llvm.insertvalue", whole, member, position=(at,))
-    return whole
-
-
 @_PATTERNS("spirv.CompositeConstruct")
 def _compose(rw: Converter, op: Operation) -> Value:
     type, members = rw.convert(op.result.type), rw.all_converted(op.operands)
     if not isinstance(type, t.VectorType):
-        return _aggregate(rw, type, members)
+        return rw.pack(members, type)
     parts = [emit.lanes(rw, x) if isinstance(x.type, t.VectorType) else [x] for x in members]
     return rw("vector.from_elements", [lane for part in parts for lane in part], to=type)
 

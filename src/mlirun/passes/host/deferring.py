@@ -8,6 +8,7 @@ from mlirun.dialects.mlirun import DEFERRED, OPS
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
+from mlirun.ir.symbols import is_private
 from mlirun.passes.host.at_load import AT_LOAD
 from mlirun.passes.host.mirrors import uses_mirrors
 from mlirun.passes.kernels.output import PRINTS
@@ -61,7 +62,7 @@ class AwaitReports(Pass):
         graph = CallGraph(op)
         reporting = graph.callers_of(x for x in graph.calls if x.find("mlirun.output_buffer"))
         for function, calls in graph.calls.items():
-            is_entry = function.name == "func.func" and function["sym_visibility"] != "private"
+            is_entry = function.name == "func.func" and not is_private(function)
             if not (is_entry and is_defined(function) and len(function.regions[0].blocks) == 1):
                 continue
             launches = [x for x in function.find("gpu.launch_func") if _reports(x)]

@@ -12,7 +12,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import behind_views, effects_of, memrefs
 from mlirun.ir.interfaces import selected
-from mlirun.ir.symbols import symbol_name
+from mlirun.ir.symbols import is_private, symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.syntax.functions import has_body
@@ -54,7 +54,7 @@ class DescribeArguments(Pass):
         entries = [
             each
             for each in op.body.ops()
-            if each.name == "func.func" and each["sym_visibility"] != "private"
+            if each.name == "func.func" and not is_private(each)
             if has_body(each) and memrefs(each.body.args)
         ]
         if entries:

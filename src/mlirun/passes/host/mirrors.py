@@ -16,6 +16,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
 from mlirun.ir.effects import allocation_kind, behind_views, effects_of, memrefs
 from mlirun.ir.interfaces import exits, selected
+from mlirun.ir.symbols import is_private
 from mlirun.passes.kernels.lowered import CONVENTION, WITH_SIZES
 
 ALIGNMENT = 256  # Of buffers that reach a device. Their mirrors keep it.
@@ -90,7 +91,7 @@ class Mirrors:
                 op.erase()
             elif is_defined(op):
                 for parameter in memrefs(op.body.args):
-                    if parameter in whole and parameter in from_caller and _is_public(op):
+                    if parameter in whole and parameter in from_caller and not is_private(op):
                         b = Builder.at_start(op.body, op.loc)
                         b.op("mlirun.declare_extent", parameter, of_caller=True)
             elif effects and not effects.is_queued:
@@ -131,10 +132,6 @@ class Mirrors:
             for at, value in zip(usages, brought.results, strict=True):
                 arguments[at] = value
             launch.set_group("args", arguments)
-
-
-def _is_public(function: Operation) -> bool:
-    return function.props.get("sym_visibility") != "private"
 
 
 def _reach(use: Use) -> str:

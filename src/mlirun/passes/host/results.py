@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import chain
 
 from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.effects import Use
@@ -30,7 +31,7 @@ _DEEPEST = 12
 
 
 class ResultsFromCaller(Pass):
-    """That is done for a new buffer whose sizes follow from those of the arguments."""
+    """Have the caller allocate each new result whose sizes follow from those of the arguments."""
 
     name = "mlirun-results-from-caller"
     anchor = "builtin.module"
@@ -90,7 +91,7 @@ def _replace(alloc: Operation, parameter: Value) -> None:
     if alloc.operands:
         fits = emit.compare(b, "eq", emit.product(b, sizes), tensors.size(b, parameter, 0))
         tests = (emit.compare(b, "sge", size, 0) for size in alloc.operands)
-        fits = reduce(lambda x, y: emit.arith(b, "andi", x, y), tests, fits)
+        fits = emit.all_of(b, chain([fits], tests))
         b.op("cf.assert", fits, msg="a size is negative, or does not suit the result's shape")
     groups, props = Slice([0], sizes, memrefs.dense_strides(b, sizes)).spelt()
     type, attrs = alloc.result.type, dict[str, Attribute]({WITHIN: UNIT})

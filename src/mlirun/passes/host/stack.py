@@ -9,6 +9,7 @@ from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
 from mlirun.ir.interfaces import exits
+from mlirun.ir.symbols import function_of
 from mlirun.passes.manager.base import Context, Pass
 
 _MOST_FRAME_BYTES = 64 << 10  # The runtime takes that much room for granted.
@@ -25,7 +26,7 @@ class LargeAllocasToHeap(Pass):
         by_function: dict[Operation | None, list[Operation]] = defaultdict(list)
         for each in op.walk("gpu.module"):
             if each.name == "memref.alloca" and not each.operands and _runs_once_at_a_time(each):
-                by_function[next(x for x in each.ancestors() if x.has("function"))].append(each)
+                by_function[function_of(each)].append(each)
         for allocas in by_function.values():
             total = 0
             for alloca in sorted(allocas, key=_bytes):

@@ -11,6 +11,7 @@ from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import allocation_kind, behind_views, effects_of, is_passive
+from mlirun.ir.symbols import function_of
 from mlirun.passes.host.mirrors import ALIGNMENT, has_mirrors, uses_mirrors
 from mlirun.passes.manager.base import Context, Pass
 
@@ -59,7 +60,7 @@ def _in_block(op: Operation, block: Block | None) -> Operation | None:
 
 def _users(alloc: Operation, aliases: Aliases) -> list[Operation] | None:
     """The ops of its block during which it is used. None if it may be needed anywhere else."""
-    buffer, function = alloc.result, next(x for x in alloc.ancestors() if x.has("function"))
+    buffer, function = alloc.result, function_of(alloc)
     if aliases.usage(buffer) & (Use.TOUCHED | Use.KEPT):
         return None
     found = []

@@ -34,8 +34,7 @@ def _flatten(rw: Rewriter, op: Operation) -> Replacement:
     type = t.as_memref(op.operand("memref").type)
     if type.rank and type.strided:
         base, offset, _, strides = metadata(rw, op, op.operand("memref"))
-        for index, stride in zip(op.group("indices"), strides, strict=True):
-            offset = emit.add(rw, offset, emit.multiply(rw, index, stride))
+        offset = emit.strided_offset(rw, offset, op.group("indices"), strides)
         cell = t.MemRefType((), type.element, t.StridedLayout((), None), type.space)
         groups, props = Slice([emit.constant(rw, offset)], [], []).spelt()
         op.set_group("memref", [rw("memref.reinterpret_cast", base, *groups, to=cell, **props)])

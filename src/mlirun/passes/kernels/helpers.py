@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir.core import Operation
-from mlirun.ir.symbols import Symbols, name_of, symbol_name
+from mlirun.ir.symbols import Symbols, is_private, name_of, symbol_name
 from mlirun.passes.kernels.globals import gets_host_global
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
@@ -24,11 +24,7 @@ class DropKernelHelpers(Pass):
         members = op.body.ops()
         modules = (each for each in members if each.name == "gpu.module")
         copied = {symbol_name(x) for m in modules for x in m.body.ops() if x.name == "func.func"}
-        helpers = {
-            each
-            for each in members
-            if symbol_name(each) in copied and each.props.get("sym_visibility") == "private"
-        }
+        helpers = {each for each in members if symbol_name(each) in copied and is_private(each)}
         if helpers:
             keep_only_reachable(op, [each for each in members if each not in helpers])
 

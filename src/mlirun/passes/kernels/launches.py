@@ -77,14 +77,10 @@ class SpecializeKernels(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        symbols = Symbols()
-        launches: dict[Operation, list[Operation]] = {}
-        for call in op.find("gpu.launch_func"):
+        launches = op.find("gpu.launch_func")
+        for call in launches:
             _check_launch(call)
-            kernel = launch.launched(call, symbols)
-            if kernel is not None and kernel.name == "gpu.func":
-                launches.setdefault(kernel, []).append(call)
-        for kernel, calls in launches.items():
+        for kernel, calls in launch.by_kernel(launches, Symbols()).items():
             for level in ("block", "grid"):
                 _settle_size(kernel, calls, level)
 

@@ -94,7 +94,7 @@ def sink(op: Operation, is_cheap: Callable[[Operation], bool]) -> None:
         copy(value)
     for user in inside:
         if any(value in copies for value in user.operands):
-            user.set_operands([copies.get(value, value) for value in user.operands])
+            user.remap_operands(copies)
 
 
 def _outline(op: Operation, function: Operation, at: Builder, host: SymbolTable) -> Operation:
@@ -134,7 +134,7 @@ def _kernel(builder: Builder, op: Operation, name: str, arguments: list[Value]) 
             Builder.before(each).op("gpu.return")
             each.erase()
         elif any(value in parameters for value in each.operands):
-            each.set_operands([parameters.get(value, value) for value in each.operands])
+            each.remap_operands(parameters)
     kernel = builder.op(
         "gpu.func",
         regions=[Region(op.regions[0].take_blocks())],

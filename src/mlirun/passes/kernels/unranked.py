@@ -29,13 +29,8 @@ class RankKernelArguments(Pass):
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
-        symbols, launches = Symbols(), dict[Operation, list[Operation]]()
-        for call in op.find("gpu.launch_func"):
-            if any(map(_is_unranked, types_of(call.group("args")))):
-                kernel = launch.launched(call, symbols)
-                if kernel is not None and kernel.name == "gpu.func":
-                    launches.setdefault(kernel, []).append(call)
-        for kernel, calls in launches.items():
+        launches = filter(_passes_unranked, op.find("gpu.launch_func"))
+        for kernel, calls in launch.by_kernel(launches, Symbols()).items():
             inliner = Inliner(scope_of(kernel))
             takers = (
                 x for x in inliner.callers if any(map(_is_unranked, x["function_type"].inputs))
@@ -48,6 +43,10 @@ class RankKernelArguments(Pass):
 
 def _is_unranked(type: object) -> bool:
     return isinstance(type, t.UnrankedMemRefType)
+
+
+def _passes_unranked(call: Operation) -> bool:
+    return any(map(_is_unranked, types_of(call.group("args"))))
 
 
 def _give_rank(kernel: Operation, calls: list[Operation], at: int) -> None:

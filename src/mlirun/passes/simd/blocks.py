@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mlirun.builders import emit
+from mlirun.builders.blocks import move_body
 from mlirun.builders.emit import Size, product
 from mlirun.dialects.gpu.ids import AXES
 from mlirun.dialects.gpu.kernels import known_size
@@ -86,10 +87,7 @@ def _nest(
 
 
 def _number(b: Builder, ids: Sequence[Value], sizes: Sequence[Size]) -> Value:
-    number: Size = 0
-    for own, size in zip(ids[::-1], sizes[::-1], strict=True):
-        number = emit.add(b, emit.multiply(b, number, size), own)
-    return emit.constant(b, number)
+    return emit.constant(b, emit.row_major(b, ids[::-1], sizes[::-1]))
 
 
 def _in_subgroups(b: Builder, number: Value) -> list[Value]:
@@ -99,11 +97,7 @@ def _in_subgroups(b: Builder, number: Value) -> list[Value]:
 def _one_by_one(b: Builder, phase: Operation, sizes: Sequence[Size]) -> None:
     def thread(*ids: Value) -> None:
         number = _number(b, ids, sizes)
-        values = [*ids, number, *_in_subgroups(b, number)]
-        for argument, value in zip(phase.body.args, values, strict=True):
-            argument.replace_uses(value)
-        for op in phase.body.ops()[:-1]:
-            b.insert(op)
+        move_body(b, phase.body, [*ids, number, *_in_subgroups(b, number)])
 
     _nest(b, sizes, (1, 1, 1), thread)
 

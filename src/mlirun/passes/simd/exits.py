@@ -43,7 +43,7 @@ def _skip_if(has_left: Value, first: Operation, leaving: set[Operation]) -> Valu
     regions, types = [Region([skipped]), Region([rest])], [*types_of(made), t.i1]
     *results, flag = Builder.before(end).op("scf.if", has_left, to=types, regions=regions).results
     renamed = dict(zip(made, results, strict=True))
-    end.set_operands([renamed.get(value, value) for value in end.operands])
+    end.remap_operands(renamed)
     _append(rest.terminator, _has_left(rest, leaving))  # Last, since it may replace those made.
     return flag
 

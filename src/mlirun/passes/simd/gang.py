@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial, reduce
 from typing import NamedTuple
 
 from mlirun.builders import emit
@@ -125,17 +124,12 @@ class Gang(Builder):
 
     def all_of(self, *conditions: Value | None) -> Value | None:
         given = list(dict.fromkeys(filter(None, conditions)))
-        return reduce(partial(emit.arith, self, "andi"), given) if given else None
+        return emit.all_of(self, given) if given else None
 
     def permuted(self, vector: Value, sources: Iterable[int], other: Value | None = None) -> Value:
         mask = tuple(sources)
         type = t.VectorType((len(mask),), t.scalar_of(vector.type))
         return self("vector.shuffle", vector, other or vector, to=type, mask=mask)
-
-    def extract(self, vector: Value, lane: Value | int) -> Value:
-        dynamic, static = ([lane], None) if isinstance(lane, Value) else ([], lane)
-        element = t.scalar_of(vector.type)
-        return self("vector.extract", vector, dynamic, to=element, static_position=(static,))
 
     def reader(self, lanes: Lanes) -> Callable[[Value], Value]:
         """A function from a lane's number to its value.
@@ -166,7 +160,7 @@ class Gang(Builder):
         type = t.IntegerType(self.width)
         if mask is None:
             return emit.constant(self, -1, type)
-        return self.extract(self("vector.bitcast", mask, to=t.VectorType((1,), type)), 0)
+        return emit.lane(self, self("vector.bitcast", mask, to=t.VectorType((1,), type)), 0)
 
     def any(self, mask: Value) -> Value:
         return emit.compare(self, "ne", self.bits(mask), 0)

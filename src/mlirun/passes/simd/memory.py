@@ -92,13 +92,14 @@ class Place:
             return g.op("mlirun.store_lanes", g.vector(value), self.memref, offsets, g.mask).results
 
         def once() -> list[Value]:
-            last = value.uniform or g.extract(g.vector(value), g.last_lane())
+            last = value.uniform or emit.lane(g, g.vector(value), g.last_lane())
             return g.op("memref.store", last, self.memref, self._indices_of(0)).results
 
         def down_a_column() -> list[Value]:
             vector = g.vector(value)
             for lane in range(g.width):
-                g.op("memref.store", g.extract(vector, lane), self.memref, self._indices_of(lane))
+                element = emit.lane(g, vector, lane)
+                g.op("memref.store", element, self.memref, self._indices_of(lane))
             return []
 
         known = [index.ramp for index in self.indices if index.ramp]

@@ -6,8 +6,6 @@ own, without atomic instructions, and the last of them adds it to the buffer.
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from mlirun.analysis.aliases import Aliases
 from mlirun.analysis.effects import Use, effects_within
 from mlirun.builders import emit
@@ -85,16 +83,14 @@ class Counters:
         own = span_of(b, self.kernel, self.buffer)
         checks = [compare(b, "ule", self._count(b), _MOST_ELEMENTS)]
         checks += [are_apart(b, own, span_of(b, self.kernel, other)) for other in self.others]
-        return reduce(partial(arith, b, "andi"), checks)
+        return emit.all_of(b, checks)
 
     def _redirect(self, op: Operation, is_used: Value) -> None:
         b = Builder.before(op)
 
         def in_private_copy() -> None:
-            at: Value | int = 0
             strides = metadata(b, op, self.buffer).strides
-            for index, stride in zip(op.group("indices"), strides, strict=True):
-                at = emit.add(b, at, emit.multiply(b, index, stride))
+            at = emit.strided_offset(b, 0, op.group("indices"), strides)
             place = self.memory, [emit.constant(b, at)]
             b.op("memref.atomic_rmw", op.operands[0], *place, kind=self.kind)
 

@@ -18,7 +18,7 @@ def read_lane(g: Gang, value: Lanes, source: Lanes) -> Lanes:
     vector = g.vector(value)
 
     def read(lane: Value) -> Value:
-        return g.extract(vector, emit.resize(g, arith(g, "andi", lane, g.width - 1), t.index))
+        return emit.lane(g, vector, emit.resize(g, arith(g, "andi", lane, g.width - 1), t.index))
 
     if source.uniform:
         return Lanes.exact(read(source.uniform))

@@ -9,7 +9,7 @@ from mlirun.ir.cfg import DominatorTree
 from mlirun.ir.core import Block, Operation, Region, types_of
 from mlirun.ir.effects import is_dead
 from mlirun.ir.rewrite import CAST
-from mlirun.ir.symbols import references, symbol_name
+from mlirun.ir.symbols import is_private, references, symbol_name
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.support.location import UNKNOWN_ORIGIN
 
@@ -101,7 +101,7 @@ class SymbolDCE(Pass):
         for module in op.walk():
             if module.has("symbol_table"):
                 members = module.body.ops()
-                public = [each for each in members if each.props.get("sym_visibility") != "private"]
+                public = [each for each in members if not is_private(each)]
                 keep_only_reachable(module, public)
 
 

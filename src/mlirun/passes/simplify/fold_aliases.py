@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from mlirun.builders import emit
+from mlirun.builders.emit import Size
 from mlirun.dialects.memref.views import kept_dimensions
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
@@ -13,8 +13,6 @@ from mlirun.ir.core import Operation, Value
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 from mlirun.syntax.directives import mixed
-
-Index: TypeAlias = Value | int
 
 
 class FoldMemRefAliasOps(Pass):
@@ -37,28 +35,25 @@ def _fold(access: Operation) -> bool:
     return access.operand("memref") is not original
 
 
-def _through_subview(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Index]:
+def _through_subview(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Size]:
     starts, steps = (mixed(view, name, f"static_{name}") for name in ("offsets", "strides"))
     for dim, index in zip(kept_dimensions(view) or [], indices, strict=True):
         starts[dim] = emit.add(b, starts[dim], emit.multiply(b, index, steps[dim]))
     return starts
 
 
-def _through_expansion(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Index]:
+def _through_expansion(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Size]:
     sizes = mixed(view, "output_shape", "static_output_shape")
-    merged = []
-    for group in view["reassociation"]:
-        index: Index = 0
-        for dim in group:
-            index = emit.add(b, emit.multiply(b, index, sizes[dim]), indices[dim])
-        merged.append(index)
-    return merged
+    return [
+        emit.row_major(b, (indices[dim] for dim in group), (sizes[dim] for dim in group))
+        for group in view["reassociation"]
+    ]
 
 
-def _through_collapse(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Index]:
+def _through_collapse(b: Builder, view: Operation, indices: list[Value]) -> Sequence[Size]:
     source = view.operands[0]
     shape = t.as_memref(source.type).shape
-    split: list[Index] = [0] * len(shape)
+    split: list[Size] = [0] * len(shape)
     for group, index in zip(view["reassociation"], indices, strict=True):
         for dim in group[:0:-1]:
             size = shape[dim] or b("memref.dim", source, emit.constant(b, dim))
@@ -67,7 +62,7 @@ def _through_collapse(b: Builder, view: Operation, indices: list[Value]) -> Sequ
     return split
 
 
-_SOURCE_INDICES: dict[str, Callable[[Builder, Operation, list[Value]], Sequence[Index]]] = {
+_SOURCE_INDICES: dict[str, Callable[[Builder, Operation, list[Value]], Sequence[Size]]] = {
     "memref.subview": _through_subview,
     "memref.expand_shape": _through_expansion,
     "memref.collapse_shape": _through_collapse,

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlirun.analysis.calls import CallGraph, is_defined
+from mlirun.builders.blocks import move_body, replace_with_yield
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, types_of
+from mlirun.ir.symbols import is_private
 from mlirun.passes.manager.base import Context, Nested, Pass, Step, run_steps
 from mlirun.passes.manager.text import parse_steps
 from mlirun.passes.simplify.cleanup import keep_only_reachable
@@ -59,9 +61,7 @@ class Inline(Pass):
                 calls[:] = [(call, callee) for call, callee in calls if 100 * sizes[callee] <= most]
         graph.inline(allowed)
         roots = [
-            each
-            for each in module.body.ops()
-            if each.name != "func.func" or each["sym_visibility"] != "private"
+            each for each in module.body.ops() if each.name != "func.func" or not is_private(each)
         ]
         keep_only_reachable(module, roots)
 
@@ -121,16 +121,12 @@ def inline_call(call: Operation, callee: Operation) -> list[Operation]:
     builder = Builder.before(call)
     results: list[Value]
     if len(body.blocks) == 1 and entry.terminator.name == "func.return":
-        *ops, exit = entry.ops()
-        for op in ops:
-            builder.insert(op)
-        results = exit.operands
-        exit.erase()
+        results = move_body(builder, entry)
+        entry.terminator.erase()
     else:
         for exit in [block.terminator for block in body.blocks]:
             if exit.name == "func.return":
-                Builder.before(exit).op("scf.yield", exit.operands)
-                exit.erase()
+                replace_with_yield(exit)
         types = types_of(call.results)
         results = builder.op("scf.execute_region", to=types, regions=[body]).results
     call.replace_with(results)

@@ -16,6 +16,7 @@ from mlirun.ir.cfg import Edge, edges
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.folding import constant_of, integer_of
 from mlirun.ir.interfaces import OF_REGIONS, Link, exits
+from mlirun.ir.symbols import is_private
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import remove_dead_ops
 
@@ -47,8 +48,7 @@ class _Solver:
         self._calls: dict[Operation, list[Operation]] = {}  # Of the functions that have no others.
         for graph in (CallGraph(op) for op in root.walk() if op.has("symbol_table")):
             for call, callee in (pair for pairs in graph.calls.values() for pair in pairs):
-                is_private = callee.props.get("sym_visibility") == "private"
-                if is_private and callee.name == "func.func" and callee not in graph.taken:
+                if is_private(callee) and callee.name == "func.func" and callee not in graph.taken:
                     self._callees[call] = callee
                     self._calls.setdefault(callee, []).append(call)
         self._enter_blindly(root)

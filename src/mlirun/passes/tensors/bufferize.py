@@ -12,6 +12,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value, tensors
 from mlirun.ir.retype import retype_ops
+from mlirun.ir.symbols import is_private
 from mlirun.passes.control.structurize import structurize
 from mlirun.passes.tensors import rows
 from mlirun.passes.tensors.bufferize_flow import bufferize_function
@@ -92,7 +93,7 @@ def _unshare(empty: Operation) -> None:
 def _updated_parameters(
     function: Operation, origins: dict[Value, Value], options: Options
 ) -> Updated:
-    if function.props.get("sym_visibility") != "private" and not options.writes_arguments:
+    if not is_private(function) and not options.writes_arguments:
         return {}
     described, updated = function.props.get("arg_attrs"), dict[int, int]()
     places = {parameter: at for at, parameter in enumerate(function.body.args)}

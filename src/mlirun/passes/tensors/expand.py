@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from itertools import chain
 
 from mlirun.builders import emit, tensors
 from mlirun.builders.blocks import copy_body
@@ -71,11 +71,12 @@ def _bitcast(rw: Rewriter, op: Operation) -> Value:
     if (alike := t.shaped_like(source.type, element)) is not op.result.type:
         return tensors.cast(rw, rw(op.name, source, to=alike), op.result.type)
 
-    def signless(type: Type) -> Type:
-        return t.IntegerType(type.width) if isinstance(type, t.IntegerType) else type
-
     def convert(value: Value) -> list[Value]:
-        steps = (CAST, signless(value.type)), ("arith.bitcast", signless(element)), (CAST, element)
+        steps = (
+            (CAST, t.signless(value.type)),
+            ("arith.bitcast", t.signless(element)),
+            (CAST, element),
+        )
         for name, type in steps:
             value = value if value.type is type else rw(name, value, to=type)
         return [value]
@@ -123,7 +124,7 @@ def inside_or(
 ) -> Value:
     """The element at some indices or, if the tensor has none there, another value."""
     tests = (emit.compare(b, "ult", *pair) for pair in zip(at, extents, strict=True))
-    is_inside = reduce(lambda x, y: emit.arith(b, "andi", x, y), tests, emit.constant(b, 1, t.i1))
+    is_inside = emit.all_of(b, chain([emit.constant(b, 1, t.i1)], tests))
     return emit.if_(b, is_inside, lambda: [b("tensor.extract", tensor, at)], lambda: [other()])[0]
 
 

@@ -5,8 +5,6 @@ Only the host's own ops are checked, with a few comparisons each. `--check` cove
 
 from __future__ import annotations
 
-from functools import reduce
-
 from mlirun.analysis.tensor_flow import is_sequential
 from mlirun.builders import emit, tensors
 from mlirun.dialects.slices import Slice, kept_of
@@ -56,7 +54,7 @@ def _slice(b: Builder, op: Operation) -> None:
             last = emit.add(b, first, emit.multiply(b, emit.add(b, size, -1), step))
             tests = [emit.compare(b, "ult", end, extent) for end in (first, last)]
             tests.append(emit.compare(b, "sgt", size, 0))
-            is_inside = reduce(lambda x, y: emit.arith(b, "andi", x, y), tests)
+            is_inside = emit.all_of(b, tests)
             holds = emit.arith(b, "ori", is_inside, emit.compare(b, "eq", size, 0))
             b.op("cf.assert", holds, msg=f"'{op.name}' reaches outside dimension {dim}")
     if op.definition.updates:

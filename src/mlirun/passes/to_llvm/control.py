@@ -188,7 +188,7 @@ def _call(rw: Converter, op: Operation) -> list[Value]:
 
 @PATTERNS("func.constant")
 def _function_address(rw: Converter, op: Operation) -> Value:
-    return rw("llvm.mlir.addressof", to=ptr, global_name=op["value"])
+    return rw.address_of(op["value"])
 
 
 @PATTERNS("cf.br", "cf.cond_br", "cf.switch")

@@ -98,6 +98,9 @@ class Converter(Rewriter):
     def null(self) -> Value:
         return self("llvm.mlir.zero", to=ptr)
 
+    def address_of(self, name: str) -> Value:
+        return self("llvm.mlir.addressof", to=ptr, global_name=name)
+
     def add(self, lhs: Value | int, rhs: Value | int) -> Value | int:
         if isinstance(lhs, int) and isinstance(rhs, int):
             return lhs + rhs
@@ -125,8 +128,8 @@ class Converter(Rewriter):
         known = inserted_member(container, position)
         return known or self("llvm.extractvalue", container, position=position)
 
-    def pack(self, values: Sequence[Value]) -> Value:
-        packed = self("llvm.mlir.poison", to=StructType(types_of(values)))
+    def pack(self, values: Sequence[Value], type: Type | None = None) -> Value:
+        packed = self("llvm.mlir.poison", to=type or StructType(types_of(values)))
         for at, value in enumerate(values):
             packed = self("llvm.insertvalue", packed, value, position=(at,))
         return packed
@@ -203,7 +206,7 @@ class Converter(Rewriter):
             self._strings[key] = self.new_global(
                 stem, type, linkage="internal", constant=True, value=value
             )
-        return self("llvm.mlir.addressof", to=ptr, global_name=self._strings[key])
+        return self.address_of(self._strings[key])
 
 
 def _is_another_thing(symbol: Operation, module: Operation, arguments: Sequence[Value]) -> bool:

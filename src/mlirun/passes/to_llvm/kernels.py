@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from mlirun.analysis.atomics import orderings
 from mlirun.dialects.gpu import kernels
 from mlirun.dialects.gpu.attributes import is_workgroup
+from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.llvm.types import ArrayType, PointerType
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseArrayAttr, StringAttr
@@ -15,7 +16,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement, Rewriter
 from mlirun.passes.expand import gpu, memref
 from mlirun.passes.expand.matrices import expand_matrices
-from mlirun.passes.to_llvm import control, descriptor, driver
+from mlirun.passes.to_llvm import control, descriptor, driver, numbers
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.memref import ORDERING
 
@@ -26,6 +27,15 @@ PATTERNS = Patterns(driver.PATTERNS)
 DYNAMIC_SHARED = "__dynamic_shared_memory"
 
 _SHARED_ALIGNMENT = 16
+
+_IN_LIBRARIES = "acos asin atan atan2 cos cosh exp exp2 log log10 log2 sin sinh tan tanh"
+# The ops that become calls of NVIDIA's or AMD's device library, with the C name of each.
+LIBRARY_NAMES = {
+    **{f"{x}.{name}": name for x in ("math", "llvm.intr") for name in _IN_LIBRARIES.split()},
+    **{f"math.{name}": name for name in numbers.LIBRARY_ONLY},
+    **dict.fromkeys(("math.powf", "llvm.intr.pow"), "pow"),
+    **dict.fromkeys(("arith.remf", "llvm.frem"), "fmod"),  # LLVM's own is not exact.
+}
 
 
 def convert_kernels(
@@ -89,6 +99,16 @@ def convert_kernel(rw: Converter, op: Operation) -> None:
     for level in ("block", "grid", "cluster"):
         if size := kernels.known_size(op, level):
             function.attrs[f"gpu.known_{level}_size"] = DenseArrayAttr(t.i32, size)
+
+
+def id_or_size(rw: Converter, query: Operation, register: str) -> Value:
+    """A constant if the kernel declares its sizes. Otherwise the op named `register` reads it."""
+    known, is_id = known_extent(query), query.name.endswith("_id")
+    if known is not None and (not is_id or known == 1):
+        return rw.constant(0 if is_id else known)
+    bound = known or query["upper_bound"]
+    range = ((0, bound) if is_id else (1, bound + 1)) if bound and bound < 2**31 - 1 else None
+    return rw.resize(rw(f"{register}.{query['dimension']}", to=t.i32, range=range), rw.index)
 
 
 def dynamic_shared_memory(rw: Converter, op: Operation, size: Value | int) -> Value:

@@ -12,6 +12,7 @@ from mlirun.ir.base import Attribute, Type
 from mlirun.ir.core import Block, Operation, Region, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
+from mlirun.ir.symbols import is_private
 from mlirun.passes.to_llvm import descriptor
 from mlirun.passes.to_llvm.allocations import pointer_of
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
@@ -124,14 +125,13 @@ def _global(rw: Converter, op: Operation) -> None:
     for size in reversed(memref.shape):
         type = ArrayType(size, type)
     space = rw.pointer_into(memref).space
-    is_private = op["sym_visibility"] == "private"
-    is_external = value is None and space != SHARED_SPACE and not is_private
+    is_external = value is None and space != SHARED_SPACE and not is_private(op)
     result = rw.op(
         "llvm.mlir.global",
         regions=[Region()],
         sym_name=op["sym_name"],
         global_type=type,
-        linkage="private" if is_private else "external",
+        linkage="private" if is_private(op) else "external",
         addr_space=space,
         constant=op["constant"],
         alignment=op["alignment"],

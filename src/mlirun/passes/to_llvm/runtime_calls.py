@@ -152,7 +152,7 @@ def _device_constant(rw: Converter, op: Operation) -> Value:
 
     def upload() -> Value:
         size = rw.constant(rw.multiply(type.count or 0, rw.size_of(rw.convert(type.element))))
-        original = rw.null() if op["is_blank"] else _address_of(rw, op["name"])
+        original = rw.null() if op["is_blank"] else rw.address_of(op["name"])
         return rw.call("mlirunUploadConstant", original, size, to=ptr)
 
     start = _from_load(rw, f"{op['name']}_on_device", ptr, upload, priority=0)
@@ -162,15 +162,11 @@ def _device_constant(rw: Converter, op: Operation) -> Value:
 @_PATTERNS("mlirun.ran_at_load")
 def _ran_at_load(rw: Converter, op: Operation) -> Value:
     def attempt() -> Value:
-        return rw.call("mlirunAttempt", _address_of(rw, op["name"]), to=t.i32)
+        return rw.call("mlirunAttempt", rw.address_of(op["name"]), to=t.i32)
 
     return rw(
         "llvm.trunc", _from_load(rw, f"{op['name']}_ran", t.i32, attempt, priority=1), to=t.i1
     )
-
-
-def _address_of(rw: Converter, name: str) -> Value:
-    return rw("llvm.mlir.addressof", to=ptr, global_name=name)
 
 
 def _from_load(
@@ -182,8 +178,8 @@ def _from_load(
         rw.helpers[key] = rw.new_global(name, type, linkage="private")
         body = _constructor(rw, priority).body
         with rw.at(body, body.last):
-            rw.op("llvm.store", make(), _address_of(rw, rw.helpers[key]))
-    return rw("llvm.load", _address_of(rw, rw.helpers[key]), to=type)
+            rw.op("llvm.store", make(), rw.address_of(rw.helpers[key]))
+    return rw("llvm.load", rw.address_of(rw.helpers[key]), to=type)
 
 
 def _constructor(rw: Converter, priority: int) -> Operation:
@@ -277,7 +273,7 @@ def _own(rw: Converter, op: Operation) -> None:
 
 @_PATTERNS("mlirun.output_buffer")
 def _output_buffer(rw: Converter, op: Operation) -> list[Value]:
-    sites = rw("llvm.mlir.addressof", to=ptr, global_name=op["sites"])
+    sites = rw.address_of(op["sites"])
     parts = rw.call("mlirunOutputBuffer", sites, to=StructType((ptr, t.i64, t.i32)))
     start, words, serial = (rw.member(parts, at) for at in range(3))
     return [descriptor.dense(rw, t.as_memref(op.result.type), start, start, [words]), serial]

@@ -8,9 +8,7 @@ from typing import Any
 
 from mlirun.builders import emit
 from mlirun.dialects import nvvm
-from mlirun.dialects.gpu.attributes import TargetAttr
 from mlirun.dialects.gpu.device import AXIS_QUERIES
-from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.gpu.matrices import MATRIX_OPS
 from mlirun.dialects.gpu.printf import fitted_format
@@ -24,7 +22,7 @@ from mlirun.ir.rewrite import Patterns, Replacement, Rewriter
 from mlirun.ir.symbols import name_of
 from mlirun.passes.expand import gpu
 from mlirun.passes.expand.stages import expand_rare_ops, has_float8
-from mlirun.passes.kernels.attach import attach_target
+from mlirun.passes.kernels.attach import attach_target, target_attribute
 from mlirun.passes.kernels.output import printable
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import kernels, numbers
@@ -50,13 +48,6 @@ _REGISTERS = {
     "cluster_id": "clusterid", "cluster_dim": "nclusterid", "cluster_block_id": "cluster.ctaid",
     "cluster_dim_blocks": "cluster.nctaid",
 }  # fmt: skip
-_LIBDEVICE = "acos asin atan atan2 cos cosh exp exp2 log log10 log2 sin sinh tan tanh"
-_LIBRARY_NAMES = {
-    **{f"{x}.{name}": name for x in ("math", "llvm.intr") for name in _LIBDEVICE.split()},
-    **{f"math.{name}": name for name in numbers.LIBRARY_ONLY},
-    **dict.fromkeys(("math.powf", "llvm.intr.pow"), "pow"),
-    **dict.fromkeys(("arith.remf", "llvm.frem"), "fmod"),  # LLVM's own is not exact.
-}
 _USES_TILES = re.compile(r"wgmma|wmma|(ld|st)matrix|cp\.(reduce\.)?async")
 _TILE_ALIGNMENT = 1024  # A swizzle repeats after this many bytes.
 _IDLE_LOOP = (  # It runs once, but the assembler cannot know that.
@@ -126,20 +117,11 @@ class AttachNVVMTarget(Pass):
             raise ValueError(f"needs a chip such as sm_90, but got '{self.chip}'")
 
     def run(self, op: Operation, context: Context) -> None:
-        options: dict[str, Attribute] = {}
-        if self.O != AttachNVVMTarget.O:
-            options["O"] = a.IntegerAttr(self.O)
-        for name in ("triple", "chip", "features"):
-            if getattr(self, name) != getattr(AttachNVVMTarget, name):
-                options[name] = a.StringAttr(getattr(self, name))
         flags: dict[str, Attribute] = {x: a.UNIT for x in ("fast", "ftz") if getattr(self, x)}
         if words := self.ptxas_cmd_options.split():
             flags["ptxas-cmd-options"] = a.ArrayAttr(tuple(map(a.StringAttr, words)))
-        if flags:
-            options["flags"] = a.DictAttr.of(flags)
-        if self.l:
-            options["link"] = a.ArrayAttr(tuple(map(a.StringAttr, self.l)))
-        attach_target(op, TargetAttr(nvvm.TARGET, tuple(options.items())), self.module)
+        target = target_attribute(nvvm.TARGET, self, ("triple", "chip", "features"), flags)
+        attach_target(op, target, self.module)
 
 
 def _converts_float8(module: Operation, target: Target) -> bool:
@@ -163,24 +145,15 @@ def _align_tiles(module: Operation) -> None:
             op.props["alignment"] = max(op["alignment"] or 1, 128, 1 << size.bit_length() - 1)
 
 
-def _register(rw: Converter, name: str, range: tuple[int, int] | None = None) -> Value:
-    return rw.resize(rw(f"{nvvm.REGISTER}.{name}", range=range), rw.index)
-
-
 @_PATTERNS(*(name for name in AXIS_QUERIES if name != "gpu.global_id"))
 def _query(rw: Converter, op: Operation) -> Value:
-    known = known_extent(op)
-    is_id = op.name.endswith("_id")
-    if known is not None and (not is_id or known == 1):
-        return rw.constant(0 if is_id else known)
-    bound = known or op["upper_bound"]
-    range = ((0, bound) if is_id else (1, bound + 1)) if bound and bound < 2**31 - 1 else None
-    return _register(rw, f"{_REGISTERS[op.name.removeprefix('gpu.')]}.{op['dimension']}", range)
+    register = _REGISTERS[op.name.removeprefix("gpu.")]
+    return kernels.id_or_size(rw, op, f"{nvvm.REGISTER}.{register}")
 
 
 @_PATTERNS("gpu.lane_id")
 def _lane(rw: Converter, op: Operation) -> Value:
-    return _register(rw, "laneid", (0, _LANES))
+    return rw.resize(rw(f"{nvvm.REGISTER}.laneid", range=(0, _LANES)), rw.index)
 
 
 @_PATTERNS("gpu.barrier")
@@ -268,9 +241,9 @@ def _printf(rw: Converter, op: Operation) -> None:
     rw.call("vprintf", rw.string("printfFormat", format), buffer, to=t.i32)
 
 
-@_PATTERNS(*_LIBRARY_NAMES)
+@_PATTERNS(*kernels.LIBRARY_NAMES)
 def _libdevice(rw: Converter, op: Operation) -> Value:
-    name = _LIBRARY_NAMES[op.name]
+    name = kernels.LIBRARY_NAMES[op.name]
     flags = op.props.get("fastmath") or op.props.get("fastmathFlags") or ()
     single = f"fast_{name}f" if "afn" in flags and name in _APPROXIMATED else f"{name}f"
     return numbers.call_library(rw, op, lambda type: f"__nv_{single if type is t.f32 else name}")

@@ -8,8 +8,9 @@ which passes the map by value. A map whose maker the launch cannot see is passed
 
 from __future__ import annotations
 
+from mlirun.builders.buffers import any_of_rank
 from mlirun.builders.launches import add_parameter
-from mlirun.dialects.gpu.launch import launched
+from mlirun.dialects.gpu.launch import by_kernel
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, DictAttr, IntegerAttr
 from mlirun.ir.base import Type
@@ -34,12 +35,7 @@ def _is_map(type: Type) -> bool:
 
 
 def _launches(module: Operation) -> dict[Operation, list[Operation]]:
-    symbols = Symbols()
-    launches: dict[Operation, list[Operation]] = {}
-    for call in module.find("gpu.launch_func"):
-        if (kernel := launched(call, symbols)) and kernel.name == "gpu.func":
-            launches.setdefault(kernel, []).append(call)
-    return launches
+    return by_kernel(module.find("gpu.launch_func"), Symbols())
 
 
 def _drop_unused_parameters(kernel: Operation, calls: list[Operation], wanted: set[Value]) -> None:
@@ -107,8 +103,7 @@ def _sink(kernel: Operation, calls: list[Operation], position: int) -> Value:
             )
         makers.append(maker)
     tensor, *box = makers[0].operands
-    unranked, unknown = t.as_any_memref(tensor.type), (None,) * len(box)
-    ranked = t.MemRefType(unknown, unranked.element, t.StridedLayout(unknown, None), unranked.space)
+    unranked, ranked = tensor.type, any_of_rank(tensor, len(box))
     for call, maker in zip(calls, makers, strict=True):
         source = maker.operands[0]
         if source.type is not unranked:

@@ -7,9 +7,7 @@ from math import prod
 
 from mlirun.builders import emit
 from mlirun.dialects import rocdl
-from mlirun.dialects.gpu.attributes import TargetAttr
 from mlirun.dialects.gpu.device import MOST_THREADS
-from mlirun.dialects.gpu.ids import known_extent
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
 from mlirun.dialects.gpu.printf import fitted_format
 from mlirun.dialects.llvm.types import PointerType, ptr
@@ -20,7 +18,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes.expand.gpu import NO_CLUSTERS
-from mlirun.passes.kernels.attach import attach_target
+from mlirun.passes.kernels.attach import attach_target, target_attribute
 from mlirun.passes.kernels.output import printable
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm import kernels, numbers
@@ -44,13 +42,6 @@ _QUERIES = {
     "gpu.block_id": "workgroup.id", "gpu.grid_dim": "grid.dim",
 }  # fmt: skip
 _COUNTS_LANES = ("gpu.subgroup_", "gpu.num_subgroups", "gpu.all_reduce")
-_OCML = "acos asin atan atan2 cos cosh exp exp2 log log10 log2 sin sinh tan tanh"
-_LIBRARY_NAMES = {
-    **{f"{x}.{name}": name for x in ("math", "llvm.intr") for name in _OCML.split()},
-    **{f"math.{name}": name for name in numbers.LIBRARY_ONLY},
-    **dict.fromkeys(("math.powf", "llvm.intr.pow"), "pow"),
-    **dict.fromkeys(("arith.remf", "llvm.frem"), "fmod"),
-}
 
 
 def _check_chip(chip: str) -> None:
@@ -167,30 +158,16 @@ class AttachROCDLTarget(Pass):
             raise ValueError("needs an optimisation level from 0 to 3")
 
     def run(self, op: Operation, context: Context) -> None:
-        options: dict[str, Attribute] = {}
-        if self.O != AttachROCDLTarget.O:
-            options["O"] = a.IntegerAttr(self.O)
-        for name in ("triple", "chip", "features", "abi"):
-            if getattr(self, name) != getattr(AttachROCDLTarget, name):
-                options[name] = a.StringAttr(getattr(self, name))
         switches = {x: getattr(self, x) for x in ("fast", "daz", "finite_only", "unsafe_math")}
         switches |= {"no_wave64": not self.wave64, "unsafe_sqrt": not self.correct_sqrt}
-        if flags := {name: a.UNIT for name, is_on in switches.items() if is_on}:
-            options["flags"] = a.DictAttr.of(flags)
-        if self.l:
-            options["link"] = a.ArrayAttr(tuple(map(a.StringAttr, self.l)))
-        attach_target(op, TargetAttr(rocdl.TARGET, tuple(options.items())), self.module)
+        flags: dict[str, Attribute] = {name: a.UNIT for name, is_on in switches.items() if is_on}
+        target = target_attribute(rocdl.TARGET, self, ("triple", "chip", "features", "abi"), flags)
+        attach_target(op, target, self.module)
 
 
 @_PATTERNS(*_QUERIES)
 def _query(rw: Converter, op: Operation) -> Value:
-    known, is_id = known_extent(op), op.name.endswith("_id")
-    if known is not None and (not is_id or known == 1):
-        return rw.constant(0 if is_id else known)
-    bound = known or op["upper_bound"]
-    range = ((0, bound) if is_id else (1, bound + 1)) if bound and bound < 2**31 - 1 else None
-    name = f"rocdl.{_QUERIES[op.name]}.{op['dimension']}"
-    return rw.resize(rw(name, to=t.i32, range=range), rw.index)
+    return kernels.id_or_size(rw, op, f"rocdl.{_QUERIES[op.name]}")
 
 
 @_PATTERNS("gpu.lane_id")
@@ -261,6 +238,7 @@ def _print(rw: Converter, format: str, words: list[Value]) -> None:
         message = rw.call("__ockl_printf_append_args", message, count, *part, is_last, to=t.i64)
 
 
-@_PATTERNS(*_LIBRARY_NAMES)
+@_PATTERNS(*kernels.LIBRARY_NAMES)
 def _device_library(rw: Converter, op: Operation) -> Value:
-    return numbers.call_library(rw, op, lambda type: f"__ocml_{_LIBRARY_NAMES[op.name]}_{type}")
+    name = kernels.LIBRARY_NAMES[op.name]
+    return numbers.call_library(rw, op, lambda type: f"__ocml_{name}_{type}")

@@ -209,7 +209,7 @@ def _words(fields: list[Field] | tuple[Field, ...]) -> Iterator[Member]:
 def _unpack(rw: KernelRewriter, words: list[Value], type: Type) -> Value:
     scalar, word_width = t.scalar_of(type), t.bit_width(words[0].type)
     scalars = []
-    for lane in range(type.count if isinstance(type, t.VectorType) else 1):
+    for lane in range(t.lane_count(type)):
         word, shift = divmod(lane * t.bit_width(scalar), word_width)
         scalars.append(reinterpret(rw, emit.arith(rw, "shrui", words[word], shift), scalar))
     return assemble(rw, scalars, type)

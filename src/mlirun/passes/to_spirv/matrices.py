@@ -23,7 +23,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.retype import retype
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes.expand.matrices import expand_matrices, signless
+from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.exchange import EMULATED, EMULATED_LANES
 from mlirun.passes.to_spirv.ordering import BUFFER_STORAGE
@@ -76,7 +76,7 @@ class ExpandOtherMatrices(Pass):
         if op.name == m.ELEMENTWISE:
             return op["opType"] in _ELEMENTWISE
         if op.name == m.CONSTANT:
-            return signless(matrices[0].element) is matrices[0].element
+            return t.signless(matrices[0].element) is matrices[0].element
         return op.name.startswith(("scf.", "cf."))
 
 
@@ -93,7 +93,7 @@ def _cooperative(type: Type) -> Type:
     if not isinstance(type, m.MatrixType):
         return type
     use = MATRIX_USES["ABC".index(type.role[0])]
-    return MatrixType(type.rows, type.columns, signless(type.element), "Subgroup", use)
+    return MatrixType(type.rows, type.columns, t.signless(type.element), "Subgroup", use)
 
 
 def give_cooperative_types(kernel: Operation, env: Environment) -> None:

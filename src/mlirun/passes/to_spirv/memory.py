@@ -79,7 +79,7 @@ class _Memory:
         scalar, index = t.scalar_of(view.element), view.linear(op, op.group("indices"))
         room = size_of(op, rw.env, view.element) // size_of(op, rw.env, scalar)
         first = emit.multiply(rw, index, room)
-        lanes = range(view.element.count if isinstance(view.element, t.VectorType) else 1)
+        lanes = range(t.lane_count(view.element))
         return [Place(op, view.storage, view.base, emit.add(rw, first, at), scalar) for at in lanes]
 
     # A memref crosses control flow as a vector of its base and the parts that its type leaves open.

@@ -167,9 +167,8 @@ def _recast(rw: Rewriter, source: Sequence[Value], element: Type) -> tuple[Value
 def _row_number(rw: Rewriter, op: Operation, type: t.VectorType) -> tuple[Value | int, int]:
     """Which row the op's position names, and how many scalars a row has."""
     position = mixed(op, "dynamic_position", "static_position")
-    row: Value | int = 0
-    for at, size in zip(position, type.shape, strict=False):
-        row = emit.add(rw, emit.multiply(rw, row, size), 0 if at == -1 else at)
+    indices = [0 if at == -1 else at for at in position]
+    row = emit.row_major(rw, indices, type.shape[: len(indices)])
     return row, prod(type.shape[len(position) :])
 
 

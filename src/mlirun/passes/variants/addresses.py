@@ -88,9 +88,8 @@ def _as_row(b: Builder, kernel: Operation, buffer: Value) -> Metadata:
 
 
 def _flatten_access(b: Builder, op: Operation, view: Metadata) -> None:
-    indices, index = op.group("indices"), view.offset
+    indices = op.group("indices")
     if len(indices) == len(view.strides):  # A cast may claim another rank.
-        for each, stride in zip(indices, view.strides, strict=True):
-            index = emit.add(b, index, emit.multiply(b, each, stride))
+        index = emit.strided_offset(b, view.offset, indices, view.strides)
         op.set_group("memref", [view.base])
         op.set_group("indices", [emit.constant(b, index)])

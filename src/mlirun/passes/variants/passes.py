@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ class _Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class TuneKernels(Pass):
-    """Add variants. It runs once launches have their final arguments, with device addresses."""
+    """Give kernels faster variants. It runs once launches have the device's addresses."""
 
     name = "mlirun-tune-kernels"
     anchor = "builtin.module"
@@ -52,13 +51,10 @@ class TuneKernels(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         symbols = Symbols()
-        launches: dict[Operation, list[Operation]] = {}
-        for call in op.find("gpu.launch_func"):
-            kernel = launch.launched(call, symbols)
-            is_plain = call.operand("gridX").type is t.index and not call.group("clusterX")
-            if kernel and kernel.name == "gpu.func" and is_plain and PLAN not in kernel.attrs:
-                launches.setdefault(kernel, []).append(call)
-        for kernel, calls in launches.items():
+        plain = filter(_is_plain, op.find("gpu.launch_func"))
+        for kernel, calls in launch.by_kernel(plain, symbols).items():
+            if PLAN in kernel.attrs:  # The scheduler has tuned it.
+                continue
             calls = [call for call in calls if _may_have(call, self.fewest_threads)]
             if calls and (variant := self._variant(kernel, calls, symbols.around(kernel))):
                 for call in calls:
@@ -114,9 +110,13 @@ class TuneKernels(Pass):
         tuned.props["kernel"] = call["kernel"][0], name_of(variant.kernel)
         tuned.set_group("gridX", grid[:1])
         tuned.set_group("args", arguments)
-        suits = reduce(lambda x, y: emit.arith(b, "andi", x, y), conditions)
+        suits = emit.all_of(b, conditions)
         sides = lambda: b.insert(tuned).results, lambda: b.insert(general).results
         call.replace_with(emit.if_(b, suits, *sides))
+
+
+def _is_plain(call: Operation) -> bool:
+    return call.operand("gridX").type is t.index and not call.group("clusterX")
 
 
 def _may_have(call: Operation, threads: int) -> bool:

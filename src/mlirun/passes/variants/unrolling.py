@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from mlirun.analysis.bounds import Bounds
 from mlirun.builders import emit
+from mlirun.builders.blocks import copy_body
 from mlirun.dialects.scf.trips import trip_count
 from mlirun.ir import types as t
 from mlirun.ir.attributes import IntegerAttr
@@ -120,8 +121,5 @@ class _Unroller:
             return emit.if_(
                 self.b, goes_on, lambda: self._copy(counters, carried, 1), lambda: carried
             )
-        *work, exit = self.loop.body.ops()
-        copies = dict(zip(self.loop.body.args, (counters[0], *carried), strict=True))
-        for op in work:
-            self.b.insert(op.clone(copies))
-        return self._copy(counters[1:], [copies.get(x, x) for x in exit.operands], sure - 1)
+        following = copy_body(self.b, self.loop.body, [counters[0], *carried])
+        return self._copy(counters[1:], following, sure - 1)

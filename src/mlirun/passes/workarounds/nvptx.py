@@ -10,15 +10,6 @@ from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
 WORKAROUNDS = Patterns()
 
 
-@WORKAROUNDS("arith.fptosi", "arith.fptoui")
-def _float_to_bit(rw: Rewriter, op: Operation) -> Replacement:
-    """LLVM gives the opposite bit."""
-    if t.scalar_of(op.result.type) is not t.i1:
-        return KEEP
-    wide = rw("arith.fptosi", op.operands[0], to=t.shaped_like(op.result.type, t.i32))
-    return rw("arith.trunci", wide, to=op.result.type)
-
-
 @WORKAROUNDS("arith.sitofp")
 def _bit_to_float(rw: Rewriter, op: Operation) -> Replacement:
     """LLVM loses the sign in bf16."""

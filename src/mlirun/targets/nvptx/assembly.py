@@ -36,7 +36,7 @@ class Assembly:
         if isinstance(type, PointerType):
             return "r" if type is SHARED else "l"
         if t.is_number(t.scalar_of(type)):
-            bits = t.bit_width(type) * (type.count if isinstance(type, t.VectorType) else 1)
+            bits = t.bit_width(type) * t.lane_count(type)
             if found := _FLOAT_REGISTERS.get(type) or _REGISTERS_BY_WIDTH.get(bits):
                 return found
         raise self.op.error(f"has a value of type {type}, for which PTX has no register")

@@ -95,5 +95,5 @@ def _use_afterwards(op: Operation, newer: dict[Value, Value]) -> None:
     following = op.next
     while following is not None:
         for user in users.intersection(following.walk()):
-            user.set_operands([newer.get(value, value) for value in user.operands])
+            user.remap_operands(newer)
         following = following.next

@@ -107,10 +107,7 @@ class Buffers(Rewriter):
         return emit.resize(self, value, t.scalar_of(like))
 
     def number(self, position: Position, shape: Sequence[int]) -> Value:
-        lane: Size = 0
-        for at, size in zip(position, shape, strict=True):
-            lane = emit.add(self, emit.multiply(self, lane, size), at)
-        return emit.constant(self, lane)
+        return emit.constant(self, emit.row_major(self, position, shape))
 
     def lane(self, value: Value, lane: Size) -> Value:
         """A scalar is the same in each."""

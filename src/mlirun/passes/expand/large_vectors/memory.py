@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from mlirun.builders import emit
 from mlirun.dialects.vector.memory import moved_type, transfer_dimensions
@@ -40,7 +40,7 @@ def _move(
 
     if not tests:
         return access()
-    return emit.if_(rw, reduce(partial(emit.arith, rw, "andi"), tests), access, otherwise)
+    return emit.if_(rw, emit.all_of(rw, tests), access, otherwise)
 
 
 def _move_all(rw: Buffers, op: Operation, locate: _Locate) -> Value | None:

@@ -7,6 +7,7 @@ from mlirun.dialects.mlirun import POISON_UNLESS
 from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.rewrite import Pattern, Patterns, Replacement
+from mlirun.ir.symbols import is_private
 from mlirun.passes.expand.large_vectors import Limits, arithmetic, memory, shapes
 from mlirun.passes.expand.large_vectors.buffers import Buffers, buffer_type
 from mlirun.passes.expand.vectors.flatten import resolve_type_casts
@@ -52,7 +53,7 @@ def _inline_carriers(module: Operation, limits: Limits) -> None:
     if chosen := chosen - graph.recursive():
         graph.inline(chosen)
         is_hidden = module.name == "gpu.module"
-        spare = {x for x in chosen if is_hidden or x["sym_visibility"] == "private"}
+        spare = {x for x in chosen if is_hidden or is_private(x)}
         keep_only_reachable(module, [each for each in module.body.ops() if each not in spare])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
+from functools import partial
 
 from mlirun.builders import emit
 from mlirun.dialects.vector.shapes import shape_of
@@ -151,6 +151,6 @@ def _step(rw: Buffers, op: Operation) -> Value:
 def _mask(rw: Buffers, op: Operation) -> Value:
     def element(at: list[Value]) -> Value:
         pairs = zip(at, op.operands or op["mask_dim_sizes"], strict=True)
-        return reduce(partial(emit.arith, rw, "andi"), [emit.compare(rw, "slt", *x) for x in pairs])
+        return emit.all_of(rw, [emit.compare(rw, "slt", *x) for x in pairs])
 
     return rw.made(op.result.type, element)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import TypeAlias
 
+from mlirun.builders import emit
 from mlirun.dialects.vector.shapes import shape_of
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr
@@ -28,7 +29,7 @@ def lane_of(position: Iterable[int], shape: Sequence[int]) -> int:
 
 
 def count_of(value: Value) -> int:
-    return value.type.count if isinstance(value.type, t.VectorType) else 1
+    return t.lane_count(value.type)
 
 
 class Lanes(Rewriter):
@@ -60,11 +61,7 @@ class Lanes(Rewriter):
         )
 
     def lane(self, vector: Value, at: Value | int) -> Value:
-        dynamic, static = ([at], None) if isinstance(at, Value) else ([], at)
-        type = t.scalar_of(vector.type)
-        return self(
-            "vector.extract", self.flat(vector), dynamic, to=type, static_position=(static,)
-        )
+        return emit.lane(self, self.flat(vector), at)
 
     def pick(self, lanes: Iterable[int], first: Value, second: Value | None = None) -> Value:
         """Some lanes of one vector, or of two that are numbered as one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -157,7 +157,7 @@ class _Transfer:
             tests.append(rw.lane(self.mask, number))
         if not tests:
             return access(indices, mask)
-        is_inside = reduce(partial(emit.arith, rw, "andi"), tests)
+        is_inside = emit.all_of(rw, tests)
         return emit.if_(rw, is_inside, lambda: access(indices, mask), lambda: otherwise)
 
 

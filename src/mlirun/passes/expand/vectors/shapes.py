@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
 from math import prod
 
 from mlirun.builders import emit
@@ -39,11 +38,9 @@ def _transpose(rw: Lanes, op: Operation) -> Value:
 
 def _row(rw: Lanes, op: Operation, whole: Value) -> Value | int:
     """The number of the row that an op's position names. Any row will do for poison."""
-    row: Value | int = 0
     position = mixed(op, "dynamic_position", "static_position")
-    for at, size in zip(position, shape_of(whole.type), strict=False):
-        row = emit.add(rw, emit.multiply(rw, row, size), 0 if at == -1 else at)
-    return row
+    indices = [0 if at == -1 else at for at in position]
+    return emit.row_major(rw, indices, shape_of(whole.type)[: len(indices)])
 
 
 @PATTERNS("vector.extract")
@@ -126,7 +123,7 @@ def _create_mask(rw: Lanes, op: Operation) -> Value:
         emit.compare(rw, "slt", rw.numbers(column), rw.splat(bound, type.count))
         for column, bound in zip(columns, op.operands, strict=True)
     ]
-    return rw.shaped(reduce(partial(emit.arith, rw, "andi"), inside), type)
+    return rw.shaped(emit.all_of(rw, inside), type)
 
 
 @PATTERNS("vector.constant_mask")

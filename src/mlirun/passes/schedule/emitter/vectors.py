@@ -22,7 +22,7 @@ def of(element: Type, width: int, is_vector: bool = False) -> Type:
 
 
 def width_of(value: Value) -> int:
-    return value.type.count if isinstance(value.type, t.VectorType) else 1
+    return t.lane_count(value.type)
 
 
 def zero(code: Code, type: Type) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial, reduce
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -106,9 +106,9 @@ def are_harmless(b: Builder, user: Operation, pairs: Sequence[Pair]) -> Value:
             ways.append(first.equals(second, ends))
         periods = next((each.strides for each in (first, second) if each.has_gaps), [])
         ways += [first.misses(second, ends, period) for period in periods]
-        return reduce(partial(emit.arith, b, "ori"), ways)
+        return emit.any_of(b, ways)
 
-    return reduce(partial(emit.arith, b, "andi"), map(is_harmless, pairs))
+    return emit.all_of(b, map(is_harmless, pairs))
 
 
 class _Layout:
@@ -138,7 +138,7 @@ class _Layout:
     def equals(self, other: _Layout, spans: tuple[Span, Span]) -> Value:
         pairs = [*zip(*spans, strict=True), *zip(self.strides, other.strides, strict=True)]
         tests = (emit.compare(self.b, "eq", *pair) for pair in pairs)
-        return reduce(partial(emit.arith, self.b, "andi"), tests)
+        return emit.all_of(self.b, tests)
 
     def misses(self, other: _Layout, spans: tuple[Span, Span], stride: emit.Size) -> Value:
         """Whether the two take different parts of each period, as blocks of columns do."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from mlirun.ir.core import Operation
+from mlirun.ir.symbols import is_private
 from mlirun.ir.types import is_tensor
 from mlirun.passes.simplify.cleanup import keep_only_reachable
 from mlirun.passes.simplify.inline import Inliner, inline_call
@@ -24,7 +25,7 @@ def inline_tensor_functions(module: Operation) -> None:
             if is_plain and (counts[callee] == 1 or len(callee.walk()) <= _SMALL):
                 inline_call(call, callee)
                 inlined.add(callee)
-    unneeded = {each for each in inlined if each["sym_visibility"] == "private"}
+    unneeded = {each for each in inlined if is_private(each)}
     if unneeded:
         keep_only_reachable(module, [each for each in module.body.ops() if each not in unneeded])
 

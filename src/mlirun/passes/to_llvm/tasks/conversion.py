@@ -13,7 +13,6 @@ from mlirun.ir.core import Block, Operation, Region, Value, types_of
 from mlirun.ir.rewrite import CAST, Patterns
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_llvm.converter import Converter
-from mlirun.passes.to_llvm.tasks.payloads import defined_by
 from mlirun.passes.to_llvm.tasks.references import refuse_high_level_ops
 
 _PATTERNS = Patterns()
@@ -33,7 +32,7 @@ class AsyncToLLVM(Pass):
         # Functions, calls and branches of any dialect only pass these values on.
         ops = op.walk("gpu.module")
         for each in ops:
-            for value in defined_by(each):
+            for value in each.own_values():
                 value.type = _lowered(value.type)
             if each.name == "func.func":
                 each.props["function_type"] = _lowered(each["function_type"])
@@ -119,9 +118,7 @@ def _resume(rw: Converter, op: Operation) -> None:
         props = {"sym_name": _RESUME, "sym_visibility": "private", "function_type": type}
         table.record(b.op("llvm.func", regions=[Region([body])], **props))  # type: ignore[arg-type]
     when = f"Await{_kind(op, 'AllInGroup')}And" if len(op.operands) == 2 else ""
-    _call(
-        rw, f"{_RUNTIME}{when}Execute", op, rw("llvm.mlir.addressof", to=ptr, global_name=_RESUME)
-    )
+    _call(rw, f"{_RUNTIME}{when}Execute", op, rw.address_of(_RESUME))
 
 
 @_PATTERNS("async.runtime.store", "async.runtime.load")

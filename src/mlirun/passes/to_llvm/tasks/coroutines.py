@@ -120,7 +120,7 @@ def _outline(task: Operation, table: SymbolTable) -> Operation:
             inside[value] = body.add_argument(value.type)
             arguments.append(value)
     for op in task.walk()[1:]:
-        op.set_operands([inside.get(value, value) for value in op.operands])
+        op.remap_operands(inside)
     name, results = table.fresh_name("async_execute_fn"), types_of(task.results)
     function = Builder(task.loc, table.module.body).op(
         "func.func",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlirun.dialects.asynchronous import ValueType, is_counted
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
-from mlirun.ir.core import Operation, Value
+from mlirun.ir.core import Value
 from mlirun.ir.rewrite import CAST
 from mlirun.ir.types import FunctionType
 from mlirun.passes.to_llvm.converter import Converter
@@ -34,7 +34,7 @@ def convert_payloads(rw: Converter) -> None:
     ops = rw.root.walk("gpu.module")
     for op in ops:
         rw.loc = op.loc
-        for value in defined_by(op):
+        for value in op.own_values():
             value.type = retyped(value.type)
         if op.name in ("func.func", "async.func"):
             op.props["function_type"] = retyped(op["function_type"])
@@ -48,8 +48,3 @@ def convert_payloads(rw: Converter) -> None:
         elif op.name == "async.execute":
             for argument in op.body.args:
                 receive(Builder.at_start(op.body, op.loc), argument)
-
-
-def defined_by(op: Operation) -> list[Value]:
-    blocks = (block for region in op.regions for block in region.blocks)
-    return op.results + [argument for block in blocks for argument in block.args]

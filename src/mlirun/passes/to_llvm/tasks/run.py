@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mlirun.builders.blocks import replace_with_yield
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region
 from mlirun.ir.definition import REGISTRY
@@ -38,8 +39,7 @@ def _wrap_in_task(function: Operation) -> None:
     for argument in entry.args:
         argument.block = entry
     for exit in function.find("async.return"):
-        Builder.before(exit).op("scf.yield", exit.operands)
-        exit.erase()
+        replace_with_yield(exit)
     b, inner = Builder(function.loc, body), Region(function.regions[0].take_blocks())
     b.op("async.yield", b.op("scf.execute_region", to=payloads(results), regions=[inner]).results)
     b.block, hidden = entry, [] if results[0] is TOKEN else [TOKEN]
