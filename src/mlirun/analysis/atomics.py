@@ -19,7 +19,7 @@ RELAXED = "mlirun.relaxed"  # On an atomic of the compiler's own, which hands no
 
 
 def orderings(root: Operation) -> dict[Operation, Ordering]:
-    """That of each atomic on a memref in a kernel or module."""
+    """The ordering that each atomic on a memref needs, in a kernel or module."""
     atomics = [x for x in root.walk() if (effects := effects_of(x)) and effects.is_atomic]
     buffers = {op: _buffer(op) for op in atomics if "memref" in op.definition.positions}
     acquiring = {x for x in buffers if RELAXED not in x.attrs and any(r.users for r in x.results)}

@@ -187,7 +187,7 @@ class Bounds:
         if not bounds or (loop["unsignedCmp"] and any(each.below for each in bounds)):
             return None
         lower, upper = bounds
-        self.rely_on([lower])  # Its quantities leave no trace in the result.
+        self.rely_on([lower])  # The result leaves its quantities out, so check them here.
         return Bound(upper.above, lower.below, upper.is_loose)
 
     def _arithmetic(self, name: str, operands: list[Value]) -> Bound | None:

@@ -39,7 +39,7 @@ def defined_callee(op: Operation, symbols: Symbols) -> Operation | None:
 
 
 def is_plain_call(op: Operation) -> bool:
-    """Whether all that it does is what its callee does. A launch is none."""
+    """Whether an op is a call that does only what its callee does. A launch does more."""
     return op.definition.call is not None and op.definition.effects is None
 
 

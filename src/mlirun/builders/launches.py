@@ -49,7 +49,7 @@ def parts_of(b: Builder, count: Size, part: Size) -> Size:
 def launch_each(
     b: Builder, count: Size, visit: Callable[[Value], object], per_block: int = BLOCK
 ) -> Operation:
-    """Visit each number below `count` in a thread of its own or, one `per_block`, in a block."""
+    """Visit each number below `count` in its own thread, or block if `per_block` is 1."""
     blocks = parts_of(b, count, per_block)
     rows = parts_of(b, blocks, WIDEST_GRID)
     columns = parts_of(b, blocks, rows)

@@ -160,7 +160,7 @@ def _has_type(groups: dict[str, list[Operation]], is_wanted: Callable[[Type], bo
 
 
 class ExpandRareOps(Pass):
-    """Expand rare ops. It runs after outlining, when it is plain which ops are in kernels."""
+    """Expand rare ops. It runs after outlining, when all device code is in gpu.modules."""
 
     name = "mlirun-expand-rare-ops"
 

@@ -18,7 +18,10 @@ AWAITS_REPORTS = "mlirun.awaits_reports"  # On a function that leaves no failed 
 
 
 class DeferLaunches(Pass):
-    """The runtime starts them before all else, and the host before a loop of its own."""
+    """Let the runtime hold launches back until the host needs the device.
+
+    The host also starts them before a loop or copy of its own, so that both work at once.
+    """
 
     name = "mlirun-defer-launches"
     anchor = "builtin.module"

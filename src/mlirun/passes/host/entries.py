@@ -42,7 +42,7 @@ class KeepEntries(Pass):
 
 
 class DescribeArguments(Pass):
-    """Note on each public function, whether each parameter is written, freed or touched.
+    """Note on each public function whether each parameter is written, freed or touched.
 
     Where only the running program knows whether it frees a caller's array, that is asserted.
     """

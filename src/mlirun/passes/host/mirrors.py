@@ -142,7 +142,7 @@ def _release_at_exits(alloca: Operation) -> None:
     scope = stack_scope(alloca)
     if not alloca.operands and not may_outlive_iteration(alloca.result):
         scope.body.insert(alloca, scope.body.first)
-    # One that cannot be named there goes with all the others.
+    # If the exits cannot name the buffer, they release all mirrors instead.
     named = alloca.result if alloca.block is scope.body else None
     for exit in exits(scope):
         Builder.before(exit).op("mlirun.release", named, on_stack=True)

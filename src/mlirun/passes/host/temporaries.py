@@ -20,7 +20,7 @@ _OBSTACLES = ("gpu.set_default_device", "async.", "mlirun.own")
 
 
 class PlaceTemporaries(Pass):
-    """Each takes its part of the arena just before its first use, and leaves it after its last."""
+    """Keep each temporary in the arena, from just before its first use until after its last."""
 
     name = "mlirun-place-temporaries"
     anchor = "builtin.module"

@@ -14,7 +14,7 @@ from mlirun.passes.manager.base import Context, Pass
 
 
 class PassBarePointers(Pass):
-    """For the kernels that the compiler has made. A model's host code gets much shorter."""
+    """Pass static memrefs to the compiler's own kernels as pointers, which shortens host code."""
 
     name = "mlirun-pass-bare-pointers"
     anchor = "builtin.module"

@@ -13,7 +13,7 @@ from mlirun.passes.manager.base import Context, Pass
 
 
 class ShareEqualKernels(Pass):
-    """Of the kernels that the compiler has made, keep one of each. The modules are merged."""
+    """Keep one of each set of equal kernels that the compiler has made in a module."""
 
     name = "mlirun-share-equal-kernels"
     anchor = "builtin.module"

@@ -56,7 +56,7 @@ class ShareHostGlobals(Pass):
 def _refuse_writes(
     module: Operation, original: Operation, copy: Operation, symbols: Symbols
 ) -> None:
-    """A copy is right only if it never differs from what the rest of the program sees."""
+    """A kernel's copy of an llvm global is right only if nothing ever changes either one."""
     uses = {
         op: found
         for op in module.find("llvm.mlir.addressof")

@@ -15,7 +15,7 @@ from mlirun.passes.simplify.inline import Inliner
 
 
 class DropKernelHelpers(Pass):
-    """Drop the private functions that only kernels call, since the host may be unable to."""
+    """Drop the private functions that only kernels call, which may use ops that the host lacks."""
 
     name = "mlirun-drop-kernel-helpers"
     anchor = "builtin.module"

@@ -34,7 +34,10 @@ _BUFFER = t.MemRefType((None,), t.i32)
 
 
 class RecordKernelOutput(Pass):
-    """Run after `mlirun-inline-thread-helpers`, which leaves such ops only in kernels."""
+    """Turn the prints and assertions of kernels into records that the host shows.
+
+    It runs after `mlirun-inline-thread-helpers`, which leaves such ops only in kernels.
+    """
 
     name = "mlirun-record-kernel-output"
     anchor = "builtin.module"

@@ -19,7 +19,10 @@ _FOR_EACH_CORE = 2  # So that the cores end at about the same time.
 
 
 class SplitKernelModules(Pass):
-    """A module stays whole if it is small, or if its kernels share a variable."""
+    """Spread a large module's kernels over several modules, which compile side by side.
+
+    A module stays whole if its kernels share a variable.
+    """
 
     name = "mlirun-split-kernel-modules"
     anchor = "builtin.module"

@@ -131,14 +131,14 @@ def _shuffle(rw: _Expander, op: Operation) -> Replacement:
 
 @_EXPANSIONS("gpu.all_reduce")
 def _all_reduce(rw: _Expander, op: Operation) -> Replacement:
-    """The work before it need not run by subgroups."""
+    """A barrier gives it a phase of its own, so the work before it may use any gang width."""
     rw.pauses.append(rw.op("gpu.barrier"))
     return gpu.REDUCTIONS[op.name](rw, op)
 
 
 @_EXPANSIONS("ub.poison")
 def _poison(rw: Rewriter, op: Operation) -> Replacement:
-    """Conditions are derived from values that the program itself never branches on."""
+    """Zero, since widening may branch on a value that the program itself never tests."""
     return emit.constant(rw, 0, op.result.type) if t.is_number(op.result.type) else KEEP
 
 

@@ -125,7 +125,7 @@ def _comparison(g: Gang, call: _Call) -> Outcome:
 
 
 def _extreme(g: Gang, call: _Call) -> Outcome:
-    """A clamp is expected not to bite."""
+    """A minimum or maximum of a ramp and a bound is the ramp, if no lane passes the bound."""
     ramp, bound = sorted(call.ramps, key=lambda each: not each.stride)
     predicate = ("s" if call.is_signed else "u") + ("le" if "min" in call.name else "ge")
     wins = compare(g, predicate, ramp.base, bound.base)

@@ -35,7 +35,7 @@ def make_calls_direct(module: Operation) -> None:
 
 
 def _callees(function: Value, alike: dict[str, int]) -> list[tuple[str, int]]:
-    """Those that it may be. One too many can make a helper seem recursive."""
+    """The functions that a value may name. A needless one could make a helper seem recursive."""
     names, seen, pending = set[str](), {function}, [function]
     while pending:
         op = pending.pop().op

@@ -25,7 +25,7 @@ _MOST_BYTES = 4096  # Of an element that is a memref.
 def allocation(rw: Converter, op: Operation) -> tuple[t.MemRefType, list[Size], Size]:
     """The type and sizes of what an op allocates, and how many elements its layout spans.
 
-    If a size is negative or the bytes overflow, that number is far below zero, and so gets none.
+    If a size is negative or the bytes overflow, that number is negative, so allocating fails.
     """
     type = t.as_memref(op.result.type)
     sizes = descriptor.shape(rw, type, op.group("dynamicSizes"))

@@ -18,7 +18,7 @@ _WAIT_AND_LET_GO = "griddepcontrol.wait; griddepcontrol.launch_dependents;"
 
 
 class StartKernelsEarly(Pass):
-    """For the kernels that the compiler has made. The runtime knows them by their names."""
+    """Let the compiler's own kernels start early. A prefix of their names tells the runtime."""
 
     name = "mlirun-start-kernels-early"
     anchor = "builtin.module"

@@ -70,7 +70,10 @@ class Buffers:
             op.attrs[STREAMED] = UNIT
 
     def _ends_use(self, load: Operation, previous: Operation) -> bool:
-        """Whether it is its buffer's only access in a last loop, of what no other thread reads."""
+        """Whether a load in the kernel's last loop is the final use of what it reads.
+
+        The loop must have no other access to that buffer, and each thread its own elements.
+        """
         loop = load.enclosing("scf.for")
         if load.name != "memref.load" or loop is None or loop.parent is not self._kernel:
             return False

@@ -53,7 +53,10 @@ class _Mover:
         return all(op.name == "scf.if" for op in around) and all(map(self.can_compute, needed))
 
     def move(self, loads: list[Operation]) -> list[Operation]:
-        """Conditions are mostly bounds that hold. Then the loads stand in one block."""
+        """Gives the loads that have moved.
+
+        Their conditions are usually bounds that all hold, so one branch loads them together.
+        """
         self.ready = set(filter(self._is_ready, loads))
         loads, copies = self._among(self.ops), _Copies()
         branches = self._likely_branches(self.ops)

@@ -53,7 +53,10 @@ def hide_widened_numbers(kernel: Operation, disguise: Disguise) -> None:
 
 
 def hide_wide_comparisons(kernel: Operation, disguise: Disguise) -> None:
-    """With AVX2, its LLVM 15 aborts where one chooses between words kept over a barrier."""
+    """With AVX2, the driver's LLVM 15 aborts on a select between words that outlive a barrier.
+
+    It does so only where it sees that the condition compares 64-bit numbers.
+    """
     for op in (
         kernel.find("arith.cmpi", "arith.cmpf") if kernel.find("spirv.ControlBarrier") else ()
     ):

@@ -37,7 +37,10 @@ def hide_uniform_loops(kernel: Operation, by_thread: Disguise) -> None:
 
 
 class PlainKernelNames(Pass):
-    """PoCL makes a folder for each kernel, and skips in silence one whose name does not fit."""
+    """Give each kernel a name that a folder can have.
+
+    PoCL makes a folder for each kernel, and silently skips the kernel if it cannot.
+    """
 
     name = "mlirun-plain-kernel-names"
     anchor = "builtin.module"

@@ -89,7 +89,7 @@ class FunctionWriter:
         self._arrays: dict[tuple[str, ...], tuple[str, list[str]]] = {}
         self._labels: dict[Block, str] = {}
         self._incoming: dict[Block, list[tuple[str, list[Value]]]] = {}
-        self._detours: list[str] = []
+        self._edge_blocks: list[str] = []
         self._label = ""  # Of the LLVM block that is being written.
 
     def fresh(self) -> str:
@@ -131,14 +131,14 @@ class FunctionWriter:
         return array, slots
 
     def labels(self, branch: Operation) -> list[str]:
-        """Where a branch goes. A phi cannot tell two edges from a block apart, so they detour."""
+        """Where a branch goes. A phi cannot tell two edges apart, so each gets its own block."""
         source, labels = self._label, []
         has_repeats = len(set(branch.successors)) < len(branch.successors)
         for block, values in edges(branch):
             label, origin = self._labels[block], source
             if has_repeats and values:
                 origin = self.fresh()
-                self._detours.append(f"{origin[1:]}:\n  br label {label}")
+                self._edge_blocks.append(f"{origin[1:]}:\n  br label {label}")
                 label = origin
             self._incoming[block].append((origin, values))
             labels.append(f"label {label}")
@@ -168,7 +168,7 @@ class FunctionWriter:
             text.append(f"{self._labels[block][1:]}:")
             text += self.prologue if block is blocks[0] else self._phis(block)
             text += lines
-        return "\n".join(text + self._detours)
+        return "\n".join(text + self._edge_blocks)
 
     def _cut(self, truth: str) -> None:
         """Start a new block, which LLVM cannot join to the last.

@@ -35,7 +35,7 @@ class FuseElementwiseOps(Pass):
 
 
 class FuseTensors(Pass):
-    """Also fuse paddings and concatenations, keep constant work apart, and choose layouts."""
+    """Fuse ops on tensors, with paddings and concatenations, and choose how results are stored."""
 
     name = "mlirun-fuse-tensors"
     anchor = "builtin.module"

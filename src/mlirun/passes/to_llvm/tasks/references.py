@@ -112,12 +112,12 @@ def _change_on_edge(exit: Operation, at: int, changes: Counter[Value]) -> None:
     b = Builder.before(exit)
     if len(exit.successors) > 1:
         assert exit.block is not None and exit.block.region is not None
-        detour, ways = Block(), edges(exit)
-        exit.block.region.insert([detour])
+        on_edge, ways = Block(), edges(exit)
+        exit.block.region.insert([on_edge])
         b = Builder.before(
-            Builder(exit.loc, detour).op("cf.br", ways[at][1], successors=[ways[at][0]])
+            Builder(exit.loc, on_edge).op("cf.br", ways[at][1], successors=[ways[at][0]])
         )
-        set_edges(exit, [*ways[:at], (detour, []), *ways[at + 1 :]])
+        set_edges(exit, [*ways[:at], (on_edge, []), *ways[at + 1 :]])
     for value, amount in changes.items():
         _change(b, value, amount)
 
