@@ -61,7 +61,7 @@ def neutral(b: Builder, kind: str, type: Type) -> Value:
     return emit.constant(b, value, type)
 
 
-def idle(b: Builder, kind: str, type: Type) -> Value:
-    """As `neutral`, but it leaves even a sum of -0 as it is."""
+def exact_neutral(b: Builder, kind: str, type: Type) -> Value:
+    """As `neutral`, but -0 for a sum of floats, since adding +0 would turn -0 into +0."""
     is_float_sum = kind == "add" and t.is_float_like(type)
     return emit.constant(b, -0.0, type) if is_float_sum else neutral(b, kind, type)

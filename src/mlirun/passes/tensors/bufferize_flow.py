@@ -22,8 +22,8 @@ from mlirun.ir.interfaces import exits
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.tensors import bufferize_ops
 from mlirun.passes.tensors.bufferizer import Bufferizer
-from mlirun.passes.tensors.marks import mark_temporaries
 from mlirun.passes.tensors.storage import Placed
+from mlirun.passes.tensors.temporaries import mark_temporaries
 
 _PATTERNS = Patterns()
 _READ_ONLY = (StringAttr("read"), StringAttr("none"))

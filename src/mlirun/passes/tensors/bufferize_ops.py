@@ -15,8 +15,8 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import allocation_kind
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.tensors.bufferizer import Bufferizer
-from mlirun.passes.tensors.marks import temporary
 from mlirun.passes.tensors.storage import INSERTIONS, Placed
+from mlirun.passes.tensors.temporaries import temporary
 
 PATTERNS = Patterns()  # Each replaces its op.
 

@@ -15,8 +15,8 @@ from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import Symbols, SymbolTable, symbol_name
-from mlirun.passes.tensors.marks import temporary_like
 from mlirun.passes.tensors.storage import Placed, Placements, Storage
+from mlirun.passes.tensors.temporaries import temporary_like
 
 
 class Options(NamedTuple):

@@ -17,7 +17,7 @@ from mlirun.ir.effects import allocation_kind, effects_of, memrefs, pending_view
 from mlirun.ir.interfaces import exits, selected
 from mlirun.passes.control.structurize import structurize
 from mlirun.passes.tensors.free import Flag, Freeing
-from mlirun.passes.tensors.marks import take_temporaries
+from mlirun.passes.tensors.temporaries import take_temporaries
 from mlirun.support.limits import MOST_THREAD_ELEMENTS
 
 

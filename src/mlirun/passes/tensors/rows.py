@@ -16,7 +16,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
 from mlirun.passes.tensors.expand import expect_equal
-from mlirun.passes.tensors.marks import temporary_like
+from mlirun.passes.tensors.temporaries import temporary_like
 
 PATTERNS = Patterns()
 

@@ -24,8 +24,8 @@ from mlirun.passes.tensors import expand
 from mlirun.passes.tensors.bufferize import bufferize
 from mlirun.passes.tensors.bufferizer import Options
 from mlirun.passes.tensors.deallocate import free_all
-from mlirun.passes.tensors.marks import take_temporaries
 from mlirun.passes.tensors.steps import expand_tensor_ops
+from mlirun.passes.tensors.temporaries import take_temporaries
 
 _Layout: TypeAlias = Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"]
 _INFERRED, _IDENTITY, _DYNAMIC = get_args(_Layout)

@@ -10,7 +10,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.symbols import name_of
-from mlirun.passes.to_spirv.aliasing import Group, is_shared, root_key
+from mlirun.passes.to_spirv.memref_groups import Group, is_shared, root_key
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.shared_arrays import SharedArray
 from mlirun.passes.to_spirv.storage import (

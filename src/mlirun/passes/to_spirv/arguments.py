@@ -14,7 +14,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.symbols import name_of
 from mlirun.passes.to_spirv.access import from_unit, reinterpret
-from mlirun.passes.to_spirv.aliasing import Group, is_memref, is_shared
+from mlirun.passes.to_spirv.memref_groups import Group, is_memref, is_shared
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import assemble
 from mlirun.passes.to_spirv.storage import (

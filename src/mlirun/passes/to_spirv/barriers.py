@@ -6,7 +6,7 @@ from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.effects import behind_views, effects_of, is_passive, memrefs
-from mlirun.passes.to_spirv.aliasing import is_shared
+from mlirun.passes.to_spirv.memref_groups import is_shared
 
 WORKGROUP_ONLY = "mlirun.workgroup_only"
 

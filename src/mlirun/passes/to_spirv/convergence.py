@@ -12,7 +12,7 @@ from mlirun.analysis.flow import affected_by, controls
 from mlirun.analysis.uniformity import varying_in_block
 from mlirun.builders import emit
 from mlirun.builders.blocks import move_body, skip_unless
-from mlirun.builders.combiners import idle
+from mlirun.builders.combiners import exact_neutral
 from mlirun.dialects.gpu.device import MOST_THREADS, SUBGROUP_OPS
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
@@ -67,9 +67,8 @@ class _Follower:
         elif op.name == "scf.while":
             op.replace_with(self._loop(b, op, is_here))
         elif op.name == "gpu.subgroup_reduce":
-            op.set_operands(
-                [emit.select(b, is_here, op.operands[0], idle(b, op["op"], op.result.type))]
-            )
+            nothing = exact_neutral(b, op["op"], op.result.type)
+            op.set_operands([emit.select(b, is_here, op.operands[0], nothing)])
         elif op.name == "gpu.subgroup_broadcast" and not op.optional("lane"):
             own = emit.select(b, is_here, emit.resize(b, b("gpu.lane_id"), t.i32), MOST_THREADS)
             op.set_group("lane", [b("gpu.subgroup_reduce", own, op="minui")])

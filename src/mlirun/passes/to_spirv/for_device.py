@@ -14,8 +14,8 @@ from mlirun.ir.symbols import SymbolTable, name_of
 from mlirun.passes.kernels.globals import pass_globals
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_spirv.abi import lower_abi
-from mlirun.passes.to_spirv.aliasing import is_shared
 from mlirun.passes.to_spirv.lower import convert_module
+from mlirun.passes.to_spirv.memref_groups import is_shared
 from mlirun.passes.to_spirv.passes import keep_only_signatures
 from mlirun.passes.to_spirv.rewriter import Environment
 

@@ -14,9 +14,9 @@ from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes.to_spirv import matrices, wide
 from mlirun.passes.to_spirv.access import Place
-from mlirun.passes.to_spirv.aliasing import ALLOCATIONS, AS_WORDS, find_groups, is_memref
 from mlirun.passes.to_spirv.allocations import Allocator
 from mlirun.passes.to_spirv.arguments import Arguments
+from mlirun.passes.to_spirv.memref_groups import ALLOCATIONS, AS_WORDS, find_groups, is_memref
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import assemble, elements
 from mlirun.passes.to_spirv.storage import Addresses, Pointer, Storage, View, size_of, static_parts

@@ -7,7 +7,7 @@ from mlirun.dialects.spirv import matrices as khr
 from mlirun.dialects.spirv.types import as_pointer
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation
-from mlirun.passes.to_spirv.aliasing import is_shared
+from mlirun.passes.to_spirv.memref_groups import is_shared
 from mlirun.passes.to_spirv.rewriter import Environment
 
 BUFFER_STORAGE = ("PhysicalStorageBuffer", "StorageBuffer")

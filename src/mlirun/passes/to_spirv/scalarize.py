@@ -19,7 +19,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Patterns, Replacement, Rewriter
-from mlirun.passes.to_spirv.aliasing import AS_WORDS
+from mlirun.passes.to_spirv.memref_groups import AS_WORDS
 from mlirun.syntax.directives import mixed
 
 _PATTERNS = Patterns()

@@ -13,7 +13,7 @@ from mlirun.dialects.gpu.device import SUBGROUP_OPS
 from mlirun.ir import types as t
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
-from mlirun.passes.to_spirv.aliasing import ACCESSES
+from mlirun.passes.to_spirv.memref_groups import ACCESSES
 
 
 def idle_instead_of_exiting(kernel: Operation) -> None:

@@ -12,7 +12,7 @@ from mlirun.dialects.spirv.types import PointerType
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
-from mlirun.passes.to_spirv.aliasing import Group
+from mlirun.passes.to_spirv.memref_groups import Group
 from mlirun.passes.to_spirv.rewriter import Environment, KernelRewriter
 
 

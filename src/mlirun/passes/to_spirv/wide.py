@@ -14,7 +14,7 @@ from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import KEEP, Replacement
-from mlirun.passes.to_spirv.aliasing import AS_WORDS, ATOMICS
+from mlirun.passes.to_spirv.memref_groups import AS_WORDS, ATOMICS
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import assemble, elements
 from mlirun.passes.to_spirv.storage import View, words_of

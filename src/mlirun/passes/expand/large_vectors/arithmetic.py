@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from mlirun.builders import emit
-from mlirun.builders.combiners import combine, idle
+from mlirun.builders.combiners import combine, exact_neutral
 from mlirun.dialects.vector.arithmetic import contraction_extents
 from mlirun.dialects.vector.shapes import shape_of, without
 from mlirun.ir import types as t
@@ -51,7 +51,7 @@ def _accumulate(
             mask = rw.masks.get(op)
             return emit.select(rw, rw.element(mask, point), following, total) if mask else following
 
-        first = rw.element(start, at) if start else idle(rw, op["kind"], op.result.type)
+        first = rw.element(start, at) if start else exact_neutral(rw, op["kind"], op.result.type)
         return rw.fold(without(extents, kept), first, step)
 
     return rw.made(op.result.type, element)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from mlirun.builders import emit
-from mlirun.builders.combiners import combine, idle
+from mlirun.builders.combiners import combine, exact_neutral
 from mlirun.dialects.vector.arithmetic import contraction_extents
 from mlirun.dialects.vector.shapes import shape_of, without
 from mlirun.ir import types as t
@@ -30,7 +30,7 @@ def _mask(rw: Lanes, op: Operation) -> list[Value]:
 
 def _reduce_all(rw: Lanes, op: Operation, terms: Value, total: Value | None) -> Value:
     if mask := rw.masks.get(op):
-        terms = emit.select(rw, rw.flat(mask), terms, idle(rw, op["kind"], terms.type))
+        terms = emit.select(rw, rw.flat(mask), terms, exact_neutral(rw, op["kind"], terms.type))
     flags = op.props.get("fastmath", frozenset())
     return rw("vector.reduction", terms, total, kind=op["kind"], fastmath=flags)
 

@@ -47,7 +47,7 @@ class _Combining(Fold):
 
     def start(self, outer: Point, width: int) -> list[Value]:
         kind, type = combiners.KINDS[self.reduction.mnemonic], self.reduction.term.type
-        return [combiners.idle(self.code, kind, vectors.of(type, width))]
+        return [combiners.exact_neutral(self.code, kind, vectors.of(type, width))]
 
     def step(self, state: Values, point: Point) -> list[Value]:
         terms = [self.values.wide(term, point) for term in self.terms]

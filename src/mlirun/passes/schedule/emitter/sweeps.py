@@ -10,7 +10,7 @@ from typing import TypeAlias
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter.code import Code, Values
 from mlirun.passes.schedule.emitter.folds import Folds
-from mlirun.passes.schedule.emitter.kept import KeptRow
+from mlirun.passes.schedule.emitter.kept_row import KeptRow
 from mlirun.passes.schedule.emitter.sharing import Partials, across_threads
 from mlirun.passes.schedule.emitter.spaces import Bound, Point, Space
 from mlirun.passes.schedule.emitter.values import Evaluator

@@ -1,4 +1,4 @@
-"""What bufferisation notes on its ops for the passes after it."""
+"""The buffers that bufferisation makes. Their ops name them, for the passes that free them."""
 
 from __future__ import annotations
 
