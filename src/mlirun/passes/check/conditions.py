@@ -13,7 +13,7 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.passes.check.instrumenter import Instrumenter, Numbers, Sites, Word
-from mlirun.passes.to_llvm.descriptor import SIZES, Descriptor
+from mlirun.passes.to_llvm.descriptor import OFFSET, SIZES, STRIDES, Descriptor
 from mlirun.syntax.directives import mixed
 from mlirun.targets.cpu import checking
 
@@ -98,19 +98,44 @@ def _expand_shape(rw: Instrumenter, op: Operation) -> None:
     _fits(rw, op.operands[0], holds, "the view of shape {} exceeds the shape {}", new, old)
 
 
+def _collapse_shape(rw: Instrumenter, op: Operation) -> None:
+    if t.as_memref(op.operands[0].type).is_contiguous:
+        return
+    old, new, tests = Descriptor(rw, op.operands[0]), Descriptor(rw, op.result), []
+    for dims, stride in zip(op["reassociation"], new.strides, strict=True):
+        for dim in reversed(dims):
+            tests.append(_steps_alike(rw, old.sizes[dim], old.strides[dim], stride))
+            stride = rw.multiply(stride, old.sizes[dim])
+    message = "the view joins dimensions that have gaps, with sizes {} and strides {}"
+    holds = _or_empty(rw, _all(rw, tests), old.sizes)
+    _fits(rw, op.operands[0], holds, message, old.sizes, old.strides)
+
+
+def _steps_alike(rw: Instrumenter, size: Word, stride: Word, other: Word) -> Value:
+    return emit.arith(rw, "ori", _compare(rw, "eq", size, 1), _compare(rw, "eq", stride, other))
+
+
 def _cast(rw: Instrumenter, op: Operation) -> None:
     source, type = op.operands[0], op.result.type
-    if not isinstance(type, t.MemRefType) or type.shape == getattr(source.type, "shape", None):
+    if not isinstance(type, t.MemRefType):
         return
     if isinstance(source.type, t.UnrankedMemRefType):
         rank = rw.member(rw.converted(source), 0)
         message = f"the cast is from rank {{}} to rank {type.rank}"
         _fits(rw, source, _compare(rw, "eq", rank, type.rank), message, rank)
-    # The descriptor keeps the sizes that it had, whatever its new type says.
-    old = [rw.member(rw.converted(op.result), SIZES, dim) for dim in range(type.rank)]
-    new = Descriptor(rw, op.result).sizes
-    holds = _all(rw, (_compare(rw, "sle", *pair) for pair in zip(new, old, strict=True)))
-    _fits(rw, source, holds, "the cast to the shape {} exceeds the shape {}", new, old)
+    # The descriptor keeps the numbers that it had, whatever its new type says.
+    kept, new = rw.converted(op.result), Descriptor(rw, op.result)
+    sizes, strides = ([rw.member(kept, x, at) for at in range(type.rank)] for x in (SIZES, STRIDES))
+    if type.shape != getattr(source.type, "shape", None):
+        holds = _all(rw, (_compare(rw, "sle", *x) for x in zip(new.sizes, sizes, strict=True)))
+        _fits(rw, source, holds, "the cast to the shape {} exceeds the shape {}", new.sizes, sizes)
+    if type.strided != getattr(source.type, "strided", None):
+        offset = rw.member(kept, OFFSET)
+        tests = map(partial(_steps_alike, rw), new.sizes, new.strides, strides)
+        holds = _all(rw, [_compare(rw, "eq", new.offset, offset), *tests])
+        message = "the cast to offset {} and strides {} is of a view with offset {} and strides {}"
+        lists = new.offset, new.strides, offset, strides
+        _fits(rw, source, _or_empty(rw, holds, new.sizes), message, *lists)
 
 
 def _matrix(rw: Instrumenter, op: Operation) -> None:
@@ -170,15 +195,24 @@ def _divisor(rw: Instrumenter, op: Operation) -> None:
     if known_integer(op.operands[1]):
         return
     rw.move_before(op)
-    divisor = rw.converted(op.operands[1])
-    is_zero = emit.compare(rw, "eq", divisor, 0)
-    if isinstance(divisor.type, t.VectorType):
-        lanes = rw("llvm.bitcast", is_zero, to=t.IntegerType(divisor.type.count))
-        is_zero = emit.compare(rw, "ne", lanes, 0)
-    # An undefined divisor is reported for what it is, if the quotient is used.
-    is_undefined = emit.compare(rw, "ne", rw.origin_of(divisor), 0)
-    holds = emit.arith(rw, "ori", emit.arith(rw, "xori", is_zero, 1), is_undefined)
-    rw.require(holds, "division-by-zero", "the divisor is 0")
+    holds = emit.compare(rw, "ne", rw.converted(op.operands[1]), 0)
+
+    def judge(lane: Value) -> None:
+        # An undefined divisor is reported for what it is, if the quotient is used.
+        rw.require(rw.or_undefined(lane), "division-by-zero", "the divisor is 0")
+
+    def judge_all() -> None:
+        if isinstance(holds.type, t.VectorType):
+            emit.for_(
+                rw,
+                rw.constant(0),
+                holds.type.count,
+                lambda at: judge(rw("llvm.extractelement", holds, at)),
+            )
+        else:
+            judge(holds)
+
+    emit.if_(rw, rw.in_all_lanes(holds), lambda: None, judge_all)
 
 
 _CHECKS = {
@@ -186,6 +220,7 @@ _CHECKS = {
     "memref.reinterpret_cast": _reinterpret,
     "memref.view": _view,
     "memref.expand_shape": _expand_shape,
+    "memref.collapse_shape": _collapse_shape,
     "memref.cast": _cast,
     "memref.dim": _dim,
     "memref.assume_alignment": _assume_alignment,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from mlirun.builders import emit
 from mlirun.dialects.llvm.types import FuncType, ptr, void
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
@@ -139,6 +140,16 @@ class Instrumenter(Converter):
 
     def origin_of(self, value: Value) -> Value:
         return self("mlirun.origin_of", self.converted(value))
+
+    def or_undefined(self, holds: Value) -> Value:
+        return emit.arith(self, "ori", holds, emit.compare(self, "ne", self.origin_of(holds), 0))
+
+    def in_all_lanes(self, holds: Value) -> Value:
+        """The answer has no origin, so a branch on it is no use of `holds`."""
+        if isinstance(holds.type, t.VectorType):
+            lanes = self("llvm.bitcast", holds, to=t.IntegerType(holds.type.count))
+            holds = emit.compare(self, "eq", lanes, -1)
+        return self("llvm.freeze", holds)
 
     def use(self, value: Value, sink: str) -> None:
         self.op("mlirun.check_defined", self.converted(value), sink=sink)

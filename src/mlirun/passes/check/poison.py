@@ -211,8 +211,7 @@ def _tested(rw: Instrumenter, op: Operation) -> Value:
 
     def judge(holds: Value, value: Value, *shown: Value) -> Value:
         # What was computed from an undefined value is reported as that.
-        excused = emit.arith(rw, "ori", holds, emit.compare(rw, "ne", rw.origin_of(holds), 0))
-        gaps = shown[: op["message"].count("{}")]
+        excused, gaps = rw.or_undefined(holds), shown[: op["message"].count("{}")]
         origin = rw.origin_unless(excused, op["kind"], op["message"], *gaps)
         harmless = rw("llvm.select", holds, value, rw("llvm.mlir.zero", to=value.type))
         return rw("mlirun.with_origin", harmless, origin)
@@ -226,8 +225,4 @@ def _tested(rw: Instrumenter, op: Operation) -> Value:
             return emit.for_(rw, rw.constant(0), value.type.count, judge_lane, [value])
         return [judge(*operands)]
 
-    if isinstance(holds.type, t.VectorType):
-        lanes = rw("llvm.bitcast", holds, to=t.IntegerType(holds.type.count))
-        holds = emit.compare(rw, "eq", lanes, -1)
-    # Frozen, the condition has no origin, so this branch is no use of it.
-    return emit.if_(rw, rw("llvm.freeze", holds), lambda: [value], judge_all)[0]
+    return emit.if_(rw, rw.in_all_lanes(holds), lambda: [value], judge_all)[0]

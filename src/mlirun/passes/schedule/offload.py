@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from mlirun.analysis.aliases import Aliases
+from mlirun.analysis.calls import reached_functions
+from mlirun.analysis.effects import effects_within
 from mlirun.builders import launches
 from mlirun.builders.blocks import copy_body, move_body
 from mlirun.builders.emit import Size
@@ -38,17 +40,32 @@ def offload(module: Operation, target: Target, optimizes: bool, is_checked: bool
         as_parallel(Builder.before(forall), forall)
         forall.erase()
     eligibility = Eligibility(module)
+    # A thread would take an inner loop's iterations in order, and so hide their races. Without gpu
+    # ops there is no queue and no device memory, so the host may do the outer loop's work instead.
+    keeps_nests = is_checked and not any(op.name.startswith("gpu.") for op in module.walk())
     hosts = []
     for function in reversed(eligibility.graph.callees_first()):
         if function not in eligibility.in_kernels:
             hosts.append(function)
             for op in function.walk("gpu.launch"):
-                if op.block and is_parallel_work(op) and not op.enclosing("gpu.launch"):
+                is_left = op.block and is_parallel_work(op) and not op.enclosing("gpu.launch")
+                if is_left and not (keeps_nests and _has_inner_writers(op, eligibility)):
                     _offload(op, eligibility)
     ops = [op for function in hosts for op in function.walk("gpu.launch")]
     copies = [op for op in ops if op.name == "memref.copy" and eligibility.admits(op)]
     if (copies and not is_checked) or any(map(is_linalg_nest, ops)):
         _schedule(module, hosts, [] if is_checked else copies, eligibility, target, optimizes)
+
+
+def _has_inner_writers(loop: Operation, eligibility: Eligibility) -> bool:
+    """Whether, once merged with those that it can be, it runs parallel loops that write memory."""
+    if loop.name != "scf.parallel" or any(map(is_block_op, loop.walk())):
+        return False
+    while _collapse(loop):
+        pass
+    code = [*loop.body.ops(), *reached_functions([loop], eligibility.graph.symbols)]
+    inner = (each for op in code for each in op.find("scf.parallel"))
+    return any(x is None or x.writes for each in inner for _, x in effects_within(each))
 
 
 def _schedule(
