@@ -1,6 +1,12 @@
 """What passes may conclude about values and memory, and what they must leave open."""
 
+from unittest import mock
+
 import pytest
+
+from mlirun.analysis import aliases
+from mlirun.passes.manager.base import Context, run_steps
+from mlirun.passes.manager.text import parse_pipeline
 
 from helpers import oracle, support
 
@@ -68,3 +74,29 @@ def test_a_barrier_between_arguments_stays_if_they_may_overlap(mark):
         gpu.return
     }} }}"""
     assert ("gpu.barrier" in oracle.after(text, "--gpu-eliminate-barriers")) == (not mark)
+
+
+def test_a_pass_on_each_function_finds_the_programs_aliases_once():
+    callees = "".join(
+        f"""func.func private @{name}(%a: memref<9xf32>, %b: memref<9xf32>) {{
+          affine.for %i = 0 to 8 {{
+            %x = affine.load %a[%i] : memref<9xf32>
+            affine.store %x, %b[%i + 1] : memref<9xf32>
+          }}
+          return
+        }}"""
+        for name in ("apart", "same")
+    )
+    module = oracle.read(
+        callees
+        + support.function(
+            "%a: memref<9xf32>, %b: memref<9xf32>",
+            "func.call @apart(%a, %b) : (memref<9xf32>, memref<9xf32>) -> ()",
+            "func.call @same(%a, %a) : (memref<9xf32>, memref<9xf32>) -> ()",
+        )
+    )
+    steps = parse_pipeline("builtin.module(func.func(affine-parallelize))")
+    with mock.patch.object(aliases, "Aliases", wraps=aliases.Aliases) as found:
+        run_steps(steps, module, Context())
+    assert [loop.parent["sym_name"] for loop in module.find("affine.parallel")] == ["apart"]
+    assert found.call_count == 1

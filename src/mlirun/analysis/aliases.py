@@ -7,8 +7,7 @@ may become. It holds for any order of the ops, and follows calls and launches.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from mlirun.analysis.calls import arguments_of, is_defined, taken_functions
@@ -185,10 +184,12 @@ class Aliases:
         return links
 
 
-def aliases_around(op: Operation) -> Callable[[], Aliases]:
-    """Those of the whole program, for a pass that runs on a part. They are found on first use."""
+def aliases_around(op: Operation, known: dict[Operation, Aliases]) -> Aliases:
+    """Those of the whole program, for a pass that runs on a part. Its runs share `known`."""
     root = [op, *op.ancestors()][-1]
-    return cache(lambda: Aliases(root, others=filter(is_defined, root.walk())))
+    if root not in known:
+        known[root] = Aliases(root, others=filter(is_defined, root.walk()))
+    return known[root]
 
 
 def _returned(exit: Operation, call: Operation) -> Sequence[Value]:

@@ -7,10 +7,11 @@ Views, and the calls in the program itself, are followed.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple
 
-from mlirun.analysis.aliases import CALLER, Node, aliases_around
+from mlirun.analysis.aliases import CALLER, Aliases, Node, aliases_around
 from mlirun.analysis.calls import defined_callee, is_plain_call
 from mlirun.analysis.effects import effects_within
 from mlirun.analysis.inequalities import Row, added, may_hold
@@ -141,8 +142,8 @@ class _Iteration:
 
 
 class Dependences:
-    def __init__(self, root: Operation) -> None:
-        self.aliases = aliases_around(root)
+    def __init__(self, root: Operation, known: dict[Operation, Aliases]) -> None:
+        self.aliases = partial(aliases_around, root, known)
         self._origins: dict[Value, set[Node]] = {}
 
     def may_overlap(self, first: Value, second: Value) -> bool:

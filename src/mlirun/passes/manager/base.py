@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from mlirun.ir.core import Operation
 from mlirun.support.errors import CompileError
 from mlirun.targets.target import DEFAULT, Target
+
+if TYPE_CHECKING:
+    from mlirun.analysis.aliases import Aliases
 
 
 @dataclass
@@ -23,6 +26,8 @@ class Context:
     # The chip of the NVIDIA card in this machine, if there is one.
     local_chip: Callable[[], str | None] = lambda: None
     before_pass: Callable[[str, Operation], None] | None = None
+    # What `aliases_around` has found. A pass that runs on each function so finds it only once.
+    aliases: dict[Operation, Aliases] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,7 @@ def _run(steps: Sequence[Step], ops: list[Operation], root: Operation, context: 
                 fits = step.anchor in (None, op.name)
                 for target in [op] if fits else _children([op], step.anchor or ""):
                     step.run(target, context)
+            context.aliases.clear()
             if context.after_pass:
                 context.after_pass(step.name, root)
 

@@ -40,7 +40,7 @@ class AffineInvariantCodeMotion(Pass):
     name = "affine-loop-invariant-code-motion"
 
     def run(self, op: Operation, context: Context) -> None:
-        dependences = Dependences(op)
+        dependences = Dependences(op, context.aliases)
         for loop in reversed(op.find(*_AFFINE_LOOPS)):
             _hoist(loop, partial(_loads_the_same, dependences, accesses_in(loop)))
 

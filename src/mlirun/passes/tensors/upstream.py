@@ -119,10 +119,9 @@ class SimplifyDeallocations(Pass):
     name = "buffer-deallocation-simplification"
 
     def run(self, op: Operation, context: Context) -> None:
-        aliases = aliases_around(op)
         for each in op.find("bufferization.dealloc"):
             freed, conditions, retained = each.groups()
-            b, sharing = Builder.before(each), aliases().sharing(freed)
+            b, sharing = Builder.before(each), aliases_around(op, context.aliases).sharing(freed)
             kept = [value for value in retained if value in sharing]
             owns = iter(b.op(each.name, freed, conditions, kept, to=[i1] * len(kept)).results)
             each.replace_with(

@@ -119,6 +119,11 @@ def _without_cold_calls(text: str) -> str:
     )
 
 
+def _rewritten(llvm: Any, module: Any, rewrite: Callable[[str], str]) -> Any:
+    changed = rewrite(text := str(module))
+    return module if changed == text else llvm.parse_assembly(changed, llvm.create_context())
+
+
 def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
     machine, context = _machine(llvm, job), llvm.create_context()
     head = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
@@ -143,11 +148,11 @@ def _compile(llvm: Any, job: dict[str, Any]) -> dict[str, bytes]:
         module = llvm.parse_assembly(text, llvm.create_context())
     stores = (each.name for each in module.functions if each.name.startswith("llvm.masked.store"))
     if machine.triple.startswith("x86") and any("i" in name for name in stores):
-        module = llvm.parse_assembly(_hide_store_masks(str(module)), llvm.create_context())
+        module = _rewritten(llvm, module, _hide_store_masks)
     if machine.triple.startswith("x86") and has_bf16:
-        module = llvm.parse_assembly(_hide_bf16_bits(str(module)), llvm.create_context())
+        module = _rewritten(llvm, module, _hide_bf16_bits)
     if machine.triple.startswith("aarch64") and has_bf16:
-        module = llvm.parse_assembly(_widen_bf16_vectors(str(module)), llvm.create_context())
+        module = _rewritten(llvm, module, _widen_bf16_vectors)
     # Emitting changes the module.
     spare = module.clone if len(job["outputs"]) > 1 else lambda: module
     emitters: dict[str, Callable[[], bytes]] = {

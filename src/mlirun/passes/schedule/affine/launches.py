@@ -43,7 +43,7 @@ class AffineForToGpu(Pass):
             raise ValueError(f"can map at most {_AXES} loops to blocks, and as many to threads")
 
     def run(self, op: Operation, context: Context) -> None:
-        dependences, planned = Dependences(op), []
+        dependences, planned = Dependences(op, context.aliases), []
         for loop in op.find("affine.for"):
             if loop.parent and loop.parent.name == "func.func" and not loop.enclosing("gpu.module"):
                 if loop.results:

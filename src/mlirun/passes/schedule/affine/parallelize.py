@@ -24,7 +24,7 @@ class Parallelize(Pass):
     parallel_reductions: bool = False
 
     def run(self, op: Operation, context: Context) -> None:
-        dependences = Dependences(op)
+        dependences = Dependences(op, context.aliases)
         chosen = [
             loop
             for loop in op.find("affine.for")

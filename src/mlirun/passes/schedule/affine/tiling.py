@@ -34,7 +34,7 @@ class TileLoops(Pass):
             raise ValueError("needs positive tile sizes")
 
     def run(self, op: Operation, context: Context) -> None:
-        dependences, bands = Dependences(op), []
+        dependences, bands = Dependences(op, context.aliases), []
         for loop in op.find("affine.for"):
             band = [] if loop.enclosing("affine.for") else rectangular_band(loop)
             while not dependences.may_interchange(band):
