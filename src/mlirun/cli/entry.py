@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from mlirun.cli.process import FAILURE, INTERRUPTS, interrupt
 from mlirun.program.call.loading import Loaded
-from mlirun.program.compile import scripts
+from mlirun.program.compile import transform_scripts
 from mlirun.program.compile.request import Request
 from mlirun.program.selection import select
 from mlirun.runtime.devices.base import CHECK_HINT
@@ -40,7 +40,7 @@ def load_entry(
     watcher: Watch | None = None,
 ) -> Entry:
     libraries, check = named_libraries(options), getattr(options, "check", False)
-    if script := scripts.find(source):
+    if script := transform_scripts.find(source):
         note = "this transform script is skipped; the program means the same without it"
         print(f"{script.shown_at}: note: {note}", file=sys.stderr)
     request = Request(

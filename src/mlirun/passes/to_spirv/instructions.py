@@ -11,7 +11,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import integer_of
 from mlirun.ir.numbers import unsigned
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes.to_spirv.narrow import container
+from mlirun.passes.to_spirv.narrow_types import container
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 from mlirun.passes.to_spirv.scalarize import positions
 

@@ -29,7 +29,7 @@ from mlirun.passes.kernels.helpers import InlineThreadHelpers
 from mlirun.passes.manager.base import Context
 from mlirun.passes.simplify import canonicalize
 from mlirun.passes.simplify.cleanup import remove_dead_ops
-from mlirun.passes.to_spirv import control, exchange, matrices, threads, wide
+from mlirun.passes.to_spirv import control, exchange, matrices, threads, wide_accesses
 from mlirun.passes.to_spirv.barriers import mark_workgroup_barriers
 from mlirun.passes.to_spirv.convergence import converge_at_subgroup_ops, lift_barriers_from_branches
 from mlirun.passes.to_spirv.division import shorten_divisions
@@ -150,7 +150,7 @@ def _expand(rw: KernelRewriter, tidy: _Tidy) -> None:
     kernel, env = rw.root, rw.env
     rw.run(_EXPANSIONS)
     if env.is_general_shader:
-        wide.move_as_words(rw)
+        wide_accesses.move_as_words(rw)
     scalarize(rw)
     structurize(kernel)
     if env.device is None:  # Its subgroup size is only a hint, which all_reduce can do without.

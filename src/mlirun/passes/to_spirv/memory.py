@@ -12,7 +12,7 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
-from mlirun.passes.to_spirv import matrices, wide
+from mlirun.passes.to_spirv import matrices, wide_accesses
 from mlirun.passes.to_spirv.access import Place
 from mlirun.passes.to_spirv.allocations import Allocator
 from mlirun.passes.to_spirv.arguments import Arguments
@@ -226,14 +226,14 @@ def _address(memory: _Memory, op: Operation) -> Value:
 @_PATTERNS("memref.load", "vector.load")
 def _load(memory: _Memory, op: Operation) -> Value:
     if AS_WORDS in op.attrs:
-        return wide.load(memory.rw, op, memory.view(op, op.operand("memref")))
+        return wide_accesses.load(memory.rw, op, memory.view(op, op.operand("memref")))
     return assemble(memory.rw, [place.load() for place in memory.places(op)], op.result.type)
 
 
 @_PATTERNS("memref.store", "vector.store")
 def _store(memory: _Memory, op: Operation) -> None:
     if AS_WORDS in op.attrs:
-        wide.store(memory.rw, op, memory.view(op, op.operand("memref")))
+        wide_accesses.store(memory.rw, op, memory.view(op, op.operand("memref")))
         return
     for place, value in zip(memory.places(op), elements(memory.rw, op.operands[0]), strict=True):
         place.store(value)

@@ -20,7 +20,7 @@ from mlirun.ir.effects import memrefs
 ATOMICS = ("memref.atomic_rmw", "mlirun.compare_and_swap")
 ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store", LOAD, STORE, *ATOMICS)
 ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.get_global", "gpu.dynamic_shared_memory")
-AS_WORDS = "mlirun.as_words"  # Marks the accesses of `wide.py`.
+AS_WORDS = "mlirun.as_words"  # Marks the accesses of `wide_accesses.py`.
 
 
 @dataclass(eq=False)

@@ -23,12 +23,12 @@ from mlirun.ir.rewrite import KEEP, Pattern, Patterns, Replacement
 from mlirun.passes.expand import arith, math
 from mlirun.passes.expand.maths.bits import copy_sign, round_half_away, round_half_even
 from mlirun.passes.expand.maths.functions import ACCURATE_IN_F32, FORMULAS
-from mlirun.passes.to_spirv import narrow
+from mlirun.passes.to_spirv import narrow_types
 from mlirun.passes.to_spirv.quick_maths import QUICK_FORMULAS
 from mlirun.passes.to_spirv.rewriter import KernelRewriter
 
 _ANY_WIDTH = Patterns(arith.DIVISIONS | arith.EXTREMES | arith.EXTENDED | math.MATH)
-_WIDE = Patterns(narrow.FLOAT_CASTS)  # These see no narrow type, except the casts.
+_WIDE = Patterns(narrow_types.FLOAT_CASTS)  # These see no narrow type, except the casts.
 
 # GLSL's are defined wherever these functions are, so `afn` may choose them.
 _APPROXIMATE = ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan")
@@ -38,12 +38,12 @@ def simplify_numerics(rw: KernelRewriter) -> None:
     def dispatch(rw: KernelRewriter, op: Operation) -> Replacement:
         if op.name in _ANY_WIDTH:
             return _ANY_WIDTH[op.name](rw, op)
-        if narrow.needs_promotion(op):
-            return narrow.promote(rw, op)
+        if narrow_types.needs_promotion(op):
+            return narrow_types.promote(rw, op)
         return _WIDE[op.name](rw, op) if op.name in _WIDE else KEEP
 
     for loop in rw.root.find("scf.for"):
-        narrow.widen_counter(loop)
+        narrow_types.widen_counter(loop)
     for dialect in ("arith", "math"):
         REGISTRY.load(dialect)
     names = [name for name in REGISTRY.ops if name.startswith(("arith.", "math."))]

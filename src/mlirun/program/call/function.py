@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mlirun.program.call.arguments import ArgumentError, Unsuitable, packer
 from mlirun.program.call.arrays import Frame, null_stream, version_raiser
 from mlirun.program.call.loading import Loaded
-from mlirun.program.call.provided import SLOTS, Provided
+from mlirun.program.call.provided_results import SLOTS, Provided
 from mlirun.program.call.results import Results
 from mlirun.program.call.tensors import Blank
 from mlirun.program.call.torch_fast_path import TorchFastPath

@@ -10,7 +10,7 @@ from typing import Any
 
 from mlirun.program.call.arguments import Packer
 from mlirun.program.call.arrays import span_of, version_raiser
-from mlirun.program.call.provided import Provided
+from mlirun.program.call.provided_results import Provided
 from mlirun.program.call.tensors import torch_maker
 from mlirun.program.compile.compiled import Parameter
 from mlirun.program.compile.elements import ELEMENTS

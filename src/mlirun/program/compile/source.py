@@ -136,7 +136,7 @@ def parse(source: Source, allows_unknown: bool = False, skips_scripts: bool = Fa
 
             module = read_module(source, allows_unknown, "transform" if skips_scripts else "")
         else:
-            from mlirun.program.compile.scripts import without_scripts
+            from mlirun.program.compile.transform_scripts import without_scripts
 
             source = without_scripts(source) if skips_scripts else source
             module = parse_module(source, allows_unknown)
