@@ -13,7 +13,6 @@ from mlirun.cli.parser import Parser
 from mlirun.cli.process import FAILURE, report
 from mlirun.program import api
 from mlirun.program.compile import source
-from mlirun.program.selection import select
 from mlirun.runtime import devices
 from mlirun.support.errors import Error
 from mlirun.support.location import Source
@@ -79,11 +78,14 @@ def command(options: Namespace, parser: Parser) -> int:
 
 
 def _device_names(options: Namespace, parser: Parser) -> list[str]:
-    names = [name for names in options.devices for name in names.split(",")]
+    """A device that is named must be present."""
+    names = list(dict.fromkeys(name for names in options.devices for name in names.split(",")))
     try:
-        return list(dict.fromkeys(select(name or "?").name for name in names)) or api.devices()
+        for name in names:
+            devices.open_device(*devices.parse_name(name))
     except devices.UnknownDevice as error:
         parser.error(error.message)
+    return names or api.devices()
 
 
 def _first_line(error: Error) -> str:

@@ -25,6 +25,7 @@ def compile(
     check: bool = False,
     subgroup_size: int | None = None,
     optimize: bool = True,
+    check_nan: bool = False,
 ) -> Program:
     """Compile MLIR for a device, and load it there.
 
@@ -35,6 +36,8 @@ def compile(
     With `check`, a call that races, leaves its bounds or the like raises `RunError`, with a report
     for each line at fault. That, and a `subgroup_size` from 8 to 64, need the CPU.
     Without `optimize`, the program runs as it is written, and slowly.
+    With `check_nan`, the first op that makes a NaN or an infinity from finite operands raises
+    `RunError`.
     """
     if isinstance(source, os.PathLike):
         text = files.read(os.fsdecode(source))
@@ -54,7 +57,12 @@ def compile(
     is_chosen = device is not None or check or subgroup_size is not None
     selected = select(device, check, subgroup_size)
     request = Request(
-        text, selected, libraries, optimizes=bool(optimize), is_device_chosen=is_chosen
+        text,
+        selected,
+        libraries,
+        optimizes=bool(optimize),
+        is_device_chosen=is_chosen,
+        checks_nan=bool(check_nan),
     )
     return Program(request, to_sys_stdout)
 

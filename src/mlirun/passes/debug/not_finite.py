@@ -8,12 +8,15 @@ from functools import partial, reduce
 from mlirun.analysis.calls import defined_callee, may_leave_program
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
+from mlirun.dialects.linalg.model import NESTS, nest_of
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value
 from mlirun.ir.symbols import Symbols
+from mlirun.passes.expand.stages import expand_rare_ops
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.support.text import joined
 from mlirun.targets.target import Target
 
 # Each lane of their results comes from the same lane of their operands.
@@ -39,12 +42,16 @@ _WARP = 32
 
 
 class CheckNaN(Pass):
-    """Test the result of each op that computes floats. It runs before any is expanded or folded."""
+    """Test the result of each op that computes floats.
+
+    It runs before any is folded, expanded or scheduled, since those make values of their own.
+    """
 
     name = "mlirun-check-nan"
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
+        expand_rare_ops(op, ["affine"])  # Its reductions have no ops of their own.
         symbols = Symbols()
         for each in op.walk():
             _refuse_if_opaque(each, symbols)
@@ -192,6 +199,20 @@ class _Test:
     ) -> None:
         result, *operands = ("({}, {})" if len(x) > 1 else "{}" for x in (made, *given))
         message = f"'{self.op.name}' makes {result} from {what}{' and '.join(operands)}"
-        values = [x for parts in (made, *given) for x in parts] + ([lane] if lane else [])
-        message += " in lane {}" if lane else ""
-        self.b.op("mlirun.not_finite", [*map(self._widened, values)], message=message)
+        values = [x for parts in (made, *given) for x in parts]
+        if lane:
+            message, values = message + " in lane {}", [*values, lane]
+        if counters := _counters_around(self.op):
+            message += f", at iteration [{joined('{}' for _ in counters)}]"
+        self.b.op("mlirun.not_finite", [*map(self._widened, values + counters)], message=message)
+
+
+def _counters_around(op: Operation) -> list[Value]:
+    """Those of the nearest linalg op or parallel loop, whose threads mean nothing to the user."""
+    loop = op.enclosing(*NESTS, "scf.parallel", "scf.forall", "scf.reduce", "gpu.launch")
+    if loop is None or loop.name in ("scf.reduce", "gpu.launch"):
+        return []
+    if loop.name not in NESTS:
+        return loop.body.args
+    b = Builder.at_start(loop.body, op.loc)
+    return [b("linalg.index", dim=at) for at in range(len(nest_of(loop).is_parallel))]

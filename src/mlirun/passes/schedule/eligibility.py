@@ -15,7 +15,8 @@ from mlirun.support.limits import MOST_THREAD_ELEMENTS
 _DIALECTS = frozenset(
     {"affine", "arith", "cf", "complex", "index", "linalg", "math", "memref", "scf", "ub", "vector"}
 )
-_OTHER_OPS = ("func.func", "func.return", IS_INSIDE, LOAD_INSIDE, POISON_UNLESS, CHECK_APART)
+_OWN_OPS = (IS_INSIDE, LOAD_INSIDE, POISON_UNLESS, CHECK_APART, "mlirun.not_finite")
+_OTHER_OPS = ("func.func", "func.return", *_OWN_OPS)
 
 
 def is_block_op(op: Operation) -> bool:
