@@ -21,6 +21,7 @@ import mlirun
 from helpers import support
 
 FOLDER = Path(__file__).with_name("cases")
+SLOW_FILES = ("iterations",)
 KINDS = "out-of-bounds|race|uninitialized|barrier|use-after-free|division-by-zero|device-memory"
 KINDS += "|read-only|assertion|overlap|poison"
 HEAD = """
@@ -86,7 +87,11 @@ def compiled(file):
 
 @pytest.mark.parametrize(
     ("file", "name"),
-    [(path.stem, name) for path in sorted(FOLDER.glob("*.txt")) for name in cases(path.stem)[1]],
+    [
+        pytest.param(path.stem, name, marks=[pytest.mark.slow] * (path.stem in SLOW_FILES))
+        for path in sorted(FOLDER.glob("*.txt"))
+        for name in cases(path.stem)[1]
+    ],
 )
 def test_case(file, name, capsys):
     (text, program), own = compiled(file), cases(file)[1][name]

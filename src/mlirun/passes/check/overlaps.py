@@ -53,7 +53,7 @@ def _mark_nest(b: Builder, op: Operation, sharing: Sharing) -> None:
 def _mark_dma(b: Builder, op: Operation, sharing: Sharing) -> None:
     dma = transfers.Transfer.of(b, op)
     if sharing.may_overlap(dma.source, dma.target):
-        operands = dma.source, dma.target, [dma.count], dma.symbols
+        operands = dma.source, dma.target, [dma.length], dma.symbols
         b.op(CHECK_APART, *operands, reads=dma.reads, writes=dma.writes, what="DMA's load")
 
 

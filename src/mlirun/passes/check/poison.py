@@ -12,6 +12,7 @@ from mlirun.builders import emit
 from mlirun.dialects.mlirun import POISON_UNLESS
 from mlirun.ir import types as t
 from mlirun.ir.attributes import DenseAttr, StringAttr
+from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.folding import known_integer
@@ -70,7 +71,7 @@ def _mark_result(op: Operation, test: Callable[[Builder], Value], text: str, *sh
     op.result.replace_uses(_unless(b, test(b), op.result, text, *shown), users.__contains__)
 
 
-def _scalar(op: Operation) -> t.Type:
+def _scalar(op: Operation) -> Type:
     return t.scalar_of(op.result.type)
 
 

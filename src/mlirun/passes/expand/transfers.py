@@ -28,11 +28,11 @@ def _distinct_objects(rw: Rewriter, op: Operation) -> list[Value]:
 
 
 class Transfer(NamedTuple):
-    """A DMA. Its maps give the indices of the element with each number below `count`."""
+    """A DMA. Its maps give the indices of the element with each number below `length`."""
 
     source: Value
     target: Value
-    count: Value
+    length: Value
     reads: AffineMap
     writes: AffineMap
     symbols: list[Value]
@@ -79,4 +79,4 @@ def _dma(rw: Rewriter, op: Operation) -> None:
         )
         rw.op("memref.store", rw("memref.load", dma.source, read), dma.target, written)
 
-    emit.for_(rw, 0, dma.count, move)
+    emit.for_(rw, 0, dma.length, move)

@@ -58,13 +58,15 @@ def offload(module: Operation, target: Target, optimizes: bool, is_checked: bool
 
 
 def _has_inner_writers(loop: Operation, eligibility: Eligibility) -> bool:
-    """Whether, once merged with those that it can be, it runs parallel loops that write memory."""
+    """Whether, once collapsed, one of its threads would run a parallel loop that writes memory."""
     if loop.name != "scf.parallel" or any(map(is_block_op, loop.walk())):
         return False
     while _collapse(loop):
         pass
     code = [*loop.body.ops(), *reached_functions([loop], eligibility.graph.symbols)]
-    inner = (each for op in code for each in op.find("scf.parallel"))
+    inner = {each for op in code for each in op.find("scf.parallel")}
+    if any(map(_is_long, shared := _thread_loops(loop))):
+        inner.difference_update(shared)
     return any(x is None or x.writes for each in inner for _, x in effects_within(each))
 
 

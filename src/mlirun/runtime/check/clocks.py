@@ -51,6 +51,20 @@ class Chains:
         self._ends[chain] = step
         return self.union(after, Clock(0, {chain: step})), chain
 
+    def gather(self, first: int, chain: int, *clocks: Clock) -> list[Clock]:
+        """The same clocks but shorter, if they have all steps from `first` on: those join `chain`.
+
+        It must be the chain of the last step. Any other clock may lose those steps.
+        """
+        steps = range(first, len(self._chain_of))
+        if not all(self.has(clock, step) for clock in clocks for step in steps):
+            return list(clocks)
+        self._chain_of[first:] = [chain] * len(steps)
+        return [
+            Clock(floor, {x: y for x, y in latest.items() if x < first or x == chain})
+            for floor, latest in clocks
+        ]
+
     def hold(self, chain: int) -> None:
         """Keep a chain for the task that is on it."""
         self._held.add(chain)

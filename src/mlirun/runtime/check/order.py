@@ -42,6 +42,7 @@ class _Paused(NamedTuple):
     awaited: list[Future]
     chain: int | None  # None for a task that has not begun.
     iteration: tuple[int, ...]
+    step_count: int
 
 
 class Step(NamedTuple):
@@ -148,7 +149,9 @@ class Order:
     def _ticket(self, futures: Iterable[int], chain: int | None) -> int:
         self._ticket_count += 1
         awaited = list(map(self._future, futures))
-        self._paused[self._ticket_count] = _Paused(self._host, awaited, chain, self._iteration)
+        self._paused[self._ticket_count] = _Paused(
+            self._host, awaited, chain, self._iteration, len(self._steps)
+        )
         return self._ticket_count
 
     def fork(self, *futures: int) -> int:
@@ -158,7 +161,7 @@ class Order:
         return self._ticket(futures, self._chain)
 
     def resume(self, ticket: int) -> None:
-        own, awaited, chain, self._iteration = self._paused.pop(ticket)
+        own, awaited, chain, self._iteration, _ = self._paused.pop(ticket)
         known = [own, *(each.known for future in awaited for each in (future, *future.members))]
         done, queued = (self._chains.union(*clocks) for clocks in zip(*known, strict=True))
         self._go_on(done, queued, chain)
@@ -200,8 +203,12 @@ class Order:
         self._go_on(*loop.awaited[0].known, None)
 
     def leave(self, ticket: int) -> None:
-        self._end_iteration(self._paused[ticket])
+        loop = self._paused[ticket]
+        self._end_iteration(loop)
         self.resume(ticket)
+        # Each iteration had a chain, which every clock would list until the outer loops end.
+        if loop.iteration and not self._futures and not self._tasks:
+            self._host = Knowledge(*self._chains.gather(loop.step_count, self._chain, *self._host))
 
     def follows(self, time: int) -> bool:
         """Whether the current step follows the one that had this time."""
