@@ -65,6 +65,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors, (name, anchor)
 
 
+def test_the_source_files_that_the_pages_name_exist():
+    folders = [support.ROOT / name for name in ("src", "tests", "tools", "benchmarks", "examples")]
+    paths = "".join(f"{path}\n" for folder in folders for path in folder.rglob("*.*"))
+    names = {x for page in PAGES for x in re.findall(r"`([\w/]+\.(?:py|ll))`", page.read_text())}
+    assert names and not {name for name in names if f"/{name}\n" not in paths}
+
+
 def test_the_numpy_example(device):
     example = support.ROOT / "examples/with_numpy.py"
     done = support.call(sys.executable, example, env={"MLIRUN_DEVICE": device})
