@@ -134,13 +134,58 @@ def test_a_fused_launch_names_all_its_ops(device):
     flags = "--device", device, "--no-optimize", "--input", "1"
     _, where, what, values, fused = map(str.strip, compare(text, *flags, status=1).splitlines())
     line = line_of(text, "linalg.reduce")
-    assert re.fullmatch(rf"first in launch \d: linalg.reduce at <stdin>:{line}:8", where)
+    assert where.startswith("first") and where.endswith(f": linalg.reduce at <stdin>:{line}:8")
     assert what == f"buffer: %sum, defined at line {line}, {sums}"
     found = re.fullmatch(r"1 of 2 elements differ; the first at \[1\] is (.*), not (.*)", values)
     ours, theirs = map(np.float32, found.groups())
     assert theirs == 2**24 and 2**24 + 2048 < ours <= 2**24 + 4096
     assert fused == f"fused: arith.mulf at line {line - 1}, linalg.reduce at line {line}"
     assert compare(text, *flags, "--rtol", "1e-3").split() == [device, "agrees"]
+
+
+def _added(number):
+    """A launch that adds to the first element."""
+    return launch(
+        f"""%x = memref.load %m[%c0] : memref<2xf32>
+        %y = arith.addf %x, {number} : f32
+        memref.store %y, %m[%c0] : memref<2xf32>"""
+    )
+
+
+@pytest.mark.slow
+def test_rounding_is_told_from_a_fault_and_from_host_code(tmp_path):
+    """A library counts the runs, so each has a number that is 1 more than the last had."""
+    source, library = tmp_path / "count.c", tmp_path / "count.so"
+    source.write_text("float count(void) { static float runs; return ++runs; }")
+    support.call(
+        support.need_tool("cc"), "-shared", "-fPIC", "-Wl,-z,nodelete", source, "-o", library
+    )
+
+    def report(*body, status):
+        text = "func.func private @count() -> f32\n" + function(
+            "",
+            "%m = memref.alloc() : memref<2xf32>",
+            "%one = arith.constant 1.0 : f32\n%small = arith.constant 1.0e-4 : f32",
+            "%large = func.call @count() : () -> f32\n%tiny = arith.mulf %large, %small : f32",
+            "linalg.fill ins(%one : f32) outs(%m : memref<2xf32>)",
+            *body,
+        )
+        flags = "--device", "cpu", "--no-optimize", "--shared-libs", library
+        lines = compare(text, *flags, status=status).splitlines()
+        return [
+            x.strip().partition(": gpu.launch")[0] for x in lines if "launch" in x or "cpu" in x
+        ]
+
+    rounding = "first, perhaps by rounding, in launch 2"
+    assert report(_added("%tiny"), status=0) == ["cpu  agrees", rounding]
+    assert report(_added("%tiny"), _added("%large"), status=1) == [
+        "cpu  differs in a launch, though not in its outputs",
+        rounding,
+        "by more than rounding in launch 3",
+    ]
+    verdict, note = report(_added("%one"), "vector.print %large : f32", status=1)
+    assert verdict.startswith("cpu  differs at line")
+    assert note.startswith("no launch differs")
 
 
 @pytest.mark.slow
@@ -227,6 +272,12 @@ def test_a_function_that_is_fused_in_only_one_of_its_calls():
 )
 def test_a_device_that_is_named_must_be_there(flags, status, words):
     assert words in support.call("mlirun", "compare", DENSE, *flags, status=status).stderr
+
+
+@pytest.mark.slow
+def test_a_program_that_no_device_can_run_is_a_failure():
+    done = support.call("mlirun", "compare", DENSE, "--no-optimize", status=1)
+    assert "'dense' takes 3 arguments, but --input gave 0" in done.stderr
 
 
 # --dump-buffers

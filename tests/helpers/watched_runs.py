@@ -38,4 +38,4 @@ def against_unoptimized_cpu(text, arguments, device, tolerance=0):
         comparison = Comparison(recording, Tolerances(tolerance, tolerance))
         _run(text, arguments, "cpu", False, recording)
         _run(text, arguments, device, True, comparison)
-    return comparison.difference, recording.found
+    return "\n".join(comparison.reports) or None, recording.found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 
 from mlirun.cli import flags
 from mlirun.cli.entry import load_entry
@@ -22,9 +22,10 @@ from mlirun.testing.agreement import Outcome, Tolerances, judge
 from mlirun.testing.launches.differences import Comparison, Finished, Recording
 from mlirun.testing.launches.watcher import Watcher
 
-_ONLY_ELSEWHERE = (
-    "no launch differs when each is waited for and new buffers hold zeros;"
-    " `mlirun run --check` finds missing waits and undefined values"
+_ALONE = "; there is no other device, but --no-optimize would compare the cpu with itself"
+_ONLY_UNWATCHED = (
+    "no launch differs when each is waited for and new buffers hold zeros; suspect host code,\n"
+    "a missing wait or an undefined value, and try `mlirun run --check`"
 )
 
 
@@ -54,24 +55,25 @@ def command(options: Namespace, parser: Parser) -> int:
     def show(name: str, verdict: str) -> None:
         print(f"{name:{width}}  " + verdict.replace("\n", "\n" + " " * (width + 4)), flush=True)
 
-    status, failure = 0, None
+    status, failure, refusals = 0, None, []
     with ExitStack() as files:
-        cpu = _Subject(options, text, "cpu", files, optimizes=not options.no_optimize)
-        failure = cpu.outcome.failure if "cpu" in names or not options.no_optimize else None
-        if not options.no_optimize:
-            names = [name for name in names if name != "cpu"]
-            is_alone = not names and not options.devices
-            show("cpu", "the reference" + "; no other device is present" * is_alone)
+        subject = partial(_Subject, options, text, files)
+        cpu = None if options.no_optimize else subject("cpu")
+        if cpu:
+            failure, names = cpu.outcome.failure, [name for name in names if name != "cpu"]
+            show("cpu", "the reference" + _ALONE * (not names))
         for name in names:
-            is_own = options.no_optimize and name != "cpu"
-            reference = _Subject(options, text, name, files, optimizes=False) if is_own else cpu
+            reference = cpu or subject(name, optimizes=False)
             try:
-                agrees, verdict = _Subject(options, text, name, files).compare_with(reference)
+                agrees, verdict = subject(name).compare_with(reference)
                 failure = failure or reference.outcome.failure
             except Error as error:
+                refusals.append(error)
                 agrees, verdict = not options.devices, f"cannot run it: {_first_line(error)}"
             show(name, verdict)
             status = status if agrees else FAILURE
+    if not cpu and len(refusals) == len(names):
+        failure = refusals[-1]
     if failure:
         report(failure, "mlirun")
     return FAILURE if failure else status
@@ -99,8 +101,8 @@ class _Subject:
         self,
         options: Namespace,
         text: Source,
-        device: str,
         files: ExitStack,
+        device: str,
         optimizes: bool = True,
     ) -> None:
         self._options = Namespace(**vars(options) | {"no_optimize": not optimizes})
@@ -127,13 +129,15 @@ class _Subject:
             self._watch(comparison := Comparison(recording, tolerances))
         except Error as error:
             return agrees, f"{verdict}\nits launches cannot be compared: {_first_line(error)}"
-        if comparison.difference:
-            start = "differs in a launch, though not in its outputs" if agrees else verdict
-            return False, f"{start}\n{comparison.difference}"
-        if recording.lost_launch:
+        notes = comparison.reports
+        if agrees and comparison.found_fault:
+            agrees, verdict = False, "differs in a launch, though not in its outputs"
+        elif not agrees and not notes and not recording.lost_launch:
+            notes.append(_ONLY_UNWATCHED)
+        if recording.lost_launch and not comparison.found_fault:
             lost = f"launch {recording.lost_launch} and later ones were not compared"
-            return agrees, f"{verdict}\n{lost}: {tempfile.gettempdir()} has too little room"
-        return agrees, verdict if agrees else f"{verdict}\n{_ONLY_ELSEWHERE}"
+            notes.append(f"{lost}: {tempfile.gettempdir()} has too little room")
+        return agrees, "\n".join([verdict, *notes])
 
     def _watch(self, watcher: Watcher) -> None:
         """Raises if watching makes it fail."""

@@ -74,6 +74,8 @@ def command(options: Namespace, parser: Parser) -> int:
     expected = _read_expectations(entry, options)
     outputs = _profile(entry, options) if options.profile or options.trace else entry.call()
     entry.loaded.executable.finish()
+    if watcher and watcher.is_empty:
+        print("mlirun: note: no launch wrote a memref, so none was saved", file=sys.stderr)
     if outputs:
         _deliver(entry, outputs, expected, options)
     return 0

@@ -33,6 +33,15 @@ class Tolerances(NamedTuple):
         return np.isclose(actual, expected, rtol, atol, equal_nan=True)
 
 
+def for_rounding(expected: np.ndarray[Any, Any]) -> Tolerances:
+    """As much as rounding may add up to in a long computation: half the digits of a usual value."""
+    default = _TOLERANCES.get(expected.dtype.name, 0)
+    sizes = np.abs(expected.astype(np.complex128 if expected.dtype.kind == "c" else np.float64))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    usual = float(np.median(sizes)) if sizes.size else 0
+    return Tolerances(default**0.5, max(default, default**0.5 * usual))
+
+
 def array_difference(
     actual: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], tolerances: Tolerances
 ) -> tuple[str, str] | None:

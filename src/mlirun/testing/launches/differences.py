@@ -12,7 +12,7 @@ import numpy as np
 
 from mlirun.support.errors import Error
 from mlirun.support.files import writing
-from mlirun.testing.agreement import Tolerances, array_difference
+from mlirun.testing.agreement import Tolerances, array_difference, for_rounding
 from mlirun.testing.launches.watcher import Array, Output, Watcher
 from mlirun.testing.launches.wording import buffer_text, ops_text
 
@@ -70,28 +70,42 @@ class Finished(Error):
 
 
 class Comparison(Watcher):
+    """In a model, rounding soon exceeds the default tolerances. That must hide no later fault."""
+
     clears = True
 
     def __init__(self, reference: Recording, tolerances: Tolerances) -> None:
         super().__init__()
         self._reference, self._tolerances = reference, tolerances
-        self.difference: str | None = None
+        self.reports: list[str] = []
+        self.found_fault = False  # A difference that rounding does not explain.
 
     def receive(self, output: Output, array: Array) -> None:
         if (found := self._reference.find(output)) is None:
             return
-        if difference := array_difference(array, found[1], self._tolerances):
-            self.difference = _report(output, found[0], difference)
+        other, expected = found
+        if not (difference := array_difference(array, expected, self._tolerances)):
+            return
+        fault: tuple[str, str] | None = difference
+        if self._tolerances == Tolerances():
+            fault = array_difference(array, expected, for_rounding(expected))
+        if not self.reports:
+            heading = "first" if fault else "first, perhaps by rounding,"
+            self.reports.append(_report(heading, output, other, difference[1]))
+        elif fault:
+            self.reports.append(_report("by more than rounding", output, other, fault[1]))
+        if fault:
+            self.found_fault = True
             raise Finished
 
 
-def _report(output: Output, other: Output, difference: tuple[str, str]) -> str:
+def _report(heading: str, output: Output, other: Output, difference: str) -> str:
     written = output.written
     repeat = f", in its run {output.repeat}" * (output.repeat > 1)
     lines = [
-        f"first in launch {output.launch}: {written.op.name} at {written.op.at}{repeat}",
+        f"{heading} in launch {output.launch}: {written.op.name} at {written.op.at}{repeat}",
         f"buffer: {buffer_text(written)}",
-        difference[1],
+        difference,
     ]
     # What either side has fused was not compared on its own.
     if len(fused := {written.op, *written.fused, *other.written.fused}) > 1:

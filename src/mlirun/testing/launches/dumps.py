@@ -24,7 +24,7 @@ class BufferDump(Watcher):
         """The folder must be new or empty, so that no file is lost, and no two runs are mixed."""
         super().__init__()
         self._folder = os.path.join(folder, f"rank{ranks.rank()}") if ranks.size() > 1 else folder
-        self._has_table = False
+        self.is_empty = True
         with writing(self._folder):
             os.makedirs(self._folder, exist_ok=True)
             if os.listdir(self._folder):
@@ -34,7 +34,8 @@ class BufferDump(Watcher):
         written = output.written
         name = self._new_name(output)
         write_output(os.path.join(self._folder, name), to_npy(array))
-        if not self._has_table:
+        if self.is_empty:
+            self.is_empty = False
             self._add_row("file", "place", "buffer", "ops")
         ops = ops_text([written.op, *written.fused])
         self._add_row(name, written.op.at, buffer_text(written), ops)
@@ -48,6 +49,6 @@ class BufferDump(Watcher):
         return next(x for x in names if not os.path.exists(os.path.join(self._folder, x)))
 
     def _add_row(self, *cells: str) -> None:
-        path, self._has_table = os.path.join(self._folder, _TABLE), True
+        path = os.path.join(self._folder, _TABLE)
         with writing(path), open(path, "ab") as file:
             file.write(to_bytes("\t".join(cells) + "\n"))
