@@ -157,7 +157,7 @@ def test_reports_come_with_a_failure_that_ends_the_run():
 
 
 def test_a_wait_that_cannot_end_is_no_hang():
-    assert "waits for a thread" in reports(program().spins, np.zeros((), np.int32))
+    assert "error: deadlock" in reports(program().spins, np.zeros((), np.int32))
 
 
 def test_calls_from_several_threads_get_their_own_reports():

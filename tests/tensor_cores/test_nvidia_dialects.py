@@ -1,4 +1,4 @@
-"""Programs in the nvgpu and nvvm dialects. Each is assembled, and run if there is a Hopper card."""
+"""Programs in the nvgpu and nvvm dialects. Each is assembled, and run on a card or the CPU."""
 
 from pathlib import Path
 
@@ -6,51 +6,26 @@ import numpy as np
 import pytest
 
 import mlirun
-from mlirun.runtime import devices
 from mlirun.runtime.exports.tensor_maps import check_layout
 
 from helpers import support
+from helpers.nvidia import (
+    BARRIER,
+    BYTES,
+    CONSTANTS,
+    EXAMPLE,
+    FENCE,
+    SHARED,
+    compiled,
+    function,
+    launch,
+    on_each_route,
+    small,
+    tensor_map,
+)
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.mlir").read_text()
-EXAMPLE = (support.ROOT / "examples/hopper_matmul.mlir").read_text()
 PIPELINE = "--gpu-lower-to-nvvm-pipeline=cubin-chip=sm_90a cubin-features=+ptx80 cubin-format=isa"
-
-CONSTANTS = "\n".join(
-    f"%c{x} = arith.constant {x} : index" for x in (0, 1, 2, 4, 8, 16, 32, 64, 128)
-)
-SHARED = "#gpu.address_space<workgroup>"
-BYTES = f"memref<?xi8, {SHARED}>"
-BARRIER = f"!nvgpu.mbarrier.group<memorySpace = {SHARED}>"
-FENCE = "nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}"
-
-
-def launch(body, threads=32, blocks=1, options=""):
-    return f"""
-    gpu.launch {options} blocks(%x, %y, %z) in (%gx = %c{blocks}, %gy = %c1, %gz = %c1)
-               threads(%t, %ty, %tz) in (%bx = %c{threads}, %by = %c1, %bz = %c1) {{
-      {body}
-      gpu.terminator
-    }}"""
-
-
-def function(name, parameters, body):
-    return f"func.func @{name}({parameters}) {{\n{CONSTANTS}\n{body}\nreturn\n}}\n"
-
-
-def tensor_map(tile, swizzle="none"):
-    options = f"swizzle = {swizzle}, l2promo = none, oob = zero, interleave = none"
-    return f"!nvgpu.tensormap.descriptor<tensor = {tile}, {options}>"
-
-
-def hopper(text):
-    support.need_device("cuda")
-    if "sm_90" not in devices.find("cuda")[0].description:
-        support.absent("hopper", "the card is of another generation")
-    return mlirun.compile(text, "cuda")
-
-
-def small(shape, dtype, seed=0):
-    return np.random.default_rng(seed).integers(-4, 5, shape).astype(dtype)
 
 
 # Async copies, whose last row is cut short, then ldmatrix and mma.sync.
@@ -86,9 +61,10 @@ WARP = 'memref.global "private" @tiles : memref<2x16x16xf16, 3>\n' + function(
 )
 
 
-def test_async_copies_ldmatrix_and_mma_sync():
+@on_each_route
+def test_async_copies_ldmatrix_and_mma_sync(route):
     a, b, c = small((16, 16), "f2", 1), small((16, 16), "f2", 2), np.zeros((16, 8), "f4")
-    hopper(WARP).warp(a, b, c)
+    compiled(WARP, route).warp(a, b, c)
     b[15, 3:] = 0
     np.testing.assert_array_equal(c, a.astype("f4") @ b[:, :8] + 1)
 
@@ -126,7 +102,7 @@ UNIFORM = "".join(uniform_product(*each) for each in FRAGMENTS)
 
 
 def test_mma_sync_of_each_type():
-    program = hopper(UNIFORM)
+    program = compiled(UNIFORM)
     for element, total, k, *_, more in FRAGMENTS:
         out = np.zeros(32, {"f16": "f2", "f32": "f4", "i32": "i4"}[total])
         program[f"{element}_{total}"](out)
@@ -157,7 +133,7 @@ INLINE = function(
 
 def test_inline_ptx_and_election():
     out, inverse, lane = np.zeros((32, 4), "i4"), np.array([2, -8], "f4"), np.arange(32)
-    hopper(INLINE).inline(out, inverse)
+    compiled(INLINE).inline(out, inverse)
     np.testing.assert_array_equal(out.T, [lane + 7, lane << 7, lane, lane * 7])
     np.testing.assert_array_equal(inverse, [0.5, -0.125])
 
@@ -190,7 +166,7 @@ CLUSTER = "llvm.mlir.global internal @own() {addr_space = 3 : i32} : i32\n" + fu
 
 def test_blocks_of_a_cluster_share_memory():
     out = np.zeros(8, "i4")
-    hopper(CLUSTER).cluster(out)
+    compiled(CLUSTER).cluster(out)
     np.testing.assert_array_equal(out, np.arange(8) ^ 1)
 
 
@@ -238,11 +214,12 @@ func.func private @map(%m: memref<*xf32>) -> {MAP} {{
 )
 
 
-def test_tensor_maps_follow_their_memrefs():
+@on_each_route
+def test_tensor_maps_follow_their_memrefs(route):
     source, target = np.arange(512, dtype="f4").reshape(16, 32), np.full((16, 16), -1, "f4")
     expected = np.vstack([source[4:12, 16:]] * 2)
     expected[0, 0], expected[8, 0] = -1, expected[0, 1]
-    hopper(FOLLOWING).follow(source, target)
+    compiled(FOLLOWING, route).follow(source, target)
     np.testing.assert_array_equal(target, expected)
 
 
@@ -281,10 +258,11 @@ OVERLAPPING = f'memref.global "private" @cube : {CUBE}\n' + function(
 )
 
 
-def test_a_tensor_map_may_have_overlapping_strides_in_any_order():
+@on_each_route
+def test_a_tensor_map_may_have_overlapping_strides_in_any_order(route):
     whole, target = np.arange(99, dtype="f4"), np.zeros((2, 4, 16), "f4")
     source = whole[(4 - whole.ctypes.data) % 16 // 4 :]  # Its element 3 is aligned.
-    hopper(OVERLAPPING).windows(source, target)
+    compiled(OVERLAPPING, route).windows(source, target)
     expected = np.lib.stride_tricks.as_strided(source[3:], target.shape, (16, 32, 4))
     np.testing.assert_array_equal(target, expected)
 
@@ -320,7 +298,7 @@ BARRIERS = function(
 
 def test_an_mbarrier_opens_with_its_last_arrival():
     out = np.array([True, False, False])
-    hopper(BARRIERS).barriers(out)
+    compiled(BARRIERS).barriers(out)
     assert list(out) == [False, True, True]
 
 
@@ -376,20 +354,23 @@ def warpgroup_product(name, element, total, k, transposed):
     %sums = nvgpu.warpgroup.mma %tileA, %tileB, %zeros {{waitGroup = 0{flags}}}
         : {", ".join(tiles)}, {sums} -> {sums}
     nvgpu.warpgroup.mma.store %sums, %C : {sums} to memref<128x128x{total}>"""
-    kernel = launch(body, threads=128).replace(") {", ") dynamic_shared_memory_size %room {", 1)
     parameters = f"%A: memref<?x?x{element}>, %B: memref<?x?x{element}>"
     return function(
         name,
         f"{parameters}, %C: memref<128x128x{total}>",
-        f"%room = arith.constant 65536 : i32\n{host}\n{kernel}",
+        f"{host}\n{launch(body, threads=128, shared=65536)}",
     )
 
 
 WARPGROUPS = "".join(warpgroup_product(f"case{at}", *each) for at, each in enumerate(GROUPS))
 
 
-def test_warpgroup_products_of_each_type_and_layout():
-    program, dtypes = hopper(WARPGROUPS), {"f16": "f2", "f32": "f4", "i8": "i1", "i32": "i4"}
+@on_each_route
+def test_warpgroup_products_of_each_type_and_layout(route):
+    program, dtypes = (
+        compiled(WARPGROUPS, route),
+        {"f16": "f2", "f32": "f4", "i8": "i1", "i32": "i4"},
+    )
     for at, (element, total, k, transposed) in enumerate(GROUPS):
         a, b = (small((128, k), dtypes[element], seed) for seed in (1, 2))
         c = np.zeros((128, 128), dtypes[total])
@@ -398,8 +379,9 @@ def test_warpgroup_products_of_each_type_and_layout():
         np.testing.assert_array_equal(c, a.astype("f8") @ b.T.astype("f8"), err_msg=str(GROUPS[at]))
 
 
-def test_the_example_handles_ragged_edges_and_explains_a_bad_layout():
-    program = hopper(EXAMPLE)
+@on_each_route
+def test_the_example_handles_ragged_edges_and_explains_a_bad_layout(route):
+    program = compiled(EXAMPLE, route)
     a, b, c = small((130, 600), "f2", 1), small((600, 264), "f2", 2), np.zeros((130, 264), "f2")
     a.flags.writeable = b.flags.writeable = False
     program.matmul(a, b, c)
@@ -438,12 +420,28 @@ def test_upstream_reads_what_is_printed_and_translates_what_is_lowered(text):
     assert "mbarrier.init" in translated.stdout
 
 
-def test_other_devices_name_the_op_and_cuda(device):
-    if device != "cuda":
-        with pytest.raises(mlirun.CompileError, match=r"'nvgpu\.device_async_copy'.*'cuda' can"):
-            mlirun.compile(WARP, device)
-    else:
+def test_other_devices_name_the_op_and_those_that_can_run_it(device):
+    if device in ("cuda", "cpu"):
         assert mlirun.compile(WARP, device).warp
+    else:
+        message = r"'nvgpu\.device_async_copy'.*'cuda' and 'cpu' can"
+        with pytest.raises(mlirun.CompileError, match=message):
+            mlirun.compile(WARP, device)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [(INLINE, "nvvm.inline_ptx"), (CLUSTER, "nvvm.cluster.arrive"), (UNIFORM, "nvgpu.mma.sp.sync")],
+    ids=["inline", "cluster", "sparse"],
+)
+def test_the_cpu_refuses_by_name_what_it_does_not_emulate(text, name):
+    with pytest.raises(mlirun.CompileError, match=f"'{name}' cannot run on the CPU device"):
+        mlirun.compile(text, "cpu")
+
+
+def test_the_cpu_emulates_only_warps_of_32():
+    with pytest.raises(mlirun.CompileError, match="needs subgroups of 32 lanes, not of 64"):
+        mlirun.compile(WARP, subgroup_size=64)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ OPS = "mlirun.ops"  # On a fused op, and on each kernel that the compiler has ma
 # result has become a last parameter.
 RESULTS = "mlirun.results"
 DEFERRED = "mlirun.deferred"  # On a launch that the runtime may hold back, to replay a run of them.
+ACCESS = "mlirun.access"  # On a load or store that is part of one of NVIDIA's ops: which part.
+ORDERS = "mlirun.orders"  # On `active_lanes`: it orders the lanes' "loads", or "all" accesses.
 IS_INSIDE, LOAD_INSIDE = "mlirun.is_inside", "mlirun.load_inside"
 POISON_UNLESS, CHECK_APART = "mlirun.poison_unless", "mlirun.check_apart"
 ITERATION = "mlirun.iteration"  # On a scope that is the body of a checked parallel loop.
@@ -282,6 +284,13 @@ define(
     "attrs : type($mask)",
     effects=Effects(meets="subgroup"),
 )
+# Lets other threads run, on the CPU. It gives true once none of them can go on any more.
+define(
+    "mlirun.pause",
+    "flags: index -> is_hopeless: i1",
+    "$flags attrs",
+    effects=Effects(meets="block", waits=True),
+)
 # `value` as it is in another lane. All lanes in `mask` must take part.
 define(
     "mlirun.read_lane",
@@ -350,6 +359,22 @@ define(
 
 # Under `--check`, where each value has an origin that says why it is undefined, if it is.
 
+# A call of the checker's runtime. With `what`, the first argument is a site with that text.
+define(
+    "mlirun.call_checker",
+    "numbers*: int -> answer?: index",
+    "$callee ( $numbers ) attrs : signature",
+    props={"callee": STRING, "what": STRING.optional()},
+    effects=Effects(waits=True),
+)
+# A fault unless it holds. The numbers fill the gaps of the message.
+define(
+    "mlirun.require",
+    "holds: i1, numbers*: int",
+    "operands attrs : type(operands)",
+    props={"kind": STRING, "message": STRING},
+    effects=Effects(waits=True),
+)
 define("mlirun.origin_of", "value: any -> origin: i32", "$value attrs : type($value)")
 define(
     "mlirun.with_origin", "value: Any, origin: i32 -> result: Any", "operands attrs : type($value)"

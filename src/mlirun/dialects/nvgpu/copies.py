@@ -5,7 +5,8 @@ from __future__ import annotations
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.nvgpu.types import BarrierGroup, TensorMap
 from mlirun.ir import types as t
-from mlirun.ir.core import Operation
+from mlirun.ir.core import Operation, Value
+from mlirun.ir.folding import known_integer
 from mlirun.ir.interfaces import Effects
 from mlirun.support.errors import count
 from mlirun.syntax.declare import define
@@ -16,7 +17,7 @@ CREATE_MAP = "nvgpu.tma.create.descriptor"
 _PREDICATE = "[[ , predicate = $predicate ]]"
 _BARRIER = "$barriers ~ [ $id ]"
 _BARRIERS = "attrs : nvgpu_type($barriers)"
-_MOST_IN_BOX = 256
+MOST_IN_BOX = 256
 
 SUNK = "mlirun.sunk"  # On the maker of a tensor map, while a pass keeps that in its kernel.
 
@@ -41,6 +42,14 @@ def bits_in(type: t.MemRefType) -> int:
     return t.bit_width(element) * t.lane_count(element)
 
 
+def barrier_id(op: Operation) -> Value:
+    """For an op whose group of barriers has become a memref."""
+    id, size = op.operand("id"), t.as_memref(op.operand("barriers").type).count or 0
+    if (known_integer(id) or 0) not in range(size):
+        raise op.error(f"uses barrier {known_integer(id)} of a group of {size}")
+    return id
+
+
 def _verify_copy(op: Operation) -> None:
     target = check_access(op, "target", "target_indices", is_shared=True)
     source = check_access(op, "source", "source_indices", is_shared=False)
@@ -61,8 +70,8 @@ def _tile(op: Operation, sizes: str) -> t.MemRefType:
     type = (op.result if op.results else op.operand("map")).type
     assert isinstance(type, TensorMap)
     tile = type.tensor
-    if not 1 <= tile.rank <= 5 or not all(x and x <= _MOST_IN_BOX for x in tile.shape):
-        raise op.error(f"needs a tile of 1 to 5 static sizes up to {_MOST_IN_BOX}, but got {tile}")
+    if not 1 <= tile.rank <= 5 or not all(x and x <= MOST_IN_BOX for x in tile.shape):
+        raise op.error(f"needs a tile of 1 to 5 static sizes up to {MOST_IN_BOX}, but got {tile}")
     if len(op.group(sizes)) != tile.rank:
         raise op.error(f"needs {count(tile.rank, 'value')} in its brackets for {tile}")
     return tile

@@ -70,6 +70,11 @@ def _verify_mma(op: Operation) -> None:
     expect_types(op, "operands of types", vectors, wanted)
 
 
+def check_rounding(op: Operation) -> None:
+    if t.scalar_of(op.operands[0].type) is t.f32 and not op["tf32Enabled"]:
+        raise op.error("needs 'tf32Enabled' for f32, since tensor cores round its factors")
+
+
 def _verify_descriptor(op: Operation) -> None:
     check_access(op, "tile", None, is_shared=True)
     map = op.operand("map").type

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from mlirun.builders import emit
 from mlirun.builders.atomics import updated
 from mlirun.dialects.memref.patterns import WITHIN
+from mlirun.dialects.mlirun import ACCESS
 from mlirun.ir import types as t
+from mlirun.ir.attributes import StringAttr
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
@@ -38,6 +40,8 @@ class _Place:
 
     def __init__(self, rw: Instrumenter, op: Operation, what: str, flags: int = 0) -> None:
         self.rw, memref = rw, op.operand("memref")
+        if isinstance(part := op.attrs.get(ACCESS), StringAttr):
+            what, flags = part.value, checking.ACCESS_FLAGS.get(part.value, 0)
         self.memref, self.element = Descriptor(rw, memref), rw.element_of(memref.type)
         self.indices: list[Word] = [*rw.all_converted(op.group("indices"))]
         if len(self.indices) > _MOST_DIMENSIONS:

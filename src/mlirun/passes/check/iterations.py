@@ -5,13 +5,15 @@ from __future__ import annotations
 from mlirun.analysis.calls import reached_functions
 from mlirun.builders.nests import ranges_of
 from mlirun.dialects.mlirun import ITERATION
+from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Operation, Region, types_of
+from mlirun.passes.check.accesses import ATOMICS
 from mlirun.passes.check.instrumenter import Instrumenter
 from mlirun.passes.expand.large_vectors import FOR_LLVM
 from mlirun.passes.manager.base import Context, Pass
-from mlirun.targets.cpu.checking import PREFIX, Event
+from mlirun.targets.cpu.checking import HANDS_OVER, PREFIX, Event
 
 
 class CheckIterations(Pass):
@@ -39,6 +41,7 @@ def _may_tell(op: Operation) -> bool:
 def _instrument(rw: Instrumenter, loop: Operation) -> None:
     code = [*loop.body.ops(), *reached_functions([loop], rw.symbols)]
     has_events = any(_may_tell(op) for each in code for op in each.walk())
+    hands_over = any(op.result.users for each in code for op in each.find(*ATOMICS))
     _give_own_stack(loop)
     rw.move_before(loop)
     ticket = rw.tell(Event.ENTER, *(bound for each in ranges_of(loop) for bound in each))
@@ -46,7 +49,7 @@ def _instrument(rw: Instrumenter, loop: Operation) -> None:
         if has_events:
             rw.tell(Event.ITERATE, ticket, *loop.body.args)
         else:
-            rw.call_checker("start", 0)
+            rw.call_checker("start", 0, HANDS_OVER * hands_over, to=t.i64)
     rw.move_after(loop)
     rw.tell(Event.LEAVE, ticket)
 

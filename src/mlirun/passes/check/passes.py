@@ -11,6 +11,7 @@ from mlirun.passes.check import (
     boundaries,
     buffers,
     conditions,
+    emulated,
     messages,
     overlaps,
     poison,
@@ -75,8 +76,9 @@ class CheckOps(Pass):
             else:
                 conditions.instrument_matrices(module, sites)
                 strict = threads.expand_meetings(module, sites, context.target.subgroup_size)
+                abilities = threads.abilities(module, releases)
                 _check_memory(module, sites, releases)
-                threads.instrument(module, sites, strict)
+                threads.instrument(module, sites, strict, abilities)
         boundaries.wrap_entries(op, sites)
 
 
@@ -86,6 +88,7 @@ def _check_memory(module: Operation, sites: Sites, releases: bool) -> None:
     poison.instrument(module, sites)
     overlaps.instrument(module, sites)
     messages.instrument(module, sites)
+    emulated.instrument(module, sites)
     accesses.instrument(module, sites, releases)
 
 

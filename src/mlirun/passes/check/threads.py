@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from mlirun.analysis.calls import reached_functions
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
 from mlirun.dialects.gpu.kernels import is_kernel
+from mlirun.dialects.mlirun import ORDERS
 from mlirun.ir import types as t
+from mlirun.ir.attributes import StringAttr
 from mlirun.ir.cfg import predecessors, reverse_postorder
 from mlirun.ir.core import Block, Operation, Region, Value
+from mlirun.ir.symbols import Symbols
+from mlirun.passes.check.accesses import ATOMICS
 from mlirun.passes.check.instrumenter import Instrumenter, Sites
 from mlirun.passes.expand import gpu
 from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.support.location import Location
-from mlirun.targets.cpu import checking
+from mlirun.targets.cpu import EMULATES, checking
 
 _STRICT = (matrices.LOAD, matrices.STORE, "gpu.all_reduce")
 
@@ -34,17 +41,34 @@ def expand_meetings(module: Operation, sites: Sites, lanes: int) -> set[Location
     return strict
 
 
-def instrument(module: Operation, sites: Sites, strict: set[Location]) -> None:
+def abilities(module: Operation, releases: bool) -> dict[Operation, int]:
+    """For each kernel, the ways in which its threads can be ordered besides barriers."""
+    symbols, found = Symbols(), {}
+    for kernel in filter(is_kernel, module.find("gpu.func")):
+        code = [kernel, *reached_functions([kernel], symbols)]
+        found[kernel] = (
+            checking.MEETS_IN_SUBGROUPS * bool(kernel.find("mlirun.read_lane"))
+            | checking.USES_AGENTS * (EMULATES in kernel.attrs)
+            | checking.HANDS_OVER * (releases and any(each.find(*ATOMICS) for each in code))
+        )
+    return found
+
+
+def instrument(
+    module: Operation, sites: Sites, strict: set[Location], kernels: Mapping[Operation, int]
+) -> None:
     rw = Instrumenter(module, sites)
     for op in rw.ops():
         rw.move_before(op)
-        if op.name == "gpu.func" and is_kernel(op):
+        if op in kernels:
             _barriers(rw, op.regions[0], strict)
             first = op.body.first or op.body.terminator
             rw.move_before(first)
-            rw.call_checker("start", rw.word(gpu.thread_number(rw, first)))
+            rw.call_checker("start", rw.word(gpu.thread_number(rw, first)), kernels[op], to=t.i64)
         elif op.name == "mlirun.read_lane":
             _read_lane(rw, op, op.loc in strict)
+        elif ORDERS in op.attrs:
+            _order_lanes(rw, op)
         elif op.name == "gpu.printf":
             for value in op.operands:
                 rw.use(value, "the output")
@@ -96,6 +120,14 @@ def _read_lane(rw: Instrumenter, op: Operation, is_fence: bool) -> None:
     rw.give_origin(op.result, emit.arith(rw, "maxui", origin, rw.origin_of(lane)))
 
 
+def _order_lanes(rw: Instrumenter, op: Operation) -> None:
+    site, fences = rw.site("subgroup op"), op.attrs[ORDERS] == StringAttr("all")
+    rw.call_checker("offer", site, rw.constant(0, t.i32))
+    rw.move_after(op)
+    lane = emit.resize(rw, rw("gpu.lane_id"), t.i32)
+    rw.call_checker("take", site, lane, rw.constant(fences, t.i1), to=t.i32)
+
+
 def follow_switches(module: Operation) -> None:
     """In lowered kernels: another thread may have run wherever this one was suspended."""
     rw = Instrumenter(module)
@@ -107,4 +139,4 @@ def follow_switches(module: Operation) -> None:
                     (switch,) = suspend.result.users
                     for resumed in switch.successors[1:]:
                         rw.move_before(resumed.first or resumed.terminator)
-                        rw.call_checker("resume", start.operands[0])
+                        rw.call_checker("resume", start.operands[0], start.result)

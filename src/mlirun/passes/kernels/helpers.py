@@ -54,9 +54,13 @@ class InlineThreadHelpers(Pass):
         keep_only_reachable(op, kernels)
 
 
+def is_nvidias(op: Operation) -> bool:
+    return op.name.startswith(("nvgpu.", "nvvm.")) or op.name == "mlirun.own_sums"
+
+
 def _is_bound(op: Operation, symbols: Symbols) -> bool:
     """Whether it needs what only a kernel has: its thread, its block's memory or its arguments."""
     is_shared = op.name == "memref.get_global" and is_workgroup(op.result.type)
     is_of_thread = op.name.startswith("gpu.") and not (op.has("function") or op.has("terminator"))
-    reports = op.name in ("cf.assert", "mlirun.not_finite")
-    return is_of_thread or is_shared or reports or gets_host_global(op, symbols)
+    may_stop = op.name in ("cf.assert", "mlirun.not_finite", "mlirun.pause")
+    return is_of_thread or is_shared or may_stop or is_nvidias(op) or gets_host_global(op, symbols)

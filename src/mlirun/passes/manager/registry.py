@@ -76,6 +76,7 @@ _OWN = {
     "check.passes": "check-ops check-values mark-faults refuse-lowered-code",
     "debug.launches": "watch-allocations watch-launches",
     "debug.not_finite": "check-nan",
+    "emulate.passes": "emulate-nvidia-ops",
     "expand.sizes": "check-sizes",
     "expand.stages": "expand-rare-ops",
     "host.accesses": "track-host-accesses",

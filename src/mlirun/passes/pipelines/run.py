@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple
 
+from mlirun.passes.emulate.passes import EmulateNvidiaOps
 from mlirun.passes.expand.sizes import CheckSizes
 from mlirun.passes.expand.stages import ExpandRareOps
 from mlirun.passes.host.accesses import TrackHostAccesses
@@ -94,6 +95,7 @@ class RunPipeline(Pipeline):
             AdoptLoweredKernels(),
             MergeKernelModules(),
             *([ShareEqualKernels()] if optimizes else []),
+            *([EmulateNvidiaOps(self.check)] if target.kind == "cpu" else []),
             InlineThreadHelpers(),
             ShareHostGlobals(),
             *device.own_dialects,

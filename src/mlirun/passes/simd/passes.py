@@ -8,6 +8,7 @@ from mlirun.ir.symbols import Symbols
 from mlirun.passes.kernels.output import PRINTS
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.simplify.cleanup import keep_only_reachable
+from mlirun.targets.cpu import EMULATES
 
 
 class WidenKernels(Pass):
@@ -18,8 +19,9 @@ class WidenKernels(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         kernels = [each for each in op.body.ops() if each.name == "gpu.func" and is_kernel(each)]
-        # Lines come out in the order of the threads only if those run one by one.
-        silent = (each for each in kernels if PRINTS not in each.attrs)
+        # Lines come out in the order of the threads only if those run one by one. So must
+        # threads that wait for each other.
+        silent = (each for each in kernels if not {PRINTS, EMULATES} & each.attrs.keys())
         chosen = [each for each in silent if known_size(each, "block") != (1, 1, 1)]
         if chosen:
             from mlirun.passes.simd.kernels import widen

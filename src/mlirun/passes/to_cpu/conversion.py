@@ -19,6 +19,7 @@ from mlirun.ir.base import Type
 from mlirun.ir.cfg import components, reverse_postorder
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.rewrite import Patterns
+from mlirun.ir.symbols import SymbolTable
 from mlirun.passes.kernels.attach import attach_target
 from mlirun.passes.manager.base import Context, Pass
 from mlirun.passes.to_cpu import lanes
@@ -30,7 +31,7 @@ from mlirun.targets.llvm.layout import alignment_of, size_of
 _PATTERNS = Patterns(kernels.PATTERNS | lanes.PATTERNS)
 _IN_LAUNCH = {"grid_dim": 0, "block_dim": 3, "cluster_dim_blocks": 6}
 _SHARED_SIZE_IN_LAUNCH = 9
-_BARRIER = -2  # As a meeting's number: after all others.
+_PAUSE, _BARRIER = -3, -2  # As the numbers of meetings: after all others.
 
 
 class GpuToCPU(Pass):
@@ -122,6 +123,17 @@ def _barrier(rw: _Converter, op: Operation) -> None:
     rw.meet(_BARRIER)
 
 
+@_PATTERNS("mlirun.pause")
+def _pause(rw: _Converter, op: Operation) -> Value:
+    rw.meet(_PAUSE, rw.resize(rw.converted(op.operands[0]), t.i32))
+    return rw.ask("is_hopeless", to=t.i1)
+
+
+@_PATTERNS("mlirun.keep_apart")
+def _hint_for_a_card(rw: _Converter, op: Operation) -> None:
+    return None
+
+
 @_PATTERNS("mlirun.read_lane")
 def _read_lane(rw: _Converter, op: Operation) -> Value:
     rw.meet(0, op.operand("value"))
@@ -141,7 +153,7 @@ def _exit(rw: _Converter, op: Operation) -> None:
 
 def _place_shared_memory(rw: _Converter, kernel: Operation) -> None:
     """Lay the workgroup's buffers out in the one piece of memory that each block is given."""
-    table = rw.symbols.around(kernel)
+    table = SymbolTable(rw.root)  # That of the converter may still have the globals' former ops.
     shared = PointerType(SHARED_SPACE)
     uses = [each for each in kernel.find("llvm.mlir.addressof") if each.result.type is shared]
     buffers = [table.get(name) for name in dict.fromkeys(use["global_name"] for use in uses)]
@@ -149,7 +161,8 @@ def _place_shared_memory(rw: _Converter, kernel: Operation) -> None:
     # A buffer of no size stands for the dynamic memory, which comes last.
     for buffer in sorted(filter(None, buffers), key=lambda each: not size_of(each["global_type"])):
         type = buffer["global_type"]
-        end += -end % max(buffer["alignment"] or 1, alignment_of(type))
+        as_on_a_card = kernels.tile_alignment(type) if cpu.EMULATES in kernel.attrs else 1
+        end += -end % max(buffer["alignment"] or 1, alignment_of(type), as_on_a_card)
         offsets[buffer["sym_name"]] = end
         end += size_of(type)
     for use in uses:
@@ -164,9 +177,10 @@ def _place_shared_memory(rw: _Converter, kernel: Operation) -> None:
     kernel.attrs[cpu.SHARED_BYTES] = a.IntegerAttr(end)
 
 
-def _is_in_subgroup(meeting: Operation) -> bool:
-    number = meeting.operands[1].op
-    return number is not None and number["value"].value != _BARRIER
+def _number_of(meeting: Operation) -> int:
+    constant = meeting.operands[1].op
+    assert constant is not None
+    return int(constant["value"].value)
 
 
 def _subgroup_meetings(rw: _Converter, blocks: Sequence[Block]) -> list[Operation]:
@@ -177,7 +191,7 @@ def _subgroup_meetings(rw: _Converter, blocks: Sequence[Block]) -> list[Operatio
     """
     found: list[Operation] = []
     for head, *rest in components(blocks):
-        inside = [op for op in head.ops() if op in rw.meetings and _is_in_subgroup(op)]
+        inside = [op for op in head.ops() if op in rw.meetings and _number_of(op) >= 0]
         inside += _subgroup_meetings(rw, rest)
         if inside and (rest or head in head.terminator.successors):
             first = head.first
@@ -204,8 +218,9 @@ def _make_coroutine(rw: _Converter, kernel: Operation) -> None:
         if op in rw.meetings or op in rw.exits or op.name == "llvm.return":
             _leave_at(rw, op, leave)
     with rw.at(leave):
-        if any(op in rw.meetings for op in ops):
-            kernel.attrs[cpu.MEETS_IN] = a.StringAttr("subgroups" if in_subgroups else "blocks")
+        if numbers := {_number_of(op) for op in ops if op in rw.meetings}:
+            level = "pauses" if _PAUSE in numbers else "subgroups" if in_subgroups else "blocks"
+            kernel.attrs[cpu.MEETS_IN] = a.StringAttr(level)
             kernel.props["passthrough"] = (a.StringAttr("presplitcoroutine"),)
             ending = [_begin(rw, kernel), rw.constant(0, t.i1), rw("llvm.mlir.none", to=token)]
             rw.op("llvm.call_intrinsic", ending, to=(), intrin="llvm.coro.end")

@@ -19,6 +19,7 @@ from mlirun.passes.expand.matrices import expand_matrices
 from mlirun.passes.to_llvm import control, descriptor, driver, numbers
 from mlirun.passes.to_llvm.converter import SHARED_SPACE, Converter
 from mlirun.passes.to_llvm.memref import ORDERING
+from mlirun.targets.llvm.layout import size_of
 
 EXPANSIONS = Patterns({**driver.EXPANSIONS, **memref.COPY, **gpu.IDS, **gpu.SHUFFLES})
 EXPANSIONS.update(gpu.REDUCTIONS)
@@ -27,6 +28,7 @@ PATTERNS = Patterns(driver.PATTERNS)
 DYNAMIC_SHARED = "__dynamic_shared_memory"
 
 _SHARED_ALIGNMENT = 16
+_SWIZZLE_PERIOD = 1024
 
 _IN_LIBRARIES = "acos asin atan atan2 cos cosh exp exp2 log log10 log2 sin sinh tan tanh"
 # The ops that become calls of NVIDIA's or AMD's device library, with the C name of each.
@@ -116,3 +118,9 @@ def dynamic_shared_memory(rw: Converter, op: Operation, size: Value | int) -> Va
         rw.new_global(DYNAMIC_SHARED, ArrayType(0, t.i8), addr_space=SHARED_SPACE, alignment=128)
     start = rw("llvm.mlir.addressof", to=PointerType(SHARED_SPACE), global_name=DYNAMIC_SHARED)
     return descriptor.dense(rw, t.as_memref(op.result.type), start, start, [size])
+
+
+def tile_alignment(buffer: Type) -> int:
+    """What suits any tile in a workgroup buffer. One of no size stands for the dynamic memory."""
+    size = min(size_of(buffer) or _SWIZZLE_PERIOD, _SWIZZLE_PERIOD)
+    return max(128, 1 << size.bit_length() - 1)

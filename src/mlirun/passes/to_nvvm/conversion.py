@@ -32,7 +32,6 @@ from mlirun.passes.to_nvvm import streaming
 from mlirun.passes.to_nvvm.private_atomics import expand_private_atomics
 from mlirun.passes.workarounds.nvptx import WORKAROUNDS
 from mlirun.targets import target_name
-from mlirun.targets.llvm.layout import size_of
 from mlirun.targets.nvptx import chips
 from mlirun.targets.target import Target
 
@@ -49,7 +48,6 @@ _REGISTERS = {
     "cluster_dim_blocks": "cluster.nctaid",
 }  # fmt: skip
 _USES_TILES = re.compile(r"wgmma|wmma|(ld|st)matrix|cp\.(reduce\.)?async")
-_TILE_ALIGNMENT = 1024  # A swizzle repeats after this many bytes.
 _IDLE_LOOP = (  # It runs once, but the assembler cannot know that.
     "{ .reg .u32 id; .reg .pred again; idle: mov.u32 id, %smid;"
     " setp.eq.u32 again, id, -1; @again bra idle; }"
@@ -141,8 +139,8 @@ def _align_tiles(module: Operation) -> None:
         return
     for op in module.body.ops():
         if op.props.get("addr_space") == SHARED_SPACE:
-            size = min(size_of(op["global_type"]) or _TILE_ALIGNMENT, _TILE_ALIGNMENT)
-            op.props["alignment"] = max(op["alignment"] or 1, 128, 1 << size.bit_length() - 1)
+            least = kernels.tile_alignment(op["global_type"])
+            op.props["alignment"] = max(op["alignment"] or 1, least)
 
 
 @_PATTERNS(*(name for name in AXIS_QUERIES if name != "gpu.global_id"))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from mlirun.builders import emit
 from mlirun.dialects.llvm.types import ptr
-from mlirun.dialects.nvgpu.copies import CREATE_MAP, bits_in
+from mlirun.dialects.nvgpu.copies import CREATE_MAP, barrier_id, bits_in
 from mlirun.dialects.nvgpu.types import MAP_OPTIONS
 from mlirun.dialects.nvvm.kinds import CLUSTER, GLOBAL
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT
 from mlirun.ir.core import Operation, Value
-from mlirun.ir.folding import known_integer
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.expand.gpu import workgroup_global
 from mlirun.passes.to_llvm import descriptor
@@ -66,10 +65,7 @@ def _create_barriers(rw: NvgpuConverter, op: Operation) -> Value:
 
 
 def _barrier(rw: NvgpuConverter, op: Operation) -> Value:
-    barriers, id = op.operand("barriers"), op.operand("id")
-    if (known_integer(id) or 0) not in range(count := t.as_memref(barriers.type).count or 0):
-        raise op.error(f"uses barrier {known_integer(id)} of a group of {count}")
-    return rw.address(barriers, [id])
+    return rw.address(op.operand("barriers"), [barrier_id(op)])
 
 
 @PATTERNS("nvgpu.mbarrier.get")

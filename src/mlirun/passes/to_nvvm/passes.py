@@ -47,14 +47,14 @@ class NVVMToLLVM(Pass):
 
 
 class RefuseCudaOps(Pass):
-    """Refuse the ops that only NVIDIA's cards can run."""
+    """Refuse the ops that need an NVIDIA card, or the CPU's emulation of one."""
 
     name = "mlirun-refuse-cuda-ops"
     anchor = "builtin.module"
 
     def run(self, op: Operation, context: Context) -> None:
         for each in _ops_of(op, "nvgpu", "nvvm"):
-            raise each.error("needs an NVIDIA card: only the device 'cuda' can run it")
+            raise each.error("is one of NVIDIA's ops: only the devices 'cuda' and 'cpu' can run it")
 
 
 class RefuseCudaOpsOnTheHost(Pass):

@@ -7,7 +7,15 @@ from itertools import count
 from mlirun.builders import emit
 from mlirun.builders.emit import arith
 from mlirun.dialects.llvm.types import StructType
-from mlirun.dialects.nvgpu.matrices import FACTORS, SUMS, WARPGROUP_ROWS, WRAPS, sums_of, tiles_of
+from mlirun.dialects.nvgpu.matrices import (
+    FACTORS,
+    SUMS,
+    WARPGROUP_ROWS,
+    WRAPS,
+    check_rounding,
+    sums_of,
+    tiles_of,
+)
 from mlirun.dialects.nvvm.matrices import BITS, HALVES, packed, register_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value, types_of
@@ -44,8 +52,7 @@ def _load_tiles(rw: NvgpuConverter, op: Operation) -> Value:
 def _fragments(rw: NvgpuConverter, op: Operation) -> tuple[str, str, list[list[Value]]]:
     """PTX's names for the factors and the sum, and the registers of each operand."""
     factor, sum = FACTORS[t.scalar_of(op.operands[0].type)], SUMS[t.scalar_of(op.result.type)]
-    if factor == "tf32" and not op["tf32Enabled"]:
-        raise op.error("needs 'tf32Enabled' for f32, since tensor cores round its factors")
+    check_rounding(op)
     pairs = zip(op.operands, (factor, factor, sum), strict=False)
     return factor, sum, [registers.split(rw, value, register_of(name)) for value, name in pairs]
 

@@ -110,10 +110,8 @@ define internal ptr @cell_at(ptr %buffer, i64 %address) alwaysinline {
   %offset = sub i64 %address, %base
   %shift = call i64 @Buffer.shift(ptr %buffer)
   %number = lshr i64 %offset, %shift
-  %stride = call i64 @Buffer.stride(ptr %buffer)
-  %word = mul i64 %number, %stride
   %shadow = call ptr @Buffer.shadow(ptr %buffer)
-  %cell = getelementptr i64, ptr %shadow, i64 %word
+  %cell = getelementptr [2 x i64], ptr %shadow, i64 %number
   ret ptr %cell
 }
 
@@ -188,13 +186,10 @@ skip:
   call void @llvm.memset(ptr @__mlirun_check_value, i8 0, i64 %size, i1 false)
   ret i32 $SPOILT
 admitted:
-  call void @count_spin(ptr %s, i64 %access, i64 %address)
   %memory = inttoptr i64 %address to ptr
   call void @move(ptr @__mlirun_check_value, ptr %memory, i64 %size)
   %first = call ptr @cell_at(ptr %buffer, i64 %address)
   %last = call ptr @last_cell(ptr %buffer, i64 %address, i64 %size)
-  %stride = call i64 @Buffer.stride(ptr %buffer)
-  %last.stamp = sub i64 %stride, 1
   %stamp = call i64 @stamp(ptr %s, i64 %access)
   %flags = call i64 @Buffer.flags(ptr %buffer)
   %was.blank = call i1 @has(i64 %flags, i64 $BLANK)
@@ -206,19 +201,24 @@ log:
   call void @log_atomic(ptr %s, i64 %access, ptr %buffer, ptr %first)
   br label %begin
 begin:
+  %is.unwatched = call i1 @has(i64 %access, i64 $UNWATCHED)
   br label %look
 look:
-  %cell = phi ptr [%first, %begin], [%cell.next, %look]
-  %found = phi i64 [0, %begin], [%rival, %look]
-  %marked = phi i64 [0, %begin], [%marked.now, %look]
+  %cell = phi ptr [%first, %begin], [%cell.next, %next]
+  %found = phi i64 [0, %begin], [%rival, %next]
+  %marked = phi i64 [0, %begin], [%marked.now, %next]
   %stored = load i64, ptr %cell
   %is.unwritten = icmp eq i64 %stored, 0
   %write = select i1 %is.unwritten, i64 %if.unwritten, i64 %stored
   %is.marked = call i1 @has(i64 %write, i64 %marks)
   %marked.now = select i1 %is.marked, i64 %write, i64 %marked
-  %rival = call i64 @read_cell(
-      ptr %s, ptr %cell, i64 %last.stamp, i64 %stamp, i64 %access, i64 %found)
-  %cell.next = getelementptr i64, ptr %cell, i64 %stride
+  br i1 %is.unwatched, label %next, label %read
+read:
+  %other = call i64 @read_cell(ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access, i64 %found)
+  br label %next
+next:
+  %rival = phi i64 [0, %look], [%other, %read]
+  %cell.next = getelementptr i64, ptr %cell, i64 2
   %more = icmp ult ptr %cell, %last
   br i1 %more, label %look, label %finish
 finish:
@@ -263,8 +263,6 @@ admitted:
   %memory = inttoptr i64 %address to ptr
   %first = call ptr @cell_at(ptr %buffer, i64 %address)
   %last = call ptr @last_cell(ptr %buffer, i64 %address, i64 %size)
-  %stride = call i64 @Buffer.stride(ptr %buffer)
-  %last.stamp = sub i64 %stride, 1
   %marks = call i64 @marks_for(ptr %s, i32 %origin, i64 %access, ptr %buffer)
   %plain = call i64 @stamp(ptr %s, i64 %access)
   %stamp = or i64 %plain, %marks
@@ -274,8 +272,8 @@ write:
   %cell = phi ptr [%first, %admitted], [%cell.next, %write]
   %found = phi i64 [0, %admitted], [%rival, %write]
   %rival = call i64 @write_cell(
-      ptr %s, ptr %cell, i64 %last.stamp, i64 %stamp, i64 %access, ptr %memory, i64 %found)
-  %cell.next = getelementptr i64, ptr %cell, i64 %stride
+      ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access, ptr %memory, i64 %found)
+  %cell.next = getelementptr i64, ptr %cell, i64 2
   %more = icmp ult ptr %cell, %last
   br i1 %more, label %write, label %written
 written:
@@ -284,7 +282,7 @@ written:
 update:
   %part = phi ptr [%first, %admitted], [%part.next, %update]
   call void @update_cell(ptr %part, i64 %access, i64 %marks)
-  %part.next = getelementptr i64, ptr %part, i64 %stride
+  %part.next = getelementptr i64, ptr %part, i64 2
   %more.parts = icmp ult ptr %part, %last
   br i1 %more.parts, label %update, label %updated
 updated:
@@ -294,9 +292,17 @@ release:
   call i64 @tick(ptr %s)
   %order = call i32 @memcmp(ptr %memory, ptr @__mlirun_check_value, i64 %size)
   %is.unchanged = icmp eq i32 %order, 0
-  br i1 %is.unchanged, label %done, label %move
+  br i1 %is.unchanged, label %fruitless, label %move
+fruitless:
+  %tries = call i64 @Checker.fruitless_atomics(ptr %s)
+  %more.tries = add i64 %tries, 1
+  call void @Checker.set_fruitless_atomics(ptr %s, i64 %more.tries)
+  br label %done
 move:
-  call void @Checker.set_spins(ptr %s, i64 0)
+  call void @Checker.set_fruitless_atomics(ptr %s, i64 0)
+  %changes = call i64 @Checker.changes(ptr %s)
+  %more.changes = add i64 %changes, 1
+  call void @Checker.set_changes(ptr %s, i64 %more.changes)
   call void @move(ptr %memory, ptr @__mlirun_check_value, i64 %size)
   br label %done
 done:

@@ -1,8 +1,8 @@
 """What atomics order: locks, flags, and the counter by which a block knows that it is the last.
 
-Each atomic releases all that precedes it, in its thread and before its block's last barrier. One
-whose result is used acquires what earlier atomics on that word have released. One whose result is
-ignored acquires nothing, since its thread cannot tell whether it came first or last.
+Each atomic releases all that precedes it, in its thread and before its block's last barrier, of
+any kind. One whose result is used acquires what earlier atomics on that word have released. One
+whose result is ignored acquires nothing, since its thread cannot tell if it came first or last.
 
 Native code only logs atomics. The log is searched when two accesses would otherwise race.
 """
@@ -50,14 +50,14 @@ class Handovers:
             self._acquired.clear()
         for atomic in self._since(self._read_until):
             self._read_until = atomic.time + 1
-            if atomic.acquires:
+            if atomic.acquires and atomic.block == self._block:
                 self._acquired.setdefault(atomic.location, []).append(atomic)
 
     def _has_acquired(self, release: _Atomic) -> bool:
         for atomic in reversed(self._acquired.get(release.location, ())):
             if atomic.time < release.time:
                 break
-            if atomic.thread == self._state.thread or atomic.phase < self._state.phase:
+            if atomic.thread == self._state.thread or atomic.phase < self._state.last_barrier:
                 return True
         return False
 
@@ -77,6 +77,6 @@ class Handovers:
             elif atomic.acquires and atomic.location in locations:
                 threads.add((atomic.block, atomic.thread))
                 blocks.setdefault(atomic.block, atomic.time)
-            elif atomic.block != block and not locations:
+            elif atomic.block != block and not locations and not self._order.has_interleaved:
                 break
         return False

@@ -15,13 +15,11 @@ define internal void @add_flags(ptr %buffer, i64 %more) alwaysinline {
   ret void
 }
 
-define internal i64 @shadow_words(ptr %buffer) {
+define internal i64 @cell_count(ptr %buffer) alwaysinline {
   %size = call i64 @Buffer.size(ptr %buffer)
   %shift = call i64 @Buffer.shift(ptr %buffer)
   %cells = lshr i64 %size, %shift
-  %stride = call i64 @Buffer.stride(ptr %buffer)
-  %words = mul i64 %cells, %stride
-  ret i64 %words
+  ret i64 %cells
 }
 
 ; Records on the stack come and go quickly, so they do not hurry those on the heap into reuse.
@@ -56,8 +54,7 @@ make:
   ret ptr %fresh
 }
 
-; Starts to watch memory whose scalars have `1 << shift` bytes. Single bytes remember one read
-; instead of two, which keeps their shadow at 16 times their size; workgroup memory is small anyway.
+; Starts to watch memory whose scalars have `1 << shift` bytes.
 define ptr @mlirun_check_watch(
     i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift) {
   %s = call ptr @state()
@@ -68,16 +65,11 @@ define ptr @mlirun_check_watch(
   call void @Buffer.set_start(ptr %buffer, ptr %start)
   call void @Buffer.set_size(ptr %buffer, i64 %size)
   call void @Buffer.set_shift(ptr %buffer, i64 %shift)
-  %is.local = call i1 @has(i64 %flags, i64 $WORKGROUP)
-  %is.wide = icmp ne i64 %shift, 0
-  %has.room = or i1 %is.local, %is.wide
-  %stride = select i1 %has.room, i64 3, i64 2
-  call void @Buffer.set_stride(ptr %buffer, i64 %stride)
-  %words = call i64 @shadow_words(ptr %buffer)
-  %some = call i64 @llvm.umax(i64 %words, i64 1)
-  %shadow = call ptr @calloc(i64 %some, i64 8)
+  %cells = call i64 @cell_count(ptr %buffer)
+  %some = call i64 @llvm.umax(i64 %cells, i64 1)
+  %shadow = call ptr @calloc(i64 %some, i64 16)
   call void @Buffer.set_shadow(ptr %buffer, ptr %shadow)
-  %bytes = shl i64 %words, 3
+  %bytes = shl i64 %cells, 4
   call void @need_memory(ptr %shadow, i64 %bytes)
   ret ptr %buffer
 }
@@ -93,6 +85,9 @@ forget:
   %shadow = call ptr @Buffer.shadow(ptr %buffer)
   call void @free(ptr %shadow)
   call void @Buffer.set_shadow(ptr %buffer, ptr null)
+  %overflow = call ptr @Buffer.overflow(ptr %buffer)
+  call void @free(ptr %overflow)
+  call void @Buffer.set_overflow(ptr %buffer, ptr null)
   call void @Buffer.set_size(ptr %buffer, i64 0)
   call void @add_flags(ptr %buffer, i64 $FREED)
   %freed = call ptr @freed_list(ptr %s, i64 %flags)
@@ -187,17 +182,12 @@ done:
   ret void
 }
 
-define internal ptr @static_at(ptr %s, i64 %site) alwaysinline {
-  %statics = call ptr @Checker.statics(ptr %s)
-  %at = getelementptr ptr, ptr %statics, i64 %site
-  ret ptr %at
-}
-
 define ptr @__mlirun_check_global(
     i64 %site, i64 %flags, ptr %owner, ptr %start, i64 %size, i64 %shift) {
 entry:
   %s = call ptr @state()
-  %at = call ptr @static_at(ptr %s, i64 %site)
+  %statics = call ptr @Checker.statics(ptr %s)
+  %at = getelementptr ptr, ptr %statics, i64 %site
   %known = load ptr, ptr %at
   %is.new = icmp eq ptr %known, null
   br i1 %is.new, label %watch, label %done
@@ -216,7 +206,8 @@ entry:
   %s = call ptr @state()
   %block = call i64 @Checker.block(ptr %s)
   %flags = or i64 $WORKGROUP, $BLANK
-  %at = call ptr @static_at(ptr %s, i64 %site)
+  %shared = call ptr @Checker.shared(ptr %s)
+  %at = getelementptr ptr, ptr %shared, i64 %site
   %known = load ptr, ptr %at
   %is.new = icmp eq ptr %known, null
   br i1 %is.new, label %allocate, label %look
@@ -230,8 +221,8 @@ stale:
   br i1 %fits, label %renew, label %replace
 renew:
   %shadow = call ptr @Buffer.shadow(ptr %known)
-  %words = call i64 @shadow_words(ptr %known)
-  %bytes = shl i64 %words, 3
+  %cells = call i64 @cell_count(ptr %known)
+  %bytes = shl i64 %cells, 4
   call void @llvm.memset(ptr %shadow, i8 0, i64 %bytes, i1 false)
   %start = call ptr @Buffer.start(ptr %known)
   call void @llvm.memset(ptr %start, i8 0, i64 %size, i1 false)
@@ -241,7 +232,7 @@ replace:
   call void @discard(ptr %known, i64 %site)
   br label %allocate
 allocate:
-  %buffer = call ptr @mlirun_check_allocate(i64 %site, i64 %flags, i64 %size, i64 %shift, i64 256)
+  %buffer = call ptr @mlirun_check_allocate(i64 %site, i64 %flags, i64 %size, i64 %shift, i64 1024)
   call void @Buffer.set_renewed(ptr %buffer, i64 %block)
   store ptr %buffer, ptr %at
   ret ptr %buffer

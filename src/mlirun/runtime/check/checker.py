@@ -11,18 +11,19 @@ from typing import Any
 
 from mlirun.runtime.check import native, records
 from mlirun.runtime.check.atomics import Handovers
+from mlirun.runtime.check.blocks import Blocks
 from mlirun.runtime.check.order import Order
 from mlirun.runtime.check.records import Answer, Buffer, Call, Fault, List, Sample
 from mlirun.runtime.check.reports import Report, Reports
 from mlirun.runtime.native.bridge import libc
 from mlirun.runtime.native.memrefs import MemRef
 from mlirun.support.errors import RunError
-from mlirun.support.location import Position
 from mlirun.targets.cpu import checking
 from mlirun.targets.cpu.checking import Event, Site
 from mlirun.targets.llvm import GLOBAL_MEMORY, HOST_ARRAY
 
 _EVENT_NAMES = {event.value: event.name.lower() for event in Event}
+_ARRAYS = ("blocks", "atomics", "readers", "kept")
 
 
 class Stop(RunError):
@@ -37,8 +38,9 @@ class Checker:
             "counts": (c_int64 * records.FAULT_COUNT * len(sites))(),
             "samples": (c_int64 * records.SAMPLE_WORDS * len(sites))(),
             **{name: (c_int64 * len(sites))() for name in ("statics", "carried")},
-            **{name: (c_int64 * records.MOST_THREADS)() for name in ("met", "fenced")},
-            **{name: List() for name in ("blocks", "atomics", "freed_heap", "freed_stack")},
+            "agents": (c_int64 * len(sites))(*(checking.AGENTS.get(x.what, 0) for x in sites)),
+            "recent": (c_int64 * (1 << 64 - records.RECENT_SHIFT))(),
+            **{name: List() for name in (*_ARRAYS, "freed_heap", "freed_stack")},
         }
         self._arrays = arrays
         self.state = records.Checker(
@@ -48,16 +50,19 @@ class Checker:
             **{name: addressof(array) for name, array in arrays.items()},
         )
         self._borrowed: dict[tuple[int, int, int], Buffer] = {}
-        weakref.finalize(self, _free, self.state, arrays).atexit = False
+        self._blocks = Blocks(self.state)
+        weakref.finalize(self, _free, self.state, arrays, self._blocks).atexit = False
 
     def begin(self) -> None:
         state, arrays = self.state, self._arrays
         native.function("select", 1)(addressof(state))
         for name in ("counts", "answers"):
             ctypes.memset(arrays[name], 0, ctypes.sizeof(arrays[name]))
-        self._order = Order(state, arrays["blocks"], arrays["atomics"], arrays["answers"])
+        self._order = Order(state, arrays["answers"])
         self._handovers = Handovers(state, arrays["atomics"], self._order)
-        self._reports = Reports(self._sites, self._order)
+        self._reports = Reports(self._sites, self._order, self._blocks)
+        self._blocks.reset()
+        self._has_given_up = False
 
     def conclude(self, excused: str = "") -> list[RunError]:
         """The reports of the call, except those of one kind. Its arrays go back to the caller."""
@@ -69,9 +74,11 @@ class Checker:
         return self._reports.errors(self._times)
 
     def _times(self, report: Report) -> int:
-        return int(self._arrays["counts"][report.site][report.fault])
+        return int(self._arrays["counts"][report.site][report.fault]) or 1
 
     def answer(self, call: int, first: int, second: int, third: int) -> int | None:
+        if call == Event.DONE:
+            self._end_launch()
         if call == Event.BORROW:
             self._borrow(native.place(first))
         elif call in _EVENT_NAMES:
@@ -83,15 +90,25 @@ class Checker:
             return self._handovers.lead_here_from(first)
         elif call == Call.REPORT:
             self._report(first, Fault(second), third)
-        elif call == Call.SPINS:
-            raise RunError(
-                "this waits for a thread that has not run yet, which cannot be checked: the checker"
-                " runs blocks in order, and a block's threads in order between their barriers",
-                Position.parse(self._sites[first].at),
-            )
+        elif call == Call.SWITCH:
+            self._blocks.switch(first, self._order)
+        elif call == Call.GIVE_UP:
+            self._give_up()
+        elif call == Call.TOO_MANY_BARRIERS:
+            raise RunError(f"a block can be checked with up to {records.MOST_THREADS} mbarriers")
         else:
             raise Stop("the run was ended early")
         return None
+
+    def _give_up(self) -> None:
+        if not self._has_given_up:
+            self._reports.add_deadlock(self.state)
+        self._has_given_up = True
+
+    def _end_launch(self) -> None:
+        if self._has_given_up:
+            raise Stop("the run was ended early")
+        self._blocks.reset()
 
     def _report(self, site: int, fault: Fault, detail: int) -> None:
         words = self._arrays["samples"][site if fault == Fault.USED else 0]
@@ -128,14 +145,20 @@ class Checker:
         return known
 
 
-def _free(state: records.Checker, arrays: dict[str, Any]) -> None:
+def _free(state: records.Checker, arrays: dict[str, Any], blocks: Blocks) -> None:
     """What the program leaves on the host's heap stays there, as in a run that is not checked."""
     owned = checking.FROM_GPU_ALLOC | checking.ON_STACK | checking.WORKGROUP
-    addresses, record = [arrays["blocks"].first, arrays["atomics"].first], state.buffers
+    lists = [*(arrays[name] for name in _ARRAYS), *(block.barriers for block in blocks.every)]
+    addresses = [*native.words_of(arrays["kept"]), *(each.first for each in lists)]
+    record = state.buffers
     while record:
         buffer = Buffer.from_address(record)
         if not buffer.flags & checking.FREED:
-            addresses += [buffer.shadow, buffer.owner if buffer.flags & owned else None]
+            addresses += [
+                buffer.shadow,
+                buffer.overflow,
+                buffer.owner if buffer.flags & owned else None,
+            ]
         addresses.append(record)
         record = buffer.next
     for address in addresses:

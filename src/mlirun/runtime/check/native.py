@@ -9,23 +9,36 @@ from string import Template
 from typing import Any
 
 from mlirun.runtime.check import records
-from mlirun.runtime.check.records import Answer, Buffer, Call, Checker, Fault, List, Sample
+from mlirun.runtime.check.records import (
+    Answer,
+    Buffer,
+    Call,
+    Checker,
+    Fault,
+    List,
+    Reader,
+    Sample,
+    Thread,
+)
 from mlirun.runtime.native import abi, bridge, jit
-from mlirun.targets.cpu import checking
+from mlirun.targets.cpu import STUCK, checking
 
 _FILES = (
     "reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll",
-    "overlaps.ll",
+    "overlaps.ll", "readers.ll", "agents.ll", "pauses.ll",
 )  # fmt: skip
 _WORD = ctypes.c_int64
 
 
 @cache
 def library() -> jit.Library:
-    numbers = vars(checking) | vars(records) | {x.name: x.value for x in (*Fault, *Call)}
+    named = {each.name: each.value for each in (*Fault, *Call, *checking.Agent)}
+    numbers = vars(checking) | vars(records) | named | {"STUCK": STUCK}
     text = Template(jit.read_sources(__file__, *_FILES)).substitute(numbers)
     bridge.library()
-    return jit.own_library(text + abi.accessors((Answer, Buffer, Checker, List, Sample)))
+    return jit.own_library(
+        text + abi.accessors((Answer, Buffer, Checker, List, Reader, Sample, Thread))
+    )
 
 
 @cache
@@ -41,12 +54,6 @@ def _variable(name: str, count: int) -> Any:
 
 def place(count: int) -> list[int]:
     found: list[int] = _variable(checking.PREFIX + "place", checking.PLACE_WORDS)[:count]
-    return found
-
-
-def barriers_waited_at(thread_count: int) -> list[int]:
-    """For each thread the site of its barrier, or 0 if it has ended."""
-    found: list[int] = _variable("mlirun_check_waiting", records.MOST_THREADS)[:thread_count]
     return found
 
 

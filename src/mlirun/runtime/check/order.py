@@ -13,6 +13,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from mlirun.runtime.check import native
@@ -66,8 +67,13 @@ class Step(NamedTuple):
 class Order:
     """Follows one call. The methods that are named after events take those events' arguments."""
 
-    def __init__(self, state: Checker, blocks: List, atomics: List, answers: Any) -> None:
-        self._state, self._blocks, self._atomics, self._answers = state, blocks, atomics, answers
+    def __init__(self, state: Checker, answers: Any) -> None:
+        self._state, self._answers = state, answers
+        self._logs = [List.from_address(x) for x in (state.blocks, state.atomics, state.readers)]
+        self._blocks = self._logs[0]
+        self._returns: list[
+            tuple[int, int, int]
+        ] = []  # When a block went on; its number and start.
         self._starts: list[int] = []
         self._steps: list[Step] = []
         self._chains = Chains()
@@ -85,12 +91,15 @@ class Order:
         state = self._state
         if state.time >= LAST_TIME:
             raise RunError("this program has run for too long to be checked")
-        state.time = state.step = state.block = state.phase = start = state.time + 1
+        state.time = state.step = state.block = state.phase = state.last_barrier = start = (
+            state.time + 1
+        )
         self._clock, chain = self._chains.add(after, chain)
         self._steps.append(step)
         self._starts.append(start)
         state.floor = self._starts[min(self._clock.floor, len(self._steps) - 1)]
-        state.block_number, state.thread, state.proved = -1, 0, 0
+        state.block_number, state.covering = -1, 1
+        state.block_count = state.thread = state.proved = state.is_intricate = 0
         state.thread_count = prod(step.block)
         state.forbidden = 0 if step.grid else DEVICE_ONLY
         for answer in self._answers[: self._answer_count]:
@@ -103,7 +112,9 @@ class Order:
     ) -> None:
         """Begin a stretch of host code."""
         if done.floor == len(self._steps) and not self._paused:
-            self._blocks.count = self._atomics.count = 0  # Nothing can race with the past any more.
+            self._returns.clear()  # Nothing can race with the past any more.
+            for log in self._logs:
+                log.count = 0
         step = Step(self._blocks.count, iteration=self._iteration, loop=loop)
         self._chain = self._begin(step, done, chain)
         self._chains.hold(self._chain)
@@ -227,6 +238,14 @@ class Order:
     def is_before_this_launch(self, time: int) -> bool:
         return any(self._steps[-1].grid) and time < self._starts[-1]
 
+    def note_return(self) -> None:
+        """A block that has let others run goes on."""
+        self._returns.append((self._state.time, self._state.block_number, self._state.block))
+
+    @property
+    def has_interleaved(self) -> bool:
+        return bool(self._returns)
+
     def block_at(self, time: int) -> tuple[int, int]:
         """The number and start of the block that had a time, or of its step if that has none."""
         step = bisect_right(self._starts, time) - 1
@@ -234,4 +253,7 @@ class Order:
         number = bisect_right(starts, time) - 1
         if number < 0 or starts[number] < self._starts[step]:
             return 0, self._starts[step]
+        turn = bisect_right(self._returns, time, key=itemgetter(0)) - 1
+        if turn >= 0 and self._returns[turn][0] > starts[number]:
+            return self._returns[turn][1:]
         return number - self._steps[step].blocks_before, starts[number]

@@ -1,22 +1,23 @@
-; Whether an earlier access is ordered before the present one, and what a cell remembers.
+; Whether an earlier access is ordered before the present one.
 
 define internal i64 @stamp(ptr %s, i64 %access) alwaysinline {
   %time = call i64 @Checker.time(ptr %s)
   %when = shl i64 %time, $TIME_SHIFT
   %thread = call i64 @Checker.thread(ptr %s)
-  %who = shl i64 %thread, $THREAD_SHIFT
+  %actor = call i64 @Checker.actor(ptr %s)
+  %is.async = call i1 @has(i64 %access, i64 $ASYNC)
+  %number = select i1 %is.async, i64 %actor, i64 %thread
+  %who = shl i64 %number, $THREAD_SHIFT
   %both = or i64 %when, %who
-  %kept = or i64 $SITE_MASK, $ATOMIC
-  %what = and i64 %access, %kept
-  %stamp = or i64 %both, %what
+  %site = call i64 @site_of(i64 %access)
+  %stamp = or i64 %both, %site
   ret i64 %stamp
 }
 
-; The bit that marks an atomic among reads means `REPEATED` in a write.
-define internal i64 @without_atomic(i64 %stamp) alwaysinline {
-  %others = xor i64 $ATOMIC, -1
-  %plain = and i64 %stamp, %others
-  ret i64 %plain
+define internal i64 @thread_of(i64 %stamp) alwaysinline {
+  %high = lshr i64 %stamp, $THREAD_SHIFT
+  %thread = urem i64 %high, $MOST_THREADS
+  ret i64 %thread
 }
 
 ; For a time before the current step. Python's last few answers are kept.
@@ -49,22 +50,51 @@ done:
   ret i1 %follows
 }
 
+; For a block that has agents, or has taken turns with others. -1 if neither decides the distance.
+define internal i64 @intricate_distance(ptr %s, i64 %stamp, i1 %is.load) noinline {
+entry:
+  %time = lshr i64 %stamp, $TIME_SHIFT
+  %block = call i64 @Checker.block(ptr %s)
+  %is.earlier = icmp ult i64 %time, %block
+  br i1 %is.earlier, label %done, label %since.start
+since.start:
+  %is.foreign = call i1 @was_another_block(ptr %s, i64 %time)
+  br i1 %is.foreign, label %done, label %own
+own:
+  %abilities = call i64 @Checker.abilities(ptr %s)
+  %has.agents = call i1 @has(i64 %abilities, i64 $USES_AGENTS)
+  br i1 %has.agents, label %by.clocks, label %done
+by.clocks:
+  %by = call i64 @distance_by_clocks(ptr %s, i64 %stamp, i1 %is.load)
+  br label %done
+done:
+  %distance = phi i64 [-1, %entry], [3, %since.start], [-1, %own], [%by, %by.clocks]
+  ret i64 %distance
+}
+
 ; 0 if an access is ordered before the present without the help of atomics. Else 1 if it is of this
 ; subgroup, 2 of this block, 3 of this launch, and 4 of another step. `meetings` has the times of
 ; the subgroup ops that order this kind of access.
-define internal i64 @distance(ptr %s, i64 %stamp, ptr %meetings) alwaysinline {
+define internal i64 @distance(ptr %s, i64 %stamp, ptr %meetings, i1 %is.load) alwaysinline {
 entry:
   %time = lshr i64 %stamp, $TIME_SHIFT
   %floor = call i64 @Checker.floor(ptr %s)
   %is.past = icmp ult i64 %time, %floor
-  br i1 %is.past, label %ordered, label %recent
+  br i1 %is.past, label %ordered, label %choose
+choose:
+  %is.intricate = call i64 @Checker.is_intricate(ptr %s)
+  %is.simple = icmp eq i64 %is.intricate, 0
+  br i1 %is.simple, label %recent, label %intricate
+intricate:
+  %decided = call i64 @intricate_distance(ptr %s, i64 %stamp, i1 %is.load)
+  %is.open = icmp eq i64 %decided, -1
+  br i1 %is.open, label %recent, label %done
 recent:
   %phase = call i64 @Checker.phase(ptr %s)
   %is.in.phase = icmp uge i64 %time, %phase
   br i1 %is.in.phase, label %in.phase, label %earlier
 in.phase:
-  %high = lshr i64 %stamp, $THREAD_SHIFT
-  %other = urem i64 %high, $MOST_THREADS
+  %other = call i64 @thread_of(i64 %stamp)
   %thread = call i64 @Checker.thread(ptr %s)
   %apart = xor i64 %other, %thread
   %is.own = icmp eq i64 %apart, 0
@@ -93,21 +123,22 @@ other.step:
 ordered:
   ret i64 0
 done:
-  %distance = phi i64 [1, %in.subgroup], [2, %in.block], [3, %other.block], [4, %other.step]
+  %distance = phi i64 [1, %in.subgroup], [2, %in.block], [3, %other.block], [4, %other.step],
+      [%decided, %intricate]
   ret i64 %distance
 }
 
 ; Any subgroup op orders a read before what follows, since the value has been fetched by then. Only
-; the loads and stores of matrices make a write visible.
+; `bar.warp.sync` and the loads and stores of matrices make a write visible.
 define internal i64 @distance_of_read(ptr %s, i64 %stamp) alwaysinline {
   %meetings = call ptr @Checker.met(ptr %s)
-  %distance = call i64 @distance(ptr %s, i64 %stamp, ptr %meetings)
+  %distance = call i64 @distance(ptr %s, i64 %stamp, ptr %meetings, i1 true)
   ret i64 %distance
 }
 
 define internal i64 @distance_of_write(ptr %s, i64 %stamp) alwaysinline {
   %meetings = call ptr @Checker.fenced(ptr %s)
-  %distance = call i64 @distance(ptr %s, i64 %stamp, ptr %meetings)
+  %distance = call i64 @distance(ptr %s, i64 %stamp, ptr %meetings, i1 false)
   ret i64 %distance
 }
 
@@ -161,85 +192,43 @@ define internal i64 @rival(
   ret i64 %rival
 }
 
-; Atomics are kept among the reads: two of a kind do not conflict, and one of each does.
-define internal i64 @rival_of_other_kind(
-    ptr %s, i64 %stamp, i64 %distance, i64 %access, i64 %found) alwaysinline {
-  %difference = xor i64 %stamp, %access
-  %differ = call i1 @has(i64 %difference, i64 $ATOMIC)
-  %counted = select i1 %differ, i64 %distance, i64 0
-  %rival = call i64 @rival(ptr %s, i64 %stamp, i64 %counted, i64 %access, i64 %found)
-  ret i64 %rival
-}
-
-; A load and an atomic, one after the other, conflict with all that a store does. So the earlier
-; takes the place of the last store as it loses its own, unless a subgroup op has come between.
-define internal void @promote(ptr %s, ptr %cell, i64 %earlier, i64 %stamp) alwaysinline {
-entry:
-  %difference = xor i64 %earlier, %stamp
-  %differ = call i1 @has(i64 %difference, i64 $ATOMIC)
-  %exists = icmp ne i64 %earlier, 0
-  %is.pair = and i1 %differ, %exists
-  br i1 %is.pair, label %pair, label %done
-pair:
-  %write = load i64, ptr %cell
-  %marks = or i64 $HAD_ORIGIN, $STILL_BLANK
-  %is.marked = call i1 @has(i64 %write, i64 %marks)
-  %time = lshr i64 %earlier, $TIME_SHIFT
-  %meetings = call ptr @Checker.met(ptr %s)
-  %thread = call i64 @Checker.thread(ptr %s)
-  %met = call i64 @word(ptr %meetings, i64 %thread)
-  %has.met = icmp ugt i64 %met, %time
-  %stays = or i1 %is.marked, %has.met
-  %plain = call i64 @without_atomic(i64 %earlier)
-  %kept = select i1 %stays, i64 %write, i64 %plain
-  store i64 %kept, ptr %cell
-  br label %done
-done:
-  ret void
-}
-
-; Keeps the two reads that are farthest apart, since nothing short of a full join follows both.
-; `last` is the index of the cell's last stamp. Gives a stamp that `access` races with, or `found`.
-define internal i64 @add_read(
-    ptr %s, ptr %cell, i64 %last, i64 %stamp, i64 %access, i64 %found) alwaysinline {
-  %first = call i64 @word(ptr %cell, i64 1)
-  %second = call i64 @word(ptr %cell, i64 %last)
-  %to.first = call i64 @distance_of_read(ptr %s, i64 %first)
-  %to.second = call i64 @distance_of_read(ptr %s, i64 %second)
-  %one = call i64 @rival_of_other_kind(ptr %s, i64 %first, i64 %to.first, i64 %access, i64 %found)
-  %rival = call i64 @rival_of_other_kind(ptr %s, i64 %second, i64 %to.second, i64 %access, i64 %one)
-  %is.first.free = icmp eq i64 %to.first, 0
-  %is.second.free = icmp eq i64 %to.second, 0
-  %are.close = icmp eq i64 %to.first, %to.second
-  %may.replace = or i1 %is.second.free, %are.close
-  %new.second = select i1 %may.replace, i64 %stamp, i64 %second
-  %final.second = select i1 %is.first.free, i64 %second, i64 %new.second
-  call void @set_word(ptr %cell, i64 %last, i64 %final.second)
-  %final.first = select i1 %is.first.free, i64 %stamp, i64 %first
-  call void @set_word(ptr %cell, i64 1, i64 %final.first)
-  %second.if.free = select i1 %is.second.free, i64 %second, i64 0
-  %followed = select i1 %is.first.free, i64 %first, i64 %second.if.free
-  call void @promote(ptr %s, ptr %cell, i64 %followed, i64 %stamp)
-  ret i64 %rival
-}
-
+; Loads conflict with the last store and with atomics, and atomics with that store and with loads.
+; Gives a stamp that the access races with, or else `found`.
 define internal i64 @read_cell(
-    ptr %s, ptr %cell, i64 %last, i64 %stamp, i64 %access, i64 %found) alwaysinline {
+    ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access, i64 %found) alwaysinline {
+entry:
   %write = load i64, ptr %cell
   %distance = call i64 @distance_of_write(ptr %s, i64 %write)
   %one = call i64 @rival(ptr %s, i64 %write, i64 %distance, i64 %access, i64 %found)
-  %rival = call i64 @add_read(ptr %s, ptr %cell, i64 %last, i64 %stamp, i64 %access, i64 %one)
-  ret i64 %rival
+  %is.atomic = call i1 @has(i64 %access, i64 $ATOMIC)
+  br i1 %is.atomic, label %atomic, label %load
+atomic:
+  %or.load = call i64 @rival_load(ptr %s, ptr %buffer, ptr %cell, i64 %access, i64 %one)
+  call void @add_atomic(ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access)
+  ret i64 %or.load
+load:
+  %or.atomic = call i64 @rival_atomic(ptr %s, ptr %buffer, ptr %cell, i64 %access, i64 %one)
+  call void @add_load(ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access)
+  %is.async = call i1 @has(i64 %access, i64 $ASYNC)
+  %is.ordered = icmp eq i64 %distance, 0
+  %may.be.stale = and i1 %is.async, %is.ordered
+  br i1 %may.be.stale, label %async, label %done
+async:
+  call void @check_fenced(ptr %s, ptr %buffer, i64 %write, i64 %access)
+  br label %done
+done:
+  ret i64 %or.atomic
 }
 
-; Unordered stores of the same bits are no race, with each other or with reads of those bits. The
-; earlier store then counts as a read, so that it still conflicts with a store of other bits.
+; Unordered stores of the same bits are no race, with each other or with loads of those bits. They
+; then count as loads too, so that each still conflicts with a store of other bits.
 define internal i64 @write_cell(
-    ptr %s, ptr %cell, i64 %last, i64 %stamp, i64 %access, ptr %address, i64 %found) alwaysinline {
+    ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access, ptr %address, i64 %found) alwaysinline {
 entry:
   %write = load i64, ptr %cell
   %distance = call i64 @distance_of_write(ptr %s, i64 %write)
   %races = call i1 @races(ptr %s, i64 %write, i64 %distance, i64 %access)
+  %or.atomic = call i64 @rival_atomic(ptr %s, ptr %buffer, ptr %cell, i64 %access, i64 %found)
   %was.repeated = call i1 @has(i64 %write, i64 $REPEATED)
   %may.repeat = or i1 %races, %was.repeated
   br i1 %may.repeat, label %compare, label %replace
@@ -249,28 +238,30 @@ compare:
   %is.same = icmp eq i32 %order, 0
   br i1 %is.same, label %repeat, label %replace
 repeat:
-  %repeated = or i64 %stamp, $REPEATED
-  store i64 %repeated, ptr %cell
-  br i1 %races, label %demote, label %done
-demote:
-  %as.read = call i64 @without_atomic(i64 %write)
-  %rival.atomic = call i64 @add_read(
-      ptr %s, ptr %cell, i64 %last, i64 %as.read, i64 %access, i64 %found)
-  ret i64 %rival.atomic
+  call void @repeat_write(ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access)
+  ret i64 %or.atomic
 replace:
-  %first = call i64 @word(ptr %cell, i64 1)
-  %second = call i64 @word(ptr %cell, i64 %last)
-  %to.first = call i64 @distance_of_read(ptr %s, i64 %first)
-  %to.second = call i64 @distance_of_read(ptr %s, i64 %second)
-  %one = select i1 %races, i64 %write, i64 %found
-  %two = call i64 @rival(ptr %s, i64 %second, i64 %to.second, i64 %access, i64 %one)
-  %rival = call i64 @rival(ptr %s, i64 %first, i64 %to.first, i64 %access, i64 %two)
+  %or.write = select i1 %races, i64 %write, i64 %or.atomic
+  %rival = call i64 @rival_load(ptr %s, ptr %buffer, ptr %cell, i64 %access, i64 %or.write)
   store i64 %stamp, ptr %cell
   call void @set_word(ptr %cell, i64 1, i64 0)
-  call void @set_word(ptr %cell, i64 %last, i64 0)
   ret i64 %rival
+}
+
+define internal void @repeat_write(ptr %s, ptr %buffer, ptr %cell, i64 %stamp, i64 %access) noinline {
+entry:
+  %write = load i64, ptr %cell
+  %repeated = or i64 %stamp, $REPEATED
+  store i64 %repeated, ptr %cell
+  %was.repeated = call i1 @has(i64 %write, i64 $REPEATED)
+  br i1 %was.repeated, label %done, label %first
+first:
+  call void @remember_as_load(ptr %s, ptr %buffer, ptr %cell, i64 %write)
+  br label %done
 done:
-  ret i64 %found
+  %as.load = call i64 @plain(i64 %stamp)
+  call void @add_load(ptr %s, ptr %buffer, ptr %cell, i64 %as.load, i64 %access)
+  ret void
 }
 
 define internal void @report_race(i64 %rival, i64 %access, ptr %buffer) alwaysinline {
@@ -284,7 +275,8 @@ done:
   ret void
 }
 
-; Three words for `atomics.py`: the address, made odd in workgroup memory; the stamp; and the phase.
+; Three words for `atomics.py`: the address, made odd in workgroup memory; the stamp; and when a
+; barrier of the block last opened.
 define internal void @log_atomic(ptr %s, i64 %access, ptr %buffer, ptr %cell) noinline {
   %atomics = call ptr @Checker.atomics(ptr %s)
   %flags = call i64 @Buffer.flags(ptr %buffer)
@@ -297,8 +289,10 @@ define internal void @log_atomic(ptr %s, i64 %access, ptr %buffer, ptr %cell) no
   %acquires = and i64 %access, $ACQUIRES
   %marked = or i64 %stamp, %acquires
   call void @append(ptr %atomics, i64 %marked)
-  %phase = call i64 @Checker.phase(ptr %s)
-  call void @append(ptr %atomics, i64 %phase)
+  %opened = call i64 @Checker.last_barrier(ptr %s)
+  call void @append(ptr %atomics, i64 %opened)
+  %time = call i64 @Checker.time(ptr %s)
+  call void @Checker.set_last_atomic(ptr %s, i64 %time)
   ret void
 }
 
@@ -306,7 +300,7 @@ define internal void @log_atomic(ptr %s, i64 %access, ptr %buffer, ptr %cell) no
 define internal void @check_unused(ptr %s, ptr %buffer, i64 %site) {
 entry:
   %shadow = call ptr @Buffer.shadow(ptr %buffer)
-  %count = call i64 @shadow_words(ptr %buffer)
+  %count = call i64 @cell_count(ptr %buffer)
   %floor = call i64 @Checker.floor(ptr %s)
   %block = call i64 @Checker.block(ptr %s)
   %is.all.past = icmp uge i64 %floor, %block
@@ -314,17 +308,19 @@ entry:
 next:
   %i = phi i64 [0, %entry], [%i.next, %look]
   %more = icmp ult i64 %i, %count
-  br i1 %more, label %read, label %done
-read:
-  %stamp = call i64 @word(ptr %shadow, i64 %i)
-  %distance = call i64 @distance_of_read(ptr %s, i64 %stamp)
-  %races = call i1 @races(ptr %s, i64 %stamp, i64 %distance, i64 %site)
-  br label %look
+  br i1 %more, label %look, label %done
 look:
+  %cell = getelementptr [2 x i64], ptr %shadow, i64 %i
+  %write = load i64, ptr %cell
+  %distance = call i64 @distance_of_read(ptr %s, i64 %write)
+  %one = call i64 @rival(ptr %s, i64 %write, i64 %distance, i64 %site, i64 0)
+  %or.load = call i64 @rival_load(ptr %s, ptr %buffer, ptr %cell, i64 %site, i64 %one)
+  %rival = call i64 @rival_atomic(ptr %s, ptr %buffer, ptr %cell, i64 %site, i64 %or.load)
   %i.next = add nuw i64 %i, 1
+  %races = icmp ne i64 %rival, 0
   br i1 %races, label %report, label %next
 report:
-  call void @fault(i64 $EARLY_FREE, i64 %site, ptr %buffer, i64 %stamp)
+  call void @fault(i64 $EARLY_FREE, i64 %site, ptr %buffer, i64 %rival)
   br label %done
 done:
   ret void

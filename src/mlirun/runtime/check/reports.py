@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from mlirun.runtime.check import native
+from mlirun.runtime.check.blocks import Blocks
+from mlirun.runtime.check.deadlocks import waits_of
 from mlirun.runtime.check.order import Order
-from mlirun.runtime.check.records import TIME_SHIFT, Fault, Sample, thread_of
+from mlirun.runtime.check.records import TIME_SHIFT, Checker, Fault, Sample, thread_of
 from mlirun.support.errors import RunError, count
 from mlirun.support.location import Position
 from mlirun.support.text import from_bytes
-from mlirun.targets.cpu.checking import FROM_ALLOC, FROM_GPU_ALLOC, SITE_MASK, Site
+from mlirun.targets.cpu.checking import AGENTS, FROM_ALLOC, FROM_GPU_ALLOC, SITE_MASK, Agent, Site
 
 _OF_ACCESSES = {
     Fault.OUTSIDE_BUFFER: ("out-of-bounds", "is outside its buffer"),
@@ -32,7 +34,7 @@ class Report:
     at: Position
     kind: str = ""
     message: str = ""
-    notes: list[tuple[str, Position]] = field(default_factory=list)
+    notes: list[tuple[str, Position | None]] = field(default_factory=list)
     rival_at: Position | None = None
 
     def note(self, text: str, at: str) -> None:
@@ -42,8 +44,8 @@ class Report:
 class Reports:
     """Those of one call."""
 
-    def __init__(self, sites: Sequence[Site], order: Order) -> None:
-        self._sites, self._order = sites, order
+    def __init__(self, sites: Sequence[Site], order: Order, blocks: Blocks) -> None:
+        self._sites, self._order, self._blocks = sites, order, blocks
         self.found: list[Report] = []
 
     def add(self, site: int, fault: Fault, detail: int, sample: Sample, words: list[int]) -> None:
@@ -77,6 +79,29 @@ class Reports:
         report.message = f"{where}, {report.message}"
         self.found.append(report)
 
+    def add_deadlock(self, state: Checker) -> None:
+        step = self._order.step_at(state.step)
+        assert step is not None
+        first, *others = waits_of(self._blocks.current.threads[: state.thread_count], self._sites)
+
+        def who(threads: list[int]) -> str:
+            leader = f"thread {_ids(threads[0], step.block)}"
+            return f"{leader} and {len(threads) - 1} more" if threads[1:] else leader
+
+        report = Report(first.site, Fault.DEADLOCK, Position.parse(self._sites[first.site].at))
+        report.kind = "byte-count" if first.lacks_only_bytes else "deadlock"
+        where = self._where(state.step, state.block_number, None)
+        report.message = f"{where}, {who(first.threads)} will wait for ever for {first.reason}"
+        for wait in others:
+            if wait.site:
+                text = f"{who(wait.threads)} will wait here for {wait.reason}"
+                report.note(text, self._sites[wait.site].at)
+            else:
+                report.notes.append((f"{who(wait.threads)} will not run any further", None))
+        if waiting := len(self._blocks.waiting):
+            report.notes.append((f"{count(waiting, 'other block')} cannot go on either", None))
+        self.found.append(report)
+
     def _where(self, time: int, block: int, thread: int | None) -> str:
         step = self._order.step_at(time)
         if step is None:
@@ -100,19 +125,27 @@ class Reports:
         report.message = text.format(*lists)
 
     def _access(self, report: Report, detail: int, words: list[int]) -> None:
-        access, shape = f"the {self._sites[report.site].what} at {words[::2]}", words[1::2]
+        what, shape = self._sites[report.site].what, words[1::2]
+        access = f"the {what} at {words[::2]}"
         if report.fault == Fault.OUTSIDE_SHAPE:
             report.kind, report.message = "out-of-bounds", f"{access} is outside the shape {shape}"
             return
         if report.fault == Fault.RACE:
-            kind, problem = "race", f"is not ordered with an earlier {self._rival(report, detail)}"
+            other = self._rival(report, detail)
+            kind, problem = "race", f"is not ordered with an earlier {other}"
+            problem += ", which has not been awaited" * (other in AGENTS)
+        elif report.fault == Fault.UNFENCED:
+            other = self._rival(report, detail)
+            kind, problem = "race", f"may miss an earlier {other}, without an 'nvvm.fence.proxy'"
         else:
             kind, problem = _OF_ACCESSES[report.fault]
-        report.kind, report.message = kind, f"{access} of shape {shape} {problem}"
+        access = f"{access} of shape {shape}" if words or what not in AGENTS else f"the {what}"
+        report.kind, report.message = kind, f"{access} {problem}"
 
     def _rival(self, report: Report, stamp: int) -> str:
         other, time = self._sites[stamp & SITE_MASK], stamp >> TIME_SHIFT
-        where = self._where(time, self._order.block_at(time)[0], thread_of(stamp))
+        thread = None if AGENTS.get(other.what) == Agent.MBARRIER else thread_of(stamp)
+        where = self._where(time, self._order.block_at(time)[0], thread)
         is_launch = where.startswith("in block")
         of_step = " of another launch" * (is_launch and self._order.is_before_this_launch(time))
         report.note(f"that {other.what} is here, {where}{of_step}", other.at)
@@ -123,7 +156,7 @@ class Reports:
         step = self._order.step_at(sample.step)
         assert step is not None
         x, y, z = step.block
-        waiting = native.barriers_waited_at(x * y * z)
+        waiting = [thread.barrier for thread in self._blocks.current.threads[: x * y * z]]
         here = waiting.count(report.site)
         report.kind = "barrier"
         report.message = f"only {here} of {len(waiting)} threads wait here"

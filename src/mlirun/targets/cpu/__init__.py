@@ -11,8 +11,14 @@ ENTRY_PREFIX = "mlirun.kernel."
 
 # An attribute of a module whose subgroups do not have `LANES` lanes.
 SUBGROUP_SIZE = "mlirun.subgroup_size"
-# Attributes of a kernel: its static workgroup memory, and "blocks" or "subgroups".
+# Attributes of a kernel: its static workgroup memory, and "blocks", "subgroups" or "pauses".
 SHARED_BYTES = "mlirun.shared_bytes"
 MEETS_IN = "mlirun.meets_in"
 # This one marks a kernel that itself runs all threads of its block.
 WHOLE_BLOCK = "mlirun.whole_block"
+# This one marks a kernel that had NVIDIA's ops.
+EMULATES = "mlirun.emulates"
+
+# What a thread says as it pauses: that it has done nothing since its last pause, and that it may
+# be waiting for another block. They are also in `pauses.ll`.
+STUCK, POLLS_GLOBAL = 1, 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from pathlib import Path
 
 from mlirun.dialects.gpu.attributes import Object, TargetAttr
 from mlirun.dialects.gpu.kernels import is_kernel, known_size
@@ -35,13 +35,14 @@ define internal void {start}(ptr %values, ptr %thread) alwaysinline {{
 
 define void {entry}(ptr noalias %parameters, ptr noalias %launch, i64 %first, i64 %end) {{
   %values = alloca {values}
-{pack}  call void @mlirun_cpu_run(ptr {start}, ptr %values, ptr %launch, i64 %first, i64 %end, \
+{pack}  call void @{run}(ptr {start}, ptr %values, ptr %launch, i64 %first, i64 %end, \
 i64 {shared}, i32 {schedule}, {block})
   ret void
 }}"""
 _MOST_INLINED_OPS = 40_000
 _SCHEDULES: dict[object, int] = {None: 0, StringAttr("blocks"): 1, StringAttr("subgroups"): 2}
 _ONCE = 3
+_PAUSES = StringAttr("pauses")
 
 
 def serialize(module: Operation, target: TargetAttr, options: Options) -> Object:
@@ -67,8 +68,9 @@ class _Writer(ModuleWriter):
             super().member(op)
 
     def finish(self) -> None:
-        with open(os.path.join(os.path.dirname(__file__), "threads.ll"), encoding="utf-8") as file:
-            self.parts.append(file.read())
+        pauses = any(op.attrs.get(MEETS_IN) == _PAUSES for op in self.module.body.ops())
+        for name in ("threads.ll", "pauses.ll")[: 1 + pauses]:
+            self.parts.append(Path(__file__).with_name(name).read_text(encoding="utf-8"))
         lanes = getattr(self.module.attrs.get(SUBGROUP_SIZE), "value", LANES)
         self.parts.append(f"@mlirun_cpu_lanes = internal constant i64 {lanes}")
         for name, result, inputs in (("aligned_alloc", "ptr", "i64, i64"), ("free", "void", "ptr")):
@@ -103,6 +105,7 @@ def _entry(kernel: Operation) -> str:
     return _ENTRY.format(
         start=symbol(f"mlirun.start.{name}"),
         entry=symbol(ENTRY_PREFIX + name),
+        run="mlirun_cpu_run" + "_pausing" * (kernel.attrs.get(MEETS_IN) == _PAUSES),
         body=symbol(name),
         values=values,
         pack=pack,

@@ -9,14 +9,15 @@
   ptr,        ; 3: the coroutine frames of all threads, once the first has asked for its own
   i64,        ; 4: the lanes that are being resumed together
   [64 x i32], ; 5: what each of them offered
-  [2 x i1]    ; 6: whether it is the first of its range, and the last
+  [2 x i1],   ; 6: whether it is the first of its range, and the last
+  i1          ; 7: whether its paused threads should give up
 }
 %Thread = type {
   [3 x i64], ; 0: ids
   ptr,       ; 1: its block
   i64,       ; 2: its number in the block
   ptr,       ; 3: its coroutine
-  i32,       ; 4: the meeting it waits at; -2 is a barrier, and -1 says that it has ended
+  i32,       ; 4: the meeting it waits at; -3 is a pause, -2 a barrier, and -1 its end
   i32        ; 5: what it offers there
 }
 
@@ -219,14 +220,17 @@ done:
   ret i1 %any.now
 }
 
-; Runs one subgroup until each lane is at a barrier or has ended, earliest meeting first.
-define internal void @mlirun_cpu_settle(ptr %block, ptr %lanes, i64 %count) {
+; Runs one subgroup until no lane is at a meeting of the subgroup, earliest first, or until a paused
+; lane `holds` the others back. Says whether any met.
+define internal i1 @mlirun_cpu_settle(ptr %block, ptr %lanes, i64 %count, i1 %holds) {
 entry:
   br label %round
 round:
+  %have.met = phi i1 [false, %entry], [true, %resume]
   br label %look
 look:
   %i = phi i64 [0, %round], [%i.next, %look]
+  %has.paused = phi i1 [false, %round], [%has.paused.now, %look]
   %earliest = phi i32 [-1, %round], [%earliest.now, %look]
   %mask = phi i64 [0, %round], [%mask.now, %look]
   %meeting.at = getelementptr %Thread, ptr %lanes, i64 %i, i32 4
@@ -235,6 +239,8 @@ look:
   %offer = load i32, ptr %offer.at
   %copy.at = getelementptr %Block, ptr %block, i32 0, i32 5, i64 %i
   store i32 %offer, ptr %copy.at
+  %is.paused = icmp eq i32 %meeting, -3
+  %has.paused.now = or i1 %has.paused, %is.paused
   %earliest.now = call i32 @llvm.umin(i32 %earliest, i32 %meeting)
   %is.earlier = icmp ult i32 %meeting, %earliest
   %kept = select i1 %is.earlier, i64 0, i64 %mask
@@ -246,39 +252,68 @@ look:
   %more = icmp ult i64 %i.next, %count
   br i1 %more, label %look, label %decide
 decide:
-  %is.settled = icmp uge i32 %earliest.now, -2
-  br i1 %is.settled, label %done, label %resume
+  %is.settled = icmp uge i32 %earliest.now, -3
+  %is.held = and i1 %holds, %has.paused.now
+  %stops = or i1 %is.settled, %is.held
+  br i1 %stops, label %done, label %resume
 resume:
   %mask.at = getelementptr %Block, ptr %block, i32 0, i32 4
   store i64 %mask.now, ptr %mask.at
   call i1 @mlirun_cpu_resume(ptr %lanes, i64 %count, i32 %earliest.now)
   br label %round
 done:
-  ret void
+  ret i1 %have.met
+}
+
+define internal i1 @mlirun_cpu_settle_all(ptr %block, ptr %threads, i1 %holds) alwaysinline {
+entry:
+  %count = call i64 @mlirun_cpu_thread_count(ptr %block)
+  %width = load i64, ptr @mlirun_cpu_lanes
+  br label %subgroup
+subgroup:
+  %first = phi i64 [0, %entry], [%first.next, %subgroup]
+  %any = phi i1 [false, %entry], [%any.now, %subgroup]
+  %lanes = getelementptr %Thread, ptr %threads, i64 %first
+  %left = sub i64 %count, %first
+  %lane.count = call i64 @llvm.umin(i64 %left, i64 %width)
+  %have.met = call i1 @mlirun_cpu_settle(ptr %block, ptr %lanes, i64 %lane.count, i1 %holds)
+  %any.now = or i1 %any, %have.met
+  %first.next = add nuw i64 %first, %width
+  %more = icmp ult i64 %first.next, %count
+  br i1 %more, label %subgroup, label %done
+done:
+  ret i1 %any.now
 }
 
 ; Runs a started block to its end.
 define internal void @mlirun_cpu_finish(ptr %block, ptr %threads, i1 %has.subgroups) alwaysinline {
 entry:
   %count = call i64 @mlirun_cpu_thread_count(ptr %block)
-  %width = load i64, ptr @mlirun_cpu_lanes
   br label %round
 round:
-  br i1 %has.subgroups, label %subgroup, label %barrier
-subgroup:
-  %first = phi i64 [0, %round], [%first.next, %subgroup]
-  %lanes = getelementptr %Thread, ptr %threads, i64 %first
-  %left = sub i64 %count, %first
-  %lane.count = call i64 @llvm.umin(i64 %left, i64 %width)
-  call void @mlirun_cpu_settle(ptr %block, ptr %lanes, i64 %lane.count)
-  %first.next = add nuw i64 %first, %width
-  %more = icmp ult i64 %first.next, %count
-  br i1 %more, label %subgroup, label %barrier
+  br i1 %has.subgroups, label %subgroups, label %barrier
+subgroups:
+  call i1 @mlirun_cpu_settle_all(ptr %block, ptr %threads, i1 false)
+  br label %barrier
 barrier:
   %any = call i1 @mlirun_cpu_resume(ptr %threads, i64 %count, i32 -2)
   br i1 %any, label %round, label %done
 done:
   ret void
+}
+
+; Gives a block's record the launch's sizes. The result is the size of its workgroup memory.
+define internal i64 @mlirun_cpu_prepare(
+    ptr %block, ptr %launch, i64 %static.bytes, i64 %known.x, i64 %known.y, i64 %known.z)
+    alwaysinline {
+  %copy = getelementptr %Block, ptr %block, i32 0, i32 1
+  call void @llvm.memcpy(ptr %copy, ptr %launch, i64 80, i1 false)
+  call void @mlirun_cpu_fix_size(ptr %block, i32 3, i64 %known.x)
+  call void @mlirun_cpu_fix_size(ptr %block, i32 4, i64 %known.y)
+  call void @mlirun_cpu_fix_size(ptr %block, i32 5, i64 %known.z)
+  %dynamic.bytes = call i64 @mlirun_cpu_size(ptr %block, i32 9)
+  %bytes = add i64 %static.bytes, %dynamic.bytes
+  ret i64 %bytes
 }
 
 ; `schedule` is 0 if threads never meet, 1 if only at barriers, 2 if in subgroups too, and 3 if one
@@ -291,14 +326,9 @@ entry:
   %block = alloca %Block
   %lone = alloca %Thread
   %many = alloca [1024 x %Thread]
-  %copy = getelementptr %Block, ptr %block, i32 0, i32 1
-  call void @llvm.memcpy(ptr %copy, ptr %launch, i64 80, i1 false)
-  call void @mlirun_cpu_fix_size(ptr %block, i32 3, i64 %known.x)
-  call void @mlirun_cpu_fix_size(ptr %block, i32 4, i64 %known.y)
-  call void @mlirun_cpu_fix_size(ptr %block, i32 5, i64 %known.z)
-  %dynamic.bytes = call i64 @mlirun_cpu_size(ptr %block, i32 9)
-  %bytes = add i64 %static.bytes, %dynamic.bytes
-  %memory = alloca i8, i64 %bytes, align 256
+  %bytes = call i64 @mlirun_cpu_prepare(
+      ptr %block, ptr %launch, i64 %static.bytes, i64 %known.x, i64 %known.y, i64 %known.z)
+  %memory = alloca i8, i64 %bytes, align 1024
   %memory.at = getelementptr %Block, ptr %block, i32 0, i32 2
   store ptr %memory, ptr %memory.at
   %frames.at = getelementptr %Block, ptr %block, i32 0, i32 3

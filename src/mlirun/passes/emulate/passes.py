@@ -1,0 +1,38 @@
+"""The pass. A program that needs none of it does not load the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mlirun.ir.core import Operation
+from mlirun.passes.expand.stages import expand_rare_ops
+from mlirun.passes.kernels.helpers import InlineThreadHelpers, is_nvidias
+from mlirun.passes.manager.base import Context, Pass
+from mlirun.targets.cpu import LANES
+
+
+@dataclass(frozen=True)
+class EmulateNvidiaOps(Pass):
+    """Rewrite nvgpu and nvvm ops for the CPU, and let a thread that polls give way to others."""
+
+    name = "mlirun-emulate-nvidia-ops"
+    anchor = "builtin.module"
+
+    check: bool = False  # Tell the checker what these ops order, and what they need.
+
+    def run(self, op: Operation, context: Context) -> None:
+        first = next(filter(is_nvidias, op.walk()), None)
+        if not first and not self.check:
+            return
+        from mlirun.passes.emulate.polls import pause_in_polling_loops
+
+        for module in op.find("gpu.module"):
+            pause_in_polling_loops(module, self.check)
+            InlineThreadHelpers().run(module, context)
+        if first:
+            from mlirun.passes.emulate.rewrite import emulate
+
+            if (lanes := context.target.subgroup_size) != LANES:
+                raise first.error(f"needs subgroups of {LANES} lanes, not of {lanes}")
+            emulate(op, self.check)
+            expand_rare_ops(op, ["vector"])

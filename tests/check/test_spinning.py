@@ -1,0 +1,126 @@
+"""Threads that poll a word until a later thread, or a later block, has changed it."""
+
+import numpy as np
+import pytest
+
+import mlirun
+
+from helpers import support
+
+WORDS = "memref<?xi32>"
+NUMBERS = "%zero = arith.constant 0 : i32\n%one = arith.constant 1 : i32\n"
+LOOK = f"""%seen = memref.atomic_rmw ori %zero, %flags[%at] : (i32, {WORDS}) -> i32
+    %is_early = arith.cmpi ult, %seen, %wanted : i32"""
+LOOPS = {
+    "while": f"scf.while : () -> () {{ {LOOK} scf.condition(%is_early) }} do {{ scf.yield }}",
+    "branches": f"cf.br ^look\n^look:\n{LOOK}\ncf.cond_br %is_early, ^look, ^done\n^done:",
+    "counting": f"""%tries = scf.while (%n = %zero) : (i32) -> i32 {{
+          {LOOK} scf.condition(%is_early) %n : i32
+        }} do {{ ^bb0(%n: i32): %more = arith.addi %n, %one : i32 scf.yield %more : i32 }}""",
+}
+
+
+def program(body, loop="while", **sizes):
+    wait = f"""func.func private @wait(%flags: {WORDS}, %at: index, %wanted: i32) {{
+      {NUMBERS}{LOOPS[loop]}
+      return
+    }}"""
+    launch = support.launch(NUMBERS + body, **sizes)
+    return wait + support.function(f"%flags: {WORDS}, %out: {WORDS}", launch)
+
+
+def wait(at, wanted):
+    return f"func.call @wait(%flags, {at}, {wanted}) : ({WORDS}, index, i32) -> ()"
+
+
+def signal(at):
+    return f"memref.atomic_rmw addi %one, %flags[{at}] : (i32, {WORDS}) -> i32"
+
+
+# Each thread of the grid waits for the next, and adds 1 to its number.
+CHAIN = f"""%id = gpu.global_id x
+    %next = arith.addi %id, %c1 : index
+    {wait("%next", "%one")}
+    %theirs = memref.load %out[%next] : {WORDS}
+    %own = arith.addi %theirs, %one : i32
+    memref.store %own, %out[%id] : {WORDS}
+    {signal("%id")}"""
+
+
+def run_chain(text, is_begun=True):
+    flags, out = np.array([0] * 12 + [is_begun], "i4"), np.zeros(13, "i4")
+    mlirun.compile(text, check=True).f(flags, out)
+    return out.tolist()
+
+
+@pytest.mark.parametrize(
+    "loop", ["while", *(pytest.param(x, marks=pytest.mark.slow) for x in list(LOOPS)[1:])]
+)
+def test_each_thread_waits_for_the_next(loop):
+    assert run_chain(program(CHAIN, loop, grid=3, block=4)) == list(range(12, -1, -1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_chain_that_nobody_begins_is_a_deadlock(loop):
+    with pytest.raises(mlirun.RunError, match=r"(?s)deadlock: .*2 other blocks cannot go on"):
+        run_chain(program(CHAIN, loop, grid=3, block=4), is_begun=False)
+
+
+@pytest.mark.slow
+def test_races_are_found_across_the_wait():
+    *start, store, tell = CHAIN.splitlines()
+    text = program("\n".join([*start, tell, store]), grid=3, block=4)
+    with pytest.raises(mlirun.RunError, match=r"race: in block \[2, 0, 0\], thread \[2, 0, 0\]"):
+        run_chain(text)
+
+
+def grid_barrier(number):
+    return f"""gpu.barrier
+    scf.if %is_first {{ {signal(f"%c{number}")} {wait(f"%c{number}", "%blocks")} }}
+    gpu.barrier"""
+
+
+# The blocks swap their numbers. Each keeps its own in workgroup memory meanwhile.
+SWAP = f"""%id = gpu.global_id x
+    %blocks = arith.index_cast %gx : index to i32
+    %is_first = arith.cmpi eq, %tx, %c0 : index
+    %number = arith.index_cast %id : index to i32
+    memref.store %number, %out[%id] : {WORDS}
+    memref.store %number, %kept[%tx] : memref<40xi32, 3>
+    {grid_barrier(0)}
+    %far = affine.apply affine_map<(id) -> (1199 - id)>(%id)
+    %theirs = memref.load %out[%far] : {WORDS}
+    {grid_barrier(1)}
+    %near = arith.xori %tx, %c1 : index
+    %neighbours = memref.load %kept[%near] : memref<40xi32, 3>
+    %both = arith.muli %theirs, %neighbours : i32
+    memref.store %both, %out[%id] : {WORDS}"""
+
+
+def test_a_barrier_of_the_whole_grid():
+    sizes = {"grid": 30, "block": 40, "buffers": "workgroup(%kept : memref<40xi32, 3>)"}
+    swap, ids = mlirun.compile(program(SWAP, **sizes), check=True).f, np.arange(1200)
+    for _ in range(2):
+        swap(np.zeros(2, "i4"), out := np.zeros(1200, "i4"))
+        np.testing.assert_array_equal(out, (1199 - ids) * (ids ^ 1))
+    hasty = mlirun.compile(program(SWAP.replace(grid_barrier(1), ""), **sizes), check=True).f
+    with pytest.raises(mlirun.RunError, match="error: race"):
+        hasty(np.zeros(2, "i4"), out)
+
+
+@pytest.mark.slow
+def test_a_shuffle_waits_for_a_lane_that_spins():
+    """Lane 0 waits for the second subgroup, and then tells its own."""
+    body = f"""%width = arith.constant 32 : i32
+    %last = arith.constant 63 : index
+    %gives = arith.cmpi eq, %tx, %last : index
+    %takes = arith.cmpi eq, %tx, %c0 : index
+    scf.if %gives {{ {signal("%c0")} }}
+    %own = scf.if %takes -> i32 {{ {wait("%c0", "%one")} scf.yield %one : i32 }}
+           else {{ scf.yield %zero : i32 }}
+    %first, %valid = gpu.shuffle idx %own, %zero, %width : i32
+    memref.store %first, %out[%tx] : {WORDS}"""
+    out = np.zeros(64, "i4")
+    mlirun.compile(program(body, block=64), check=True).f(np.zeros(1, "i4"), out)
+    assert out.tolist() == [1] * 32 + [0] * 32
