@@ -45,7 +45,7 @@ def load_entry(
         print(f"{script.shown_at}: note: {note}", file=sys.stderr)
     request = Request(
         source,
-        select(device, check, getattr(options, "subgroup_size", None)),
+        select(device, check, *(getattr(options, x, None) for x in ("subgroup_size", "target"))),
         libraries,
         options.entry,
         dump_dir=getattr(options, "dump_dir", None),

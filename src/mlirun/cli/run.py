@@ -13,6 +13,7 @@ from mlirun.program.compile import source
 from mlirun.support.errors import Error, count
 from mlirun.support.files import write_outputs
 from mlirun.support.progress import progress
+from mlirun.targets import known
 from mlirun.targets.cpu import SUBGROUP_SIZES
 from mlirun.testing.entry import Entry, Output
 
@@ -38,6 +39,11 @@ def describe(parser: Parser) -> None:
         help="run on the cpu with subgroups of 8, 16, 32 or 64 lanes",
     )
     add(
+        "--target",
+        metavar="CHIP",
+        help="run on the cpu the kernels that linalg ops become for a chip, such as sm_90a",
+    )
+    add(
         "--no-optimize",
         action="store_true",
         help="run the program as it is written, with a wait and whole copies around each launch",
@@ -58,8 +64,13 @@ def command(options: Namespace, parser: Parser) -> int:
     if options.json and not (options.profile or options.trace):
         parser.error("--json needs --profile")
     parser.protect(options.file, *options.output, options.trace)
-    for flag, is_given in (("--check", options.check), ("--subgroup-size", options.subgroup_size)):
-        if is_given:
+    if options.target is not None:
+        try:
+            known.named(options.target)
+        except known.UnknownTarget as error:
+            parser.error(error.message)
+    for flag in ("--check", "--subgroup-size", "--target"):
+        if getattr(options, flag[2:].replace("-", "_")):
             options.device = options.device or "cpu"
             if options.device.partition(":")[0] != "cpu":
                 parser.error(f"{flag} needs the cpu device, not {options.device}")

@@ -24,6 +24,7 @@ def compile(
     shared_libs: Iterable[str | os.PathLike[str]] = (),
     check: bool = False,
     subgroup_size: int | None = None,
+    target: str | None = None,
     optimize: bool = True,
     check_nan: bool = False,
 ) -> Program:
@@ -34,7 +35,8 @@ def compile(
     the best GPU, else the CPU.
 
     With `check`, a call that races, leaves its bounds or the like raises `RunError`, with a report
-    for each line at fault. That, and a `subgroup_size` from 8 to 64, need the CPU.
+    for each line at fault. With a `target` such as "sm_90a", linalg ops become the kernels that
+    this chip would get. Both need the CPU, and so does a `subgroup_size` from 8 to 64.
     Without `optimize`, the program runs as it is written, and slowly.
     With `check_nan`, the first op that makes a NaN or an infinity from finite operands raises
     `RunError`.
@@ -54,8 +56,8 @@ def compile(
             raise CompileError(f"a string is MLIR text; for a file, pass Path({text.text!r})")
     paths = [shared_libs] if isinstance(shared_libs, str | os.PathLike) else shared_libs
     libraries = Libraries(os.fsdecode(path) for path in paths)
-    is_chosen = device is not None or check or subgroup_size is not None
-    selected = select(device, check, subgroup_size)
+    is_chosen = device is not None or check or (subgroup_size, target) != (None, None)
+    selected = select(device, check, subgroup_size, target)
     request = Request(
         text,
         selected,

@@ -65,6 +65,11 @@ class Target(NamedTuple):
     capabilities: tuple[str, ...] = ()  # The optional ones of SPIR-V that it has.
     quirks: tuple[Quirk, ...] = ()
     driver_release: str = ""  # Of CUDA, such as "13.0".
+    imitated: Target | None = None  # On the CPU: the one whose plans it runs instead of its own.
+
+    @property
+    def planned_for(self) -> Target:
+        return self.imitated or self
 
     @property
     def shares_memory(self) -> bool:

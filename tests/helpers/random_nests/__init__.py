@@ -36,6 +36,7 @@ WAYS = {
     **{kind: {"device": kind} for kind in ("cpu", "cuda", "vulkan", "opencl", "rocm")},
     "no_optimize": {"device": "cpu", "optimize": False},
     "check": {"device": "cpu", "check": True},
+    "check_sm_90a": {"check": True, "target": "sm_90a"},
 }
 STYLES = "random", "sm_80", "sm_90"
 

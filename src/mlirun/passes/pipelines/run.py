@@ -66,6 +66,8 @@ class RunPipeline(Pipeline):
     def steps(self, target: Target) -> list[Step]:
         # A check must see each access, or each result, that the program's text has.
         optimizes = self.optimize and not self.check and not self.check_nan
+        # But the plans for another chip are what is to be checked.
+        plans = optimizes or (self.optimize and not self.check_nan and target.imitated is not None)
         kind = import_module(f"mlirun.passes.pipelines.{target.kind}")
         device: DeviceSteps = kind.device_steps(target, optimizes)
         check = _checker_steps(target) if self.check else _CheckerSteps()
@@ -78,11 +80,11 @@ class RunPipeline(Pipeline):
             NestSpirvModules(),
             *check.first,
             *_named(self.watch, "mlirun-watch-launches"),
-            LowerTensors(self.optimize and not self.check_nan, fuse=optimizes),
+            LowerTensors(self.optimize and not self.check_nan, fuse=plans),
             *_named(self.check_nan, "mlirun-check-nan"),
             CheckSizes(),
             FunctionsAsTasks(),
-            OffloadLoops(optimizes, self.check),
+            OffloadLoops(plans, self.check),
             *check.on_launches,
             PrepareLaunches(),
             OutlineKernels(),

@@ -23,4 +23,4 @@ class OffloadLoops(Pass):
         if any(is_parallel_work(x) or x.name == "memref.copy" for x in op.walk("gpu.module")):
             from mlirun.passes.schedule.offload import offload
 
-            offload(op, context.target, self.optimize, self.check)
+            offload(op, context.target.planned_for, self.optimize, self.check)

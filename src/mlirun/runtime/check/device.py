@@ -17,6 +17,7 @@ from mlirun.runtime.devices.cpu import CPU
 from mlirun.runtime.native.bridge import current
 from mlirun.support.errors import KernelAssertionError, RunError
 from mlirun.targets.cpu.checking import Event, Site
+from mlirun.targets.target import Target
 
 if TYPE_CHECKING:
     from mlirun.runtime.session.modules import Modules
@@ -35,8 +36,8 @@ os.register_at_fork(after_in_child=lambda: setattr(_Turn, "lock", threading.RLoc
 class CheckedCPU(CPU):
     is_thread_safe, checks = False, True
 
-    def __init__(self, subgroup_size: int) -> None:
-        super().__init__(0, subgroup_size)
+    def __init__(self, target: Target) -> None:
+        super().__init__(0, target)
         self.calls.state = 1
         native.library()
         self._callback = self.callback(self._answer, *[ctypes.c_int64] * 4)

@@ -51,7 +51,10 @@ def _fuse(root: Operation, context: Context, for_run: bool) -> None:
     blocks = list(filter(None, dict.fromkeys(op.block for op in ops)))
     for op in ops if for_run else ():  # Fused, it would no longer show which sizes had to agree.
         assert_sizes_agree(op)
-    extents, has_tensor_cores = Extents(), for_run and bool(context.target.matrix_products)
+    extents, has_tensor_cores = (
+        Extents(),
+        for_run and bool(context.target.planned_for.matrix_products),
+    )
     extents.replace_dims([op for block in blocks for op in block.ops()])
     for block in blocks:
         _merge_equal_ops(block)

@@ -13,7 +13,8 @@ from mlirun.runtime.native import abi, bridge, jit
 from mlirun.support import elf
 from mlirun.support.errors import RunError
 from mlirun.targets import known
-from mlirun.targets.cpu import ENTRY_PREFIX, LANES, MOST_SHARED_BYTES
+from mlirun.targets.cpu import ENTRY_PREFIX, MOST_SHARED_BYTES
+from mlirun.targets.target import Target
 
 _MOST_BLOCKS, _MOST_THREADS = 2**31 - 1, 1024
 
@@ -51,9 +52,9 @@ class CPU(Device):
     kind = "cpu"
     is_thread_safe = has_own_clock = True
 
-    def __init__(self, ordinal: int, subgroup_size: int = LANES) -> None:
+    def __init__(self, ordinal: int, target: Target | None = None) -> None:
         super().__init__(ordinal)
-        self.target = known.cpu(subgroup_size)
+        self.target = target or known.cpu()
         self._pool = pool = _pool()
         self.calls = abi.Calls(
             state=_thread_count(),
