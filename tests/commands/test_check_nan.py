@@ -265,3 +265,10 @@ def test_it_works_under_the_checker():
 def test_lowered_kernels_are_refused():
     lowered = support.call("mlirun", "compile", "-", "--target", "cpu", stdin=TWO_OPS).stdout
     assert "cannot be checked for NaN" in support.run_error(lowered, "cpu", "--check-nan")
+
+
+@pytest.mark.slow
+def test_arithmetic_that_it_does_not_know_is_refused():
+    text = per_thread("%r = spirv.FDiv %x, %x : f32", 4)
+    with pytest.raises(mlirun.CompileError, match="FDiv' cannot be checked for NaN"):
+        mlirun.compile(text, "cpu", check_nan=True)

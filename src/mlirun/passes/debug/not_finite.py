@@ -36,7 +36,7 @@ _ACROSS_THREADS = (
 _HARMLESS = (".bitcast", ".select", ".extf", ".create", ".re", ".im", ".negf", ".absf")
 _MOVING_INTRINSICS = ("llvm.intr.vector.", "llvm.intr.matrix.", "llvm.intr.masked.")
 _OPAQUE = ("nvgpu.warpgroup.mma", "nvvm.wgmma.mma_async", "nvvm.mma.sync", "nvvm.wmma.mma")
-_INLINE_CODE = ("llvm.inline_asm", "nvvm.inline_ptx")
+_FOREIGN = ("llvm.inline_asm", "nvvm.inline_ptx", "spirv.")
 _ATOMIC_STEPS = {"addf": "addf", "mulf": "mulf", "fadd": "addf", "fsub": "subf"}
 _WARP = 32
 
@@ -68,10 +68,9 @@ def _has_floats(type: Type) -> bool:
 def _refuse_if_opaque(op: Operation, symbols: Symbols) -> None:
     if op.name == "gpu.launch_func" and defined_callee(op, symbols) is None:
         raise op.error("starts a kernel that is lowered already, which cannot be checked for NaN")
-    if op.name in _OPAQUE or (
-        op.name in _INLINE_CODE and any(_has_floats(x.type) for x in op.results)
-    ):
-        raise op.error("cannot be checked for NaN, since its arithmetic cannot be seen")
+    gives_floats = any(_has_floats(each.type) for each in op.results)
+    if op.name in _OPAQUE or (op.name.startswith(_FOREIGN) and gives_floats):
+        raise op.error("cannot be checked for NaN; run the program without that check")
 
 
 def _test(op: Operation, symbols: Symbols, target: Target) -> None:
