@@ -345,3 +345,23 @@ def test_threads_exchange_integers_that_have_a_sign(type, dtype, device):
     values, total = np.array([3, 130, 7, 100], dtype), np.zeros((), dtype)
     mlirun.compile(text, device).f(values, total)
     assert (values.tolist(), total) == ([130, 7, 100, 3], 240)
+
+
+def test_a_workgroup_global_of_no_size_is_the_dynamic_memory(device):
+    shared, old = "#gpu.address_space<workgroup>", "memref<8xi32, 3>"
+    body = f"""%bytes = gpu.dynamic_shared_memory : memref<?xi8, {shared}>
+    %new = memref.view %bytes[%c0][] : memref<?xi8, {shared}> to memref<8xi32, {shared}>
+    %empty = memref.get_global @empty : memref<0xi32, 3>
+    %old = memref.reinterpret_cast %empty to offset: [0], sizes: [8], strides: [1]
+        : memref<0xi32, 3> to {old}
+    %own = arith.index_cast %tx : index to i32
+    memref.store %own, %new[%tx] : memref<8xi32, {shared}>
+    gpu.barrier
+    %other = arith.xori %tx, %c1 : index
+    %theirs = memref.load %old[%other] : {old}
+    memref.store %theirs, %out[%tx] : memref<8xi32>"""
+    launch = support.launch(body, block=8, shared="%room")
+    text = support.function("%out: memref<8xi32>", "%room = arith.constant 32 : i32", launch)
+    out = np.zeros(8, "i4")
+    mlirun.compile('memref.global "private" @empty : memref<0xi32, 3>\n' + text, device).f(out)
+    np.testing.assert_array_equal(out, np.arange(8) ^ 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlirun.analysis.lifetimes import may_outlive_iteration, stack_scope
 from mlirun.dialects.gpu import kernels
-from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
+from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.dialects.llvm.types import ptr
 from mlirun.ir import types as t
 from mlirun.ir.attributes import UNIT, IntegerAttr
@@ -87,15 +87,10 @@ def _dynamic_shared_memory(rw: _Buffers, op: Operation) -> Replacement:
     kernel = op.enclosing("gpu.func")
     if kernel is None or _UNCHECKED in op.attrs:
         return KEEP
-    buffer, size = _dynamic_buffer(rw, kernel)
-    return rw.whole(op.result.type, buffer, [size])
-
-
-def _dynamic_buffer(rw: _Buffers, kernel: Operation) -> tuple[Value, Word]:
-    type = t.MemRefType((None,), t.i8, None, WORKGROUP)
-    own = rw("gpu.dynamic_shared_memory", to=type, attrs={_UNCHECKED: UNIT})
+    own = rw(op.name, to=op.result.type, attrs={_UNCHECKED: UNIT})
     size = descriptor.Descriptor(rw, own).sizes[0]
-    return rw.call_checker("shared", rw.static_site(kernel, "declared"), size, 0, to=ptr), size
+    buffer = rw.call_checker("shared", rw.static_site(kernel, "declared"), size, 0, to=ptr)
+    return rw.whole(op.result.type, buffer, [size])
 
 
 @_PATTERNS("memref.get_global")
@@ -106,9 +101,6 @@ def _global(rw: _Buffers, op: Operation) -> Replacement:
     symbol = rw.symbols.resolve(op, op["name"], "memref.global")
     site = rw.static_site(symbol, "declared")
     if rw.is_in_kernels and is_workgroup(type):
-        # One of no size is an older name for the dynamic memory.
-        if t.as_memref(type).count == 0 and (kernel := op.enclosing("gpu.func")):
-            return rw.whole(type, _dynamic_buffer(rw, kernel)[0], _static_shape(op, type))
         return _shared(rw, op, site, type)
     shape, element = _static_shape(symbol, type), rw.element_of(type)
     flags = checking.CONSTANT * bool(symbol["constant"])

@@ -6,6 +6,7 @@ from functools import partial
 
 from mlirun.builders import buffers, emit
 from mlirun.builders.buffers import SameTest
+from mlirun.dialects.gpu.attributes import WORKGROUP
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns, Rewriter
@@ -42,6 +43,7 @@ def patterns(same: SameTest) -> Patterns:
 
 PATTERNS = patterns(buffers.same_allocation)
 RESHAPES = Patterns()
+DYNAMIC_MEMORY = Patterns()
 
 
 @RESHAPES("memref.reshape")
@@ -58,3 +60,13 @@ def _reshape_to_any_rank(rw: Rewriter, op: Operation) -> Value:
     if listed.shape[0] is not None:
         return of_rank(listed.shape[0])[0]
     return buffers.for_each_rank(rw, rw("memref.dim", shape, emit.constant(rw, 0)), of_rank)[0]
+
+
+@DYNAMIC_MEMORY("memref.get_global")
+def _dynamic_memory(rw: Rewriter, op: Operation) -> Value:
+    """A workgroup global of no size is the older way to name a launch's dynamic memory."""
+    type = t.as_memref(op.result.type)
+    memory = rw("gpu.dynamic_shared_memory", to=t.MemRefType((None,), t.i8, None, WORKGROUP))
+    empty = t.MemRefType(type.shape, type.element, None, WORKGROUP)
+    view = rw("memref.view", memory, emit.constant(rw, 0), to=empty)
+    return view if empty is type else rw("memref.memory_space_cast", view, to=type)

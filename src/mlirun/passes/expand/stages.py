@@ -10,6 +10,7 @@ from importlib import import_module
 from itertools import filterfalse
 from typing import NamedTuple
 
+from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir import types as t
 from mlirun.ir.base import Type
 from mlirun.ir.core import Operation, types_of
@@ -56,9 +57,15 @@ def _gives_no_rank(op: Operation) -> bool:
     return isinstance(op.result.type, t.UnrankedMemRefType)
 
 
+def _names_dynamic_memory(op: Operation) -> bool:
+    type = t.as_memref(op.result.type)
+    return type.count == 0 and is_workgroup(type) and _is_in_kernel(op)
+
+
 _STAGES = (
     _Stage(("bufferization.clone", "bufferization.dealloc"), "buffers"),
     _Stage(("memref.reshape",), "buffers", "RESHAPES", _gives_no_rank),
+    _Stage(("memref.get_global",), "buffers", "DYNAMIC_MEMORY", _names_dynamic_memory),
     _Stage(("spirv.INTEL.Convert",), "intel", applies=lambda op: not op.enclosing("spirv.module")),
     _Stage(("linalg.",), "linalg", "SEQUENTIAL"),
     _Stage(("affine.",), "affine"),
