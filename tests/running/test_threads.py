@@ -5,6 +5,7 @@ import pytest
 
 import mlirun
 
+from helpers import support
 from helpers.support import function, launch
 
 WORKGROUP = "#gpu.address_space<workgroup>"
