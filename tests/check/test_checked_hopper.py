@@ -293,3 +293,11 @@ def test_a_warp_must_multiply_as_a_whole():
         : (vector<2x2xf16>, vector<1x2xf16>, vector<2x2xf16>) -> vector<2x2xf16>"""
     text = function("f", "", launch(body, threads=16))
     assert reports(text)[1] == [(support.line_of(text, "mma.sync"), "barrier")]
+
+
+def test_a_stored_box_must_not_split_a_chunk():
+    matrix, *rest = arguments()
+    text = DOUBLING.replace("memref<?x?xf32>", "memref<?x?xf32, strided<[?, 1]>>")
+    said, found = reports(text, matrix[:, :30], *rest)
+    assert found == [(support.line_of(text, "async.store"), "out-of-bounds")]
+    assert "a card would write 8 more" in said

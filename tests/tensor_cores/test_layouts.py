@@ -1,7 +1,7 @@
 """Where each of NVIDIA's ops puts each element, by PTX's figures: on the card and on the CPU."""
 
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 
 import ml_dtypes
 import numpy as np
@@ -93,31 +93,38 @@ def test_ldmatrix(route, element, tiles, transposes):
     np.testing.assert_array_equal(out, expected.reshape(32, -1))
 
 
-def mma_sync(route, element, total, a, b, c):
-    """`a @ b + c`, from the lanes' fragments and back."""
-    (m, k), share = a.shape, {"f32": 1, "f64": 1, "i8": 4, "i4": 8}.get(element, 2)
-    halves, steps, within = m // 8, k // 4 // share, np.arange(share)
-    of_a, of_b, of_c = (np.arange(count)[:, None] for count in (halves * steps, steps, halves))
-    sums = GROUP + 8 * of_c, MEMBER * 2 + np.arange(2)
+def mma_sync(route, element, total, a, b, c, metadata=None, selector=0):
+    """`a @ b + c` for stacks of matrices, from the lanes' fragments and back."""
+    (m, k), share = a.shape[-2:], {"f32": 1, "f64": 1, "i8": 4, "i4": 8}.get(element, 2)
+    halves, within, depth = m // 8, np.arange(share), b.shape[-2]
+    counts = halves * k // 4 // share, depth // 4 // share, halves
+    of_a, of_b, of_c = (np.arange(count)[:, None] for count in counts)
+    sums = ..., GROUP + 8 * of_c, MEMBER * 2 + np.arange(2)
     fragments = [
-        a[GROUP + 8 * (of_a % halves), (of_a // halves * 4 + MEMBER) * share + within],
-        b[(of_b * 4 + MEMBER) * share + within, GROUP],
+        a[..., GROUP + 8 * (of_a % halves), (of_a // halves * 4 + MEMBER) * share + within],
+        b[..., (of_b * 4 + MEMBER) * share + within, GROUP],
         c[sums],
     ]
-    named = list(
-        zip("abc", (x.shape[1:] for x in fragments), (element, element, total), strict=True)
-    )
+    shapes = (x.shape[-2:] for x in fragments)
+    named = list(zip("abc", shapes, (element, element, total), strict=True))
     types = [f"vector<{rows}x{columns}x{type}>" for _, (rows, columns), type in named]
+    op, options = "mma.sync(%a, %b, %c)", ", tf32Enabled" * (element == "f32")
+    if metadata is not None:
+        op = "mma.sp.sync(%a, %b, %c) metadata(%pair)"
+        options += f", sparsitySelector = {selector} : i32"
     body = f"""{"".join(whole(*each) for each in named)}
-    %r = nvgpu.mma.sync(%a, %b, %c)
-        {{mmaShape = [{m}, 8, {k}]{", tf32Enabled" * (element == "f32")}}}
-        : ({", ".join(types)}) -> {types[2]}
+    %pair = vector.load %words[%t, %c0] : memref<32x2xi16>, vector<2xi16>
+    %r = nvgpu.{op} {{mmaShape = [{m}, 8, {depth}]{options}}} : ({", ".join(types)}) -> {types[2]}
     {result((halves, 2), total)}"""
     parameters = [f"%{x}s: memref<32x?x{type.replace('i4', 'i8')}>" for x, _, type in named]
-    text = function("f", ", ".join([*parameters, f"%out: memref<32x?x{total}>"]), launch(body))
-    out, answer = np.zeros((32, 2 * halves), c.dtype), np.zeros_like(c)
-    compiled(text, route).f(*(np.ascontiguousarray(x.reshape(32, -1)) for x in fragments), out)
-    answer[sums] = out.reshape(32, halves, 2)
+    parameters += ["%words: memref<32x2xi16>", f"%out: memref<32x?x{total}>"]
+    run = compiled(function("f", ", ".join(parameters), launch(body)), route).f
+    words = np.zeros(32, "u4") if metadata is None else metadata.astype("u4")
+    out, answer = np.zeros_like(fragments[2], order="C"), np.zeros_like(c)
+    for at in np.ndindex(c.shape[:-2]):
+        given = (np.ascontiguousarray(x[at].reshape(32, -1)) for x in fragments)
+        run(*given, words.view("i2").reshape(32, 2), out[at].reshape(32, -1))
+    answer[sums] = out
     return answer
 
 
@@ -144,6 +151,95 @@ def test_mma_sync(route, element, total, m, k):
     c = small((m, 8), DTYPES[total], 3)
     expected = a.astype("f8") @ b.astype("f8") + c
     np.testing.assert_array_equal(mma_sync(route, element, total, a, b, c), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("element", "k", "selector"),
+    [
+        ("f16", 16, 1),
+        ("bf16", 32, 1),
+        ("f32", 8, 0),
+        ("f32", 16, 1),
+        ("i8", 32, 1),
+        ("i8", 64, 0),
+        ("i4", 64, 0),
+        ("i4", 128, 0),
+    ],
+)
+def test_sparse_mma_sync(route, element, k, selector):
+    """Two of each four units of a row are kept. An f32 is two units, and a unit holds two i4."""
+    bits, rng = int(element.strip("bfi")), np.random.default_rng(0)
+    unit, total = (16, "f32") if bits > 8 else (8, "i32")
+    pairs = [(0, 1), (2, 3)] if bits == 32 else list(combinations(range(4), 2))
+    chosen = rng.choice(pairs, (16, k * bits // unit // 4)).reshape(16, -1)
+    units = chosen + np.arange(chosen.shape[1]) // 2 * 4
+    step = min(bits, unit)
+    places = ((units[..., None] * unit + np.arange(0, unit, step)) // bits).reshape(16, -1)
+    a, b = small((16, k // 2), DTYPES[element], 1), small((k, 8), DTYPES[element], 2)
+    dense = np.zeros((16, k))
+    np.put_along_axis(dense, places[:, :: bits // step], a, 1)
+    # A group's lanes give their rows' fields in words of 16, or in halves of 8 for each row.
+    fields = (
+        chosen.reshape(2, 8, -1, 8 if bits > 8 else 16).transpose(1, 2, 0, 3).reshape(8, -1, 16)
+    )
+    words, givers = np.full((8, 4), 0x44444444), fields.shape[1]
+    words[:, selector * givers :][:, :givers] = (fields << 2 * np.arange(16)).sum(2)
+    c = small((16, 8), DTYPES[total], 3)
+    answer = mma_sync(route, element, total, a, b, c, words.ravel(), selector)
+    np.testing.assert_array_equal(answer, dense @ b.astype("f8") + c)
+
+
+def scattered(rng, shape, element, spread):
+    """Numbers of many magnitudes, some of them 0."""
+    values = rng.standard_normal(shape) * 2.0 ** rng.integers(-spread, spread // 4 + 1, shape)
+    return (values * (rng.random(shape) < 0.9)).astype(DTYPES[element])
+
+
+def as_hopper_sums(a, b, c):
+    """Each term is cut off 25 bits below the largest exponent, and so is a total in f32."""
+
+    def exponents(x):
+        return np.where(
+            x, np.maximum(np.frexp(x.astype("f8"))[1] - 1, ml_dtypes.finfo(x.dtype).minexp), -999
+        )
+
+    def cut(x, exponent):
+        return np.ldexp(np.trunc(np.ldexp(x, -exponent)), exponent)
+
+    largest = np.maximum(
+        (exponents(a)[..., None] + exponents(b)[..., None, :, :]).max(-2), exponents(c)
+    )
+    unit = np.maximum(largest, -133) - 25
+    products = a.astype("f8")[..., None] * b.astype("f8")[..., None, :, :]
+    total = cut(products, unit[..., None, :]).sum(-2) + cut(c.astype("f8"), unit)
+    if c.dtype == "f4":
+        total = cut(total, np.maximum(np.frexp(total)[1] - 1, -126) - 23)
+    return total.astype(c.dtype)
+
+
+@pytest.mark.parametrize(
+    ("element", "total", "k", "spread"),
+    [
+        ("f16", "f32", 16, 20),
+        *(
+            pytest.param(*x, marks=pytest.mark.slow)
+            for x in [
+                ("f16", "f16", 16, 14),
+                ("f16", "f32", 8, 4),
+                ("bf16", "f32", 16, 12),
+                ("f32", "f32", 8, 12),
+            ]
+        ),
+    ],
+)
+def test_the_last_bits_of_sums(route, element, total, k, spread):
+    rng = np.random.default_rng(0)
+    a, b = (scattered(rng, (20, *x), element, spread) for x in ((16, k), (k, 8)))
+    c = scattered(rng, (20, 16, 8), total, spread)
+    if element == "f32":
+        a, b = ((x.view("i4") & -1 << 13).view("f4") for x in (a, b))
+    np.testing.assert_array_equal(mma_sync(route, element, total, a, b, c), as_hopper_sums(a, b, c))
 
 
 def test_tensor_cores_drop_the_low_bits_of_f32(route):
@@ -288,11 +384,14 @@ def test_warpgroup_tiles_are_swizzled_by_their_addresses(route, transposed):
     parameters = f"%unused: memref<64x64xf16>, %raw: {raw[0]}, %c: memref<64x64xf32>"
     parameters += ", %a_start: index, %b_start: index"
     program = compiled(function("f", parameters, host + launch(body, 128, shared=18432)), route)
-    memory, c = small(9216, "f2"), np.zeros((64, 64), "f4")
+    memory, c = scattered(np.random.default_rng(0), 9216, "f16", 8), np.zeros((64, 64), "f4")
     for starts in (0, 8192), (128, 9600):
-        a, b = (memory[places((64, 64), 2, "swizzle_128b", x)].astype("f4") for x in starts)
+        a, b = (memory[places((64, 64), 2, "swizzle_128b", x)] for x in starts)
         program.f(np.zeros((64, 64), "f2"), memory, c, *starts)
-        np.testing.assert_array_equal(c, a.T @ b if transposed else a @ b.T)
+        (a, b), expected = (a.T, b) if transposed else (a, b.T), np.zeros_like(c)
+        for k in range(0, 64, 16):
+            expected = as_hopper_sums(a[:, k : k + 16], b[k : k + 16], expected)
+        np.testing.assert_array_equal(c, expected)
 
 
 THREAD = np.arange(64)

@@ -431,8 +431,12 @@ def test_other_devices_name_the_op_and_those_that_can_run_it(device):
 
 @pytest.mark.parametrize(
     ("text", "name"),
-    [(INLINE, "nvvm.inline_ptx"), (CLUSTER, "nvvm.cluster.arrive"), (UNIFORM, "nvgpu.mma.sp.sync")],
-    ids=["inline", "cluster", "sparse"],
+    [
+        (INLINE, "nvvm.inline_ptx"),
+        (CLUSTER, "nvvm.cluster.arrive"),
+        (BARRIERS, "nvgpu.mbarrier.get"),
+    ],
+    ids=["inline", "cluster", "address"],
 )
 def test_the_cpu_refuses_by_name_what_it_does_not_emulate(text, name):
     with pytest.raises(mlirun.CompileError, match=f"'{name}' cannot run on the CPU device"):

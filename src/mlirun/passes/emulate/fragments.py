@@ -7,6 +7,7 @@ bits of that row. The lanes exchange elements through workgroup memory.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import prod
 
 from mlirun.builders import emit
@@ -112,16 +113,59 @@ def _load_tiles(rw: Emulator, op: Operation) -> Value:
     return rw("vector.shape_cast", gathered, to=op.result.type)
 
 
-@PATTERNS("nvgpu.mma.sync")
+class _Fragments:
+    """A's registers go down its tiles first, and then along k. A group holds a column of B."""
+
+    def __init__(self, op: Operation, read: Callable[..., Value], lane: Term) -> None:
+        self._read, self.lane, self.a = read, lane, t.as_vector(op.operands[0].type)
+        self.halves, self.share = op["mmaShape"][0] // 8, self.a.shape[1]
+
+    def _element(self, group: Term, k: Term, tiles: int, first: int) -> sums.Number:
+        word = k >> self.share.bit_length() - 1
+        slot = (word >> 2) * (tiles * self.share) + (k & self.share - 1) + first
+        return sums.factor(k.new(self._read(group * 4 + (word & 3), slot)))
+
+    def row(self, half: int, ks: Sequence[Term]) -> list[sums.Number]:
+        return [self._element(self.lane >> 2, k, self.halves, half * self.share) for k in ks]
+
+    def column(self, at: int, ks: Sequence[Term]) -> list[sums.Number]:
+        return [self._element((self.lane & 3) * 2 + at, k, 1, self.a.count) for k in ks]
+
+
+def _metadata(rw: Emulator, op: Operation) -> list[Value]:
+    """For the lane's two rows of a sparse A, two bits for each unit that is kept."""
+    a, own = t.as_vector(op.operands[0].type), rw.term(rw.lane())
+    word = rw("vector.bitcast", op.operand("metadata"), to=t.VectorType((1,), t.i32))
+    has_bytes = t.bit_width(a.element) <= 8
+    givers = a.shape[0] if has_bytes else a.shape[0] // 2
+    first, every = (own & -4) + op["sparsitySelector"] * givers % 4, rw.term(-1, t.i32).value
+    words = (rw.read_lane(emit.lanes(rw, word)[0], (first + x).value, every) for x in range(givers))
+    given = [rw.term(each).resized(t.index) for each in words]
+    if has_bytes:  # A lane gives 32 bits for one row, or else 16 for each.
+        pieces = [given[half::2] for half in range(2)]
+    else:
+        pieces = [[each >> 16 * half & 0xFFFF for each in given] for half in range(2)]
+    step = 32 if has_bytes else 16
+    return [
+        reduce(Term.__or__, (x << step * at for at, x in enumerate(row))).value for row in pieces
+    ]
+
+
+def _dense_position(metadata: Term, at: int, bits: int) -> Term:
+    """Of each four units along k, two are kept. A unit has 16 bits, or 8 for integers."""
+    unit_bits = 16 if bits > 8 else 8
+    unit, within = divmod(at * bits, unit_bits)
+    position = ((metadata >> 2 * unit & 3) + unit // 2 * 4) * unit_bits + within
+    return position >> bits.bit_length() - 1
+
+
+@PATTERNS("nvgpu.mma.sync", "nvgpu.mma.sp.sync")
 def _product(rw: Emulator, op: Operation) -> Value:
-    """A's registers go down its tiles first, and then along k. B's group holds a column."""
     check_rounding(op)
-    a, b, c = (t.as_vector(each.type) for each in op.operands)
-    halves, share = op["mmaShape"][0] // 8, a.shape[1]
-    factors = [_flat(rw, each) for each in op.operands[:2]]
+    a, b, c = (t.as_vector(each.type) for each in op.operands[:3])
     both = rw(
         "vector.shuffle",
-        *factors,
+        *(_flat(rw, each) for each in op.operands[:2]),
         mask=tuple(range(a.count + b.count)),
         to=t.VectorType((a.count + b.count,), a.element),
     )
@@ -129,26 +173,24 @@ def _product(rw: Emulator, op: Operation) -> Value:
         both = emit.resize(rw, both, t.i8, signed=True)
     exchange = _Exchange(rw, op, t.scalar_of(both.type), a.count + b.count)
 
-    def multiply(read: Callable[..., Value], lane: Term, start: Value) -> Value:
-        def step(number: Value, *totals: Value) -> list[Value]:
-            k = rw.term(number)
-            word = k >> share.bit_length() - 1
-            within, member, register = k & share - 1, word & 3, word >> 2
-            slots = [(register * halves + half) * share + within for half in range(halves)]
-            rows = [read((lane & -4) + member, slot) for slot in slots]
-            owners = [((lane & 3) * 2 + at) * 4 + member for at in range(2)]
-            columns = [read(owner, register * share + within + a.count) for owner in owners]
-            left, right = ([sums.factor(rw.term(x)) for x in each] for each in (rows, columns))
-            products = [x * y for x in left for y in right]
-            return [(rw.term(x) + y).value for x, y in zip(totals, products, strict=True)]
+    def multiply(read: Callable[..., Value], lane: Term, start: Value, *metadata: Value) -> Value:
+        fragments, starts = _Fragments(op, read, lane), map(rw.term, emit.lanes(rw, start))
+        kept = range(4 * a.count // fragments.halves)
+        own, totals = [rw.term(k) for k in kept], []
+        columns = [] if metadata else [fragments.column(at, own) for at in range(2)]
+        for half in range(fragments.halves):
+            if metadata:
+                bits = t.bit_width(a.element)
+                ks = [_dense_position(rw.term(metadata[half]), k, bits) for k in kept]
+                columns = [fragments.column(at, ks) for at in range(2)]
+            row = fragments.row(half, own)
+            totals += [
+                sums.add_products(next(starts), row, x, WRAPS not in op.attrs) for x in columns
+            ]
+        return _vector(rw, rw.values(totals))
 
-        starts = [sums.widened(rw.term(each)).value for each in emit.lanes(rw, start)]
-        totals = map(rw.term, emit.for_(rw, 0, op["mmaShape"][2], step, starts))
-        return _vector(
-            rw, [sums.rounded(x, c.element, WRAPS not in op.attrs).value for x in totals]
-        )
-
+    operands = [_flat(rw, op.operands[2]), *(_metadata(rw, op) if op.operands[3:] else ())]
     exchange.offer(both)
     rw.meet_all()
-    total = exchange.take((a, b, c, WRAPS in op.attrs), multiply, _flat(rw, op.operands[2]))
+    total = exchange.take((a, b, c, WRAPS in op.attrs), multiply, *operands)
     return rw("vector.shape_cast", total, to=c)

@@ -119,6 +119,14 @@ class _Transfer:
         first = self.corner[-1] * self.size
         rw.require((first & _CHUNK - 1).equals(0), "misaligned", rule, "this is {}", first)
 
+    def require_whole_chunks(self) -> None:
+        """A card stores the last chunk of a row whole, over whatever follows the row."""
+        length, first = self.shape[-1], self.corner[-1]
+        beyond = -length * self.size & _CHUNK - 1
+        spills = (first < length) & (first + self.box[-1] > length) & (beyond > 0)
+        rule = f"a box that is stored across the end of a row needs rows of whole {_CHUNK} bytes"
+        self.rw.require(~spills, "out-of-bounds", rule, "a card would write {} more", beyond)
+
     def for_each(self, visit: Callable[[list[Term], Term, Term], None]) -> None:
         """`visit` gets an element's indices, whether it exists, and its place in the tile."""
 
@@ -169,6 +177,9 @@ def _store(rw: Emulator, op: Operation) -> None:
         for each in transfer.corner:
             rule = "a box that is stored cannot start before its tensor"
             rw.require(each >= 0, "box", rule, "a coordinate is {}", each)
+
+        if rw.checks:
+            transfer.require_whole_chunks()
 
         def move(indices: list[Term], exists: Term, place: Term) -> None:
             def inside() -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from mlirun.builders.formula import Term
 from mlirun.builders.memrefs import metadata
 from mlirun.dialects.gpu.attributes import WORKGROUP
@@ -43,7 +41,7 @@ class _Factor:
         if self.is_transposed and name == "B":  # One instruction crosses these panels.
             self.panel_bytes = rw.term(metadata(rw, op, tile).strides[0]) * self.size
 
-    def at(self, own: Term, k: Term) -> Term:
+    def at(self, own: Term, k: Term) -> sums.Number:
         row, along = (k, own) if self.is_transposed else (own, k)
         byte = along * self.size
         panel, within = byte >> _PANEL_BYTES.bit_length() - 1, byte & _PANEL_BYTES - 1
@@ -75,9 +73,9 @@ def _multiply(
             others = [second.at((at >> 1) * 8 + left + (at & 1), k) for k in ks]
             for half, factors in enumerate(both_rows):
                 slot = band * (columns // 2) + (at >> 1) * 4 + (at & 1) + 2 * half
-                before = sums.widened(rw.term(rw.load(own, [slot], Access.HIDDEN)))
-                products = (x * y for x, y in zip(factors, others, strict=True))
-                total = sums.rounded(reduce(Term.__add__, products, before), type.element)
+                total = sums.add_products(
+                    rw.term(rw.load(own, [slot], Access.HIDDEN)), factors, others
+                )
                 rw.store(total.value, own, [slot], Access.HIDDEN)
 
         rw.each(columns // 4, column)
