@@ -30,6 +30,7 @@ SIZES = {
 # It knows no later version of the language.
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--build-options", "-cl-std=CL1.2"]
 ELEMENTS = 2**22
+HOPPER, HOPPER_SIDE = Path(__file__).parents[1] / "examples/hopper_matmul.mlir", 256
 
 
 def _seconds(case: cases.Case, call: Callable[..., object]) -> float:
@@ -81,8 +82,29 @@ def _memory(element: str, dtype: type) -> Row:
     return Row(f"Shadow memory for {element}", _peak_mebibytes() - before, data, "The data", "MiB")
 
 
+def _emulation() -> Iterator[Row]:
+    """A Hopper kernel on the CPU, against the same product in NumPy, and with the checker."""
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, HOPPER_SIDE, HOPPER_SIDE)).astype("f4")
+
+    def product(call: Callable[..., object], dtype: str) -> float:
+        arrays = a.astype(dtype), b.astype(dtype), np.zeros(a.shape, dtype)
+        start = time.perf_counter()
+        call(*arrays)
+        seconds = time.perf_counter() - start
+        assert np.array_equal(arrays[2], a @ b)
+        return seconds
+
+    plain, checked = (
+        partial(product, mlirun.compile(HOPPER, "cpu", check=check).matmul, "f2")
+        for check in (False, True)
+    )
+    times = harness.interleaved(plain, partial(product, np.matmul, "f4"), rounds=ROUNDS)
+    yield Row(f"`{HOPPER.name}` on the CPU, {HOPPER_SIDE}³", *times, "NumPy in f32")
+    yield Row("The same, checked", *harness.interleaved(checked, plain, rounds=ROUNDS), "Unchecked")
+
+
 def measure(*parts: str) -> Iterator[Row]:
-    """`parts` may name kernels, and `memory`."""
+    """`parts` may name kernels, `memory` and `emulation`."""
     names = [name for name in SIZES if not parts or name in parts]
     if names:
         if not shutil.which(OCLGRIND[0]):
@@ -94,6 +116,8 @@ def measure(*parts: str) -> Iterator[Row]:
         for element in (("f32", np.float32), ("i8", np.int8)):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 yield fresh.submit(_memory, *element).result()
+    if not parts or "emulation" in parts:
+        yield from _emulation()
 
 
 if __name__ == "__main__":

@@ -280,7 +280,7 @@ def test_a_deadlock_says_who_waits_for_what():
         "note: thread [32, 0, 0] and 31 more will wait here for barrier 5, which lacks 32 of its 64"
         " arrivals",
         "note: thread [64, 0, 0] and 31 more will wait here for the rest of the block",
-        "thread [96, 0, 0] and 31 more will not run any further",
+        "thread [96, 0, 0] and 31 more ended before that",
         "the run was ended early",
     ]
 

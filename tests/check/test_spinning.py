@@ -47,9 +47,9 @@ CHAIN = f"""%id = gpu.global_id x
     {signal("%id")}"""
 
 
-def run_chain(text, is_begun=True):
+def run_chain(text, is_begun=True, check=True):
     flags, out = np.array([0] * 12 + [is_begun], "i4"), np.zeros(13, "i4")
-    mlirun.compile(text, check=True).f(flags, out)
+    mlirun.compile(text, "cpu", check=check).f(flags, out)
     return out.tolist()
 
 
@@ -58,6 +58,10 @@ def run_chain(text, is_begun=True):
 )
 def test_each_thread_waits_for_the_next(loop):
     assert run_chain(program(CHAIN, loop, grid=3, block=4)) == list(range(12, -1, -1))
+
+
+def test_the_threads_of_a_block_take_turns_without_the_checker():
+    assert run_chain(program(CHAIN, block=12), check=False) == list(range(12, -1, -1))
 
 
 @pytest.mark.slow

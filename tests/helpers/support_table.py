@@ -30,8 +30,8 @@ OTHER_DIALECTS = {
     "async": "Host code",
     "mpi": "Host code: see [MPI](mpi.md)",
     "llvm": "Host code, and kernels on cpu, cuda and rocm",
-    "nvgpu": "Kernels on cuda; TMA descriptors in host code",
-    "nvvm": "Kernels on cuda",
+    "nvgpu": "Kernels on cuda, and [most on cpu](hopper.md#what-runs); tensor maps in host code",
+    "nvvm": "Kernels on cuda, and [some on cpu](hopper.md#what-runs)",
     "amdgpu": "Kernels on rocm",
     "rocdl": "Kernels on rocm",
 }

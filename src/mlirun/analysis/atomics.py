@@ -44,3 +44,9 @@ def _buffer(atomic: Operation) -> Hashable:
     if allocation_kind(memref) == "static":
         return memref.op.name, *own_references(memref.op)
     return memref if allocation_kind(memref) else None
+
+
+def sees_atomically(op: Operation) -> bool:
+    """Whether it is an atomic whose result is used."""
+    effects = effects_of(op)
+    return bool(effects and effects.is_atomic and any(each.users for each in op.results))

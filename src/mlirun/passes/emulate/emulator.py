@@ -23,7 +23,7 @@ from mlirun.ir.retype import retype
 from mlirun.passes.emulate import pauses
 from mlirun.passes.expand.gpu import SubgroupRewriter, thread_number
 from mlirun.targets.cpu import LANES
-from mlirun.targets.cpu.checking import Access, Awaited
+from mlirun.targets.cpu.checking import Access
 
 Number: TypeAlias = Term | Value | int
 
@@ -96,7 +96,7 @@ class Emulator(SubgroupRewriter):
 
         It orders nothing. But a program that relies on such timing gives the card's result.
         """
-        pauses.pause(self, self.checks, 0, Awaited.LOOP)
+        pauses.give_way(self, self.checks)
 
     # The checker
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from mlirun.analysis.atomics import sees_atomically
 from mlirun.ir.core import Operation
 from mlirun.passes.expand.stages import expand_rare_ops
 from mlirun.passes.kernels.helpers import InlineThreadHelpers, is_nvidias
@@ -21,13 +22,15 @@ class EmulateNvidiaOps(Pass):
     check: bool = False  # Tell the checker what these ops order, and what they need.
 
     def run(self, op: Operation, context: Context) -> None:
-        first = next(filter(is_nvidias, op.walk()), None)
-        if not first and not self.check:
+        ops = op.walk()
+        first = next(filter(is_nvidias, ops), None)
+        watches_every_loop = self.check or first is not None
+        if not watches_every_loop and not any(map(sees_atomically, ops)):
             return
-        from mlirun.passes.emulate.polls import pause_in_polling_loops
+        from mlirun.passes.emulate.polls import Polls
 
         for module in op.find("gpu.module"):
-            pause_in_polling_loops(module, self.check)
+            Polls(self.check, watches_every_loop).add_pauses(module)
             InlineThreadHelpers().run(module, context)
         if first:
             from mlirun.passes.emulate.rewrite import emulate

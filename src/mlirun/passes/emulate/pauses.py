@@ -27,5 +27,13 @@ def pause(b: Builder, checks: bool, flags: Size, awaited: Awaited, *barrier: Siz
         tell(b, "go_on", is_hopeless)
         emit.if_(b, is_hopeless, lambda: b.op("mlirun.exit_thread").results)
     else:
-        message = "this wait can never end; the checker says who waits for what"
+        message = "this wait can never end; --check says who waits for what"
         b.op("cf.assert", emit.arith(b, "xori", is_hopeless, 1), msg=message)
+
+
+def give_way(b: Builder, checks: bool) -> None:
+    """A pause after which the thread goes on whatever the others have done."""
+    if checks:
+        pause(b, checks, 0, Awaited.LOOP)
+    else:
+        b.op("mlirun.pause", emit.constant(b, 0))

@@ -19,10 +19,10 @@ class WidenKernels(Pass):
 
     def run(self, op: Operation, context: Context) -> None:
         kernels = [each for each in op.body.ops() if each.name == "gpu.func" and is_kernel(each)]
-        # Lines come out in the order of the threads only if those run one by one. So must
-        # threads that wait for each other.
-        silent = (each for each in kernels if not {PRINTS, EMULATES} & each.attrs.keys())
-        chosen = [each for each in silent if known_size(each, "block") != (1, 1, 1)]
+        # Lines come out in the order of the threads only if those run one by one.
+        silent = (each for each in kernels if PRINTS not in each.attrs)
+        fit = (x for x in silent if EMULATES not in x.attrs and not x.find("mlirun.pause"))
+        chosen = [each for each in fit if known_size(each, "block") != (1, 1, 1)]
         if chosen:
             from mlirun.passes.simd.kernels import widen
 

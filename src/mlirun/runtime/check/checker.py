@@ -93,17 +93,13 @@ class Checker:
         elif call == Call.SWITCH:
             self._blocks.switch(first, self._order)
         elif call == Call.GIVE_UP:
-            self._give_up()
+            self._reports.add_deadlock(self.state)
+            self._has_given_up = True
         elif call == Call.TOO_MANY_BARRIERS:
             raise RunError(f"a block can be checked with up to {records.MOST_THREADS} mbarriers")
         else:
             raise Stop("the run was ended early")
         return None
-
-    def _give_up(self) -> None:
-        if not self._has_given_up:
-            self._reports.add_deadlock(self.state)
-        self._has_given_up = True
 
     def _end_launch(self) -> None:
         if self._has_given_up:

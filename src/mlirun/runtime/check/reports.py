@@ -97,7 +97,7 @@ class Reports:
                 text = f"{who(wait.threads)} will wait here for {wait.reason}"
                 report.note(text, self._sites[wait.site].at)
             else:
-                report.notes.append((f"{who(wait.threads)} will not run any further", None))
+                report.notes.append((f"{who(wait.threads)} ended before that", None))
         if waiting := len(self._blocks.waiting):
             report.notes.append((f"{count(waiting, 'other block')} cannot go on either", None))
         self.found.append(report)

@@ -133,21 +133,24 @@ define internal void @mlirun_cpu_dismiss(ptr %link) {
   ret void
 }
 
-; Nothing can go on. The paused threads say so and end, and the others are dropped.
-define internal void @mlirun_cpu_give_up(ptr %list, i64 %count) {
+; Nothing can go on. The first paused thread says so and ends, and all others are dropped.
+define internal void @mlirun_cpu_give_up(ptr %list) {
 entry:
-  br label %next
-next:
-  %resident = load ptr, ptr %list
-  %is.last = icmp eq ptr %resident, null
-  br i1 %is.last, label %done, label %tell
-tell:
-  %hopeless.at = getelementptr %Resident, ptr %resident, i32 0, i32 1, i32 7
+  %first = load ptr, ptr %list
+  %hopeless.at = getelementptr %Resident, ptr %first, i32 0, i32 1, i32 7
   store i1 true, ptr %hopeless.at
-  %threads = getelementptr %Resident, ptr %resident, i32 0, i32 2
-  call i1 @mlirun_cpu_resume(ptr %threads, i64 %count, i32 -3)
+  br label %tell
+tell:
+  %i = phi i64 [0, %entry], [%i.next, %tell]
+  %thread = getelementptr %Resident, ptr %first, i32 0, i32 2, i64 %i
+  %was.paused = call i1 @mlirun_cpu_resume(ptr %thread, i64 1, i32 -3)
+  %i.next = add nuw i64 %i, 1
+  br i1 %was.paused, label %drop, label %tell
+drop:
   call void @mlirun_cpu_dismiss(ptr %list)
-  br label %next
+  %next = load ptr, ptr %list
+  %is.last = icmp eq ptr %next, null
+  br i1 %is.last, label %done, label %drop
 done:
   ret void
 }
@@ -168,9 +171,9 @@ entry:
   %most = udiv i64 270336, %least
   br label %sweep
 sweep:
-  %begun = phi i64 [%first, %entry], [%number, %decide]
-  %limit = phi i64 [1, %entry], [%limit.next, %decide]
-  %desperate = phi i1 [false, %entry], [%is.stuck, %decide]
+  %begun = phi i64 [%first, %entry], [%number, %judge]
+  %limit = phi i64 [1, %entry], [%limit.next, %judge]
+  %desperate = phi i1 [false, %entry], [%is.stuck, %judge]
   br label %look
 look:
   %link = phi ptr [%list, %sweep], [%link, %ended], [%resident, %stays]
@@ -220,11 +223,9 @@ judge:
   %has.hope = or i1 %has.moved, %grows
   %is.stuck = xor i1 %has.hope, true
   %is.hopeless = and i1 %is.stuck, %desperate
-  br i1 %is.hopeless, label %give.up, label %decide
-decide:
-  br label %sweep
+  br i1 %is.hopeless, label %give.up, label %sweep
 give.up:
-  call void @mlirun_cpu_give_up(ptr %list, i64 %count)
+  call void @mlirun_cpu_give_up(ptr %list)
   br label %done
 done:
   ret void

@@ -10,7 +10,7 @@
   i64,        ; 4: the lanes that are being resumed together
   [64 x i32], ; 5: what each of them offered
   [2 x i1],   ; 6: whether it is the first of its range, and the last
-  i1          ; 7: whether its paused threads should give up
+  i1          ; 7: whether a paused thread should give up
 }
 %Thread = type {
   [3 x i64], ; 0: ids
