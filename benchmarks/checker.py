@@ -18,14 +18,15 @@ from benchmarks import cases, harness, twins
 from benchmarks.harness import Row
 
 ROUNDS = 5
+# Large enough that the millisecond which any cold call takes does not count.
 SIZES = {
-    "add": (2**15,),
-    "transpose": (128, 128),
-    "matmul": (48, 48, 48),
-    "row_sums": (16, 1024),
-    "stencil": (128, 128),
-    "histogram": (2**15,),
-    "nbody": (256,),
+    "add": (2**19,),
+    "transpose": (512, 512),
+    "matmul": (96, 96, 96),
+    "row_sums": (256, 1024),
+    "stencil": (512, 512),
+    "histogram": (2**18,),
+    "nbody": (512,),
 }
 # It knows no later version of the language.
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--build-options", "-cl-std=CL1.2"]

@@ -276,9 +276,9 @@ def test_a_deadlock_says_who_waits_for_what():
     said = [x.split(": ", 1)[1] for x in reports(text)[0].splitlines() if not x.startswith(" ")]
     assert said == [
         "error: deadlock: in block [0, 0, 0], thread [0, 0, 0] and 31 more will wait for ever for"
-        " mbarrier 0, which lacks 2 of its 2 arrivals (1 time)",
-        "note: thread [32, 0, 0] and 31 more will wait here for barrier 5, which lacks 32 of its 64"
-        " arrivals",
+        " mbarrier 0, which lacks 2 arrivals of 2 (1 time)",
+        "note: thread [32, 0, 0] and 31 more will wait here for barrier 5, which lacks 32 arrivals"
+        " of 64",
         "note: thread [64, 0, 0] and 31 more will wait here for the rest of the block",
         "thread [96, 0, 0] and 31 more ended before that",
         "the run was ended early",

@@ -108,6 +108,55 @@ def test_just_the_races_are_reported(way):
     assert verdicts == {(True, True), (False, False)}
 
 
+LANES, BLOCK, ROUNDS = 8, 16, 3
+PLAN = f"memref<2x{ROUNDS}x{BLOCK}xindex>"
+# In each round a thread may load or store. Then its subgroup or its block may meet.
+MEETINGS = support.function(
+    f"%plan: {PLAN}, %meetings: memref<{ROUNDS}xindex>, %word: memref<index>",
+    support.launch(
+        f"""scf.for %round = %c0 to %c{ROUNDS} step %c1 {{
+          %op = memref.load %plan[%bx, %round, %tx] : {PLAN}
+          scf.index_switch %op
+          case {LOAD} {{ %x = memref.load %word[] : memref<index> scf.yield }}
+          case {STORE} {{ memref.store %c1, %word[] : memref<index> scf.yield }}
+          default {{ scf.yield }}
+          %meeting = memref.load %meetings[%round] : memref<{ROUNDS}xindex>
+          scf.index_switch %meeting
+          case 1 {{ SUBGROUP_OP scf.yield }}
+          case 2 {{ gpu.barrier scf.yield }}
+          default {{ scf.yield }}
+        }}""",
+        grid=2,
+        block=BLOCK,
+    ),
+)
+SUBGROUP_OP = "%one = arith.constant 1 : i32 %sum = gpu.subgroup_reduce add %one : (i32) -> i32"
+
+
+@pytest.mark.parametrize("has_subgroups", [False, True])
+def test_no_load_is_forgotten_between_meetings(has_subgroups):
+    text = MEETINGS.replace("SUBGROUP_OP", SUBGROUP_OP * has_subgroups)
+    run, verdicts = mlirun.compile(text, check=True, subgroup_size=LANES).f, set()
+    for rng in map(np.random.default_rng, range(400)):
+        meetings, plan = rng.integers(0, 3, ROUNDS), np.zeros((2, ROUNDS, BLOCK), np.int64)
+        block, last, writer = rng.integers(plan.shape)
+        rounds = np.arange(ROUNDS)[:, None]
+        news = np.array([meetings[at:last].max(initial=0) for at in range(ROUNDS)])[:, None]
+        is_near = has_subgroups & (np.arange(BLOCK) // LANES == writer // LANES)
+        is_safe = np.zeros(plan.shape, bool)
+        is_safe[block] = (np.arange(BLOCK) == writer) | (news == 2) | (news == 1) & is_near
+        plan[is_safe & (rounds <= last) & (rng.random(plan.shape) < 0.7)] = LOAD
+        stray = (*rng.integers((2, last + 1)), rng.integers(BLOCK))
+        plan[stray], plan[block, last, writer] = LOAD, STORE
+        try:
+            run(plan, meetings, np.zeros((), np.int64))
+        except mlirun.RunError:
+            verdicts.add((bool(is_safe[stray]), False))
+        else:
+            verdicts.add((bool(is_safe[stray]), True))
+    assert verdicts == {(True, True), (False, False)}
+
+
 def queued_loads(awaited):
     load = "%x = memref.load %m[] : memref<i32>\ngpu.terminator"
     sizes = (

@@ -1,14 +1,44 @@
 ; Loads and stores. Each moves one scalar between memory and `value`; a faulty one is skipped.
 
-define internal void @move(ptr %target, ptr %source, i64 %size) alwaysinline {
+; False for another size than 1, 2, 4 or 8, which it leaves.
+define internal i1 @move_scalar(ptr %target, ptr %source, i64 %size) alwaysinline {
 entry:
   %is.usual = icmp eq i64 %size, 4
-  br i1 %is.usual, label %usual, label %other
-usual:
+  br i1 %is.usual, label %four, label %rarer
+rarer:
+  switch i64 %size, label %other [i64 1, label %one i64 2, label %two i64 8, label %eight]
+one:
+  call void @llvm.memcpy(ptr %target, ptr %source, i64 1, i1 false)
+  ret i1 true
+two:
+  call void @llvm.memcpy(ptr %target, ptr %source, i64 2, i1 false)
+  ret i1 true
+four:
   call void @llvm.memcpy(ptr %target, ptr %source, i64 4, i1 false)
-  ret void
+  ret i1 true
+eight:
+  call void @llvm.memcpy(ptr %target, ptr %source, i64 8, i1 false)
+  ret i1 true
+other:
+  ret i1 false
+}
+
+define internal void @move(ptr %target, ptr %source, i64 %size) alwaysinline {
+entry:
+  %is.moved = call i1 @move_scalar(ptr %target, ptr %source, i64 %size)
+  br i1 %is.moved, label %done, label %other
 other:
   call void @llvm.memcpy(ptr %target, ptr %source, i64 %size, i1 false)
+  br label %done
+done:
+  ret void
+}
+
+define internal void @note_change(ptr %s) alwaysinline {
+  call void @Checker.set_fruitless_atomics(ptr %s, i64 0)
+  %before = call i64 @Checker.changes(ptr %s)
+  %changes = add i64 %before, 1
+  call void @Checker.set_changes(ptr %s, i64 %changes)
   ret void
 }
 
@@ -175,7 +205,7 @@ carry:
 }
 
 ; Gives the value's origin.
-define i32 @__mlirun_check_load(i64 %access, ptr %given, i64 %address) {
+define internal i32 @load(i64 %access, ptr %given, i64 %address) noinline {
 entry:
   %s = call ptr @state()
   %buffer = call ptr @or_nothing(ptr %given)
@@ -251,7 +281,7 @@ define internal void @update_cell(ptr %cell, i64 %access, i64 %marks) alwaysinli
   ret void
 }
 
-define void @__mlirun_check_store(i64 %described, ptr %given, i64 %address, i32 %origin) {
+define internal void @store(i64 %described, ptr %given, i64 %address, i32 %origin) noinline {
 entry:
   %s = call ptr @state()
   %access = or i64 %described, $WRITES
@@ -299,10 +329,7 @@ fruitless:
   call void @Checker.set_fruitless_atomics(ptr %s, i64 %more.tries)
   br label %done
 move:
-  call void @Checker.set_fruitless_atomics(ptr %s, i64 0)
-  %changes = call i64 @Checker.changes(ptr %s)
-  %more.changes = add i64 %changes, 1
-  call void @Checker.set_changes(ptr %s, i64 %more.changes)
+  call void @note_change(ptr %s)
   call void @move(ptr %memory, ptr @__mlirun_check_value, i64 %size)
   br label %done
 done:

@@ -22,6 +22,27 @@ define internal i64 @cell_count(ptr %buffer) alwaysinline {
   ret i64 %cells
 }
 
+declare i32 @madvise(i64, i64, i32)
+
+; Faults of small pages would take longer than the checks, so it asks for huge ones.
+define internal ptr @zeros_for_cells(ptr %buffer, i64 %each) noinline {
+entry:
+  %cells = call i64 @cell_count(ptr %buffer)
+  %some = call i64 @llvm.umax(i64 %cells, i64 1)
+  %zeros = call ptr @calloc(i64 %some, i64 %each)
+  %bytes = mul i64 %cells, %each
+  call void @need_memory(ptr %zeros, i64 %bytes)
+  %is.large = icmp uge i64 %bytes, 2097152
+  br i1 %is.large, label %advise, label %done
+advise:
+  %address = ptrtoint ptr %zeros to i64
+  %page = and i64 %address, -4096
+  call i32 @madvise(i64 %page, i64 %bytes, i32 14)  ; MADV_HUGEPAGE
+  br label %done
+done:
+  ret ptr %zeros
+}
+
 ; Records on the stack come and go quickly, so they do not hurry those on the heap into reuse.
 define internal ptr @freed_list(ptr %s, i64 %flags) {
   %is.on.stack = call i1 @has(i64 %flags, i64 $ON_STACK)
@@ -65,12 +86,8 @@ define ptr @mlirun_check_watch(
   call void @Buffer.set_start(ptr %buffer, ptr %start)
   call void @Buffer.set_size(ptr %buffer, i64 %size)
   call void @Buffer.set_shift(ptr %buffer, i64 %shift)
-  %cells = call i64 @cell_count(ptr %buffer)
-  %some = call i64 @llvm.umax(i64 %cells, i64 1)
-  %shadow = call ptr @calloc(i64 %some, i64 16)
+  %shadow = call ptr @zeros_for_cells(ptr %buffer, i64 16)
   call void @Buffer.set_shadow(ptr %buffer, ptr %shadow)
-  %bytes = shl i64 %cells, 4
-  call void @need_memory(ptr %shadow, i64 %bytes)
   ret ptr %buffer
 }
 

@@ -44,7 +44,7 @@ def _wait(site: int, numbers: list[int], first: Thread, sites: Sequence[Site]) -
     name, bytes = f"{sites[site].what} {first.awaited_id}", word >> BARRIER_FIELDS["bytes"][0]
     if not fields["count"]:
         return Wait(site, numbers, f"{name}, which has not been initialised")
-    lacks = [f"{fields['pending']} of its {count(fields['count'], 'arrival')}"] * (
+    lacks = [f"{count(fields['pending'], 'arrival')} of {fields['count']}"] * (
         fields["pending"] > 0
     )
     lacks += [f"{bytes} of the bytes that it expects"] * (bytes > 0)

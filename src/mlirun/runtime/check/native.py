@@ -25,7 +25,7 @@ from mlirun.targets.cpu import STUCK, checking
 
 _FILES = (
     "reports.ll", "threads.ll", "races.ll", "buffers.ll", "accesses.ll", "memrefs.ll",
-    "overlaps.ll", "readers.ll", "agents.ll", "pauses.ll",
+    "overlaps.ll", "readers.ll", "agents.ll", "pauses.ll", "usual.ll",
 )  # fmt: skip
 _WORD = ctypes.c_int64
 

@@ -5,18 +5,11 @@
 ; Lists are never changed, so cells with the same readers share one.
 
 define internal i64 @plain(i64 %word) alwaysinline {
-  %flags = or i64 $HAS_OLDER, $HAS_ATOMICS
+  %sets = or i64 $HAS_OLDER, $HAS_ATOMICS
+  %flags = or i64 %sets, $IS_COVERED
   %others = xor i64 %flags, -1
   %stamp = and i64 %word, %others
   ret i64 %stamp
-}
-
-define internal ptr @make_overflow(ptr %buffer, i64 %cells) noinline {
-  %overflow = call ptr @calloc(i64 %cells, i64 24)
-  %bytes = mul i64 %cells, 24
-  call void @need_memory(ptr %overflow, i64 %bytes)
-  call void @Buffer.set_overflow(ptr %buffer, ptr %overflow)
-  ret ptr %overflow
 }
 
 ; The overflow has three planes of a word for each cell, so that an unused one takes no memory.
@@ -27,7 +20,8 @@ entry:
   %is.missing = icmp eq ptr %known, null
   br i1 %is.missing, label %make, label %find
 make:
-  %made = call ptr @make_overflow(ptr %buffer, i64 %cells)
+  %made = call ptr @zeros_for_cells(ptr %buffer, i64 24)
+  call void @Buffer.set_overflow(ptr %buffer, ptr %made)
   br label %find
 find:
   %overflow = phi ptr [%known, %entry], [%made, %make]
@@ -134,6 +128,34 @@ done:
   ret i64 %distance
 }
 
+; Takes the place of a top that `IS_COVERED`: one that any later thread of its phase may replace.
+define internal i1 @replaces_covered(ptr %s, ptr %at, i64 %stamp) alwaysinline {
+entry:
+  %word = load i64, ptr %at
+  %is.covered = call i1 @has(i64 %word, i64 $IS_COVERED)
+  br i1 %is.covered, label %look, label %no
+look:
+  %time = lshr i64 %word, $TIME_SHIFT
+  %phase = call i64 @Checker.phase(ptr %s)
+  %is.in.phase = icmp uge i64 %time, %phase
+  %other = call i64 @thread_of(i64 %word)
+  %thread = call i64 @Checker.thread(ptr %s)
+  %is.later = icmp uge i64 %thread, %other
+  %is.intricate = call i64 @Checker.is_intricate(ptr %s)
+  %is.simple = icmp eq i64 %is.intricate, 0
+  %may.replace = and i1 %is.in.phase, %is.later
+  %replaces = and i1 %may.replace, %is.simple
+  br i1 %replaces, label %replace, label %no
+replace:
+  %top = call i64 @plain(i64 %word)
+  %flags = xor i64 %word, %top
+  %replaced = or i64 %stamp, %flags
+  store i64 %replaced, ptr %at
+  ret i1 true
+no:
+  ret i1 false
+}
+
 ; Puts the present access on the set whose top is at `at`, and whose rest is in `plane`.
 ;
 ; It takes the place of those that it follows. It also takes the place of the top if the next one is
@@ -141,9 +163,13 @@ done:
 define internal void @remember(
     ptr %s, ptr %buffer, ptr %cell, ptr %at, i64 %plane, i64 %stamp, i64 %access) alwaysinline {
 entry:
+  %is.done = call i1 @replaces_covered(ptr %s, ptr %at, i64 %stamp)
+  br i1 %is.done, label %done, label %top.first
+top.first:
   %word = load i64, ptr %at
   %top = call i64 @plain(i64 %word)
-  %flags = xor i64 %word, %top
+  %sets = or i64 $HAS_OLDER, $HAS_ATOMICS
+  %flags = and i64 %word, %sets
   %replaced = or i64 %stamp, %flags
   store i64 %replaced, ptr %at
   %to.top = call i64 @distance_from(ptr %s, i64 %top, i64 %stamp, i64 %access)
@@ -175,7 +201,17 @@ judge:
   %is.between = icmp ule i64 %to.top, %reach
   %may.cover = and i1 %is.far, %is.in.step
   %covers = and i1 %may.cover, %is.between
-  br i1 %covers, label %keep, label %grow
+  br i1 %covers, label %covered, label %grow
+covered:
+  %its.thread = call i64 @thread_of(i64 %head)
+  %thread = call i64 @Checker.thread(ptr %s)
+  %is.behind = icmp ult i64 %its.thread, %thread
+  %is.of.other.block = icmp eq i64 %to.head, 3
+  %stays.far = or i1 %is.behind, %is.of.other.block
+  %hint = select i1 %stays.far, i64 $IS_COVERED, i64 0
+  %hinted = or i64 %replaced, %hint
+  store i64 %hinted, ptr %at
+  br label %keep
 grow:
   %longer = call i64 @push(ptr %s, i64 %top, i64 %older)
   br label %keep
@@ -184,7 +220,7 @@ second:
   store i64 %marked, ptr %at
   br label %keep
 keep:
-  %rest = phi i64 [%older, %judge], [%longer, %grow], [%top, %second]
+  %rest = phi i64 [%older, %covered], [%longer, %grow], [%top, %second]
   store i64 %rest, ptr %older.at
   br label %done
 done:
@@ -196,7 +232,9 @@ define internal void @remember_as_load(ptr %s, ptr %buffer, ptr %cell, i64 %writ
 entry:
   %at = getelementptr i64, ptr %cell, i64 1
   %word = load i64, ptr %at
-  %marked = or i64 %word, $HAS_OLDER
+  %others = xor i64 $IS_COVERED, -1
+  %uncovered = and i64 %word, %others
+  %marked = or i64 %uncovered, $HAS_OLDER
   store i64 %marked, ptr %at
   %stamp = call i64 @plain(i64 %write)
   %older.at = call ptr @overflow_of(ptr %buffer, ptr %cell, i64 $OLDER_LOADS)

@@ -16,7 +16,7 @@ LAST_TIME = 1 << 63 - TIME_SHIFT  # Half of what fits, since it is tested only b
 REPEATED, HAD_ORIGIN, STILL_BLANK = 1 << 18, 1 << 19, 1 << 20
 
 # In the words that hold a cell's loads and atomics, as `readers.ll` describes.
-HAS_OLDER, HAS_ATOMICS, IS_LIST = 1 << 19, 1 << 20, 1 << 20
+IS_COVERED, HAS_OLDER, HAS_ATOMICS, IS_LIST = 1 << 18, 1 << 19, 1 << 20, 1 << 20
 OLDER_LOADS, ATOMICS, OLDER_ATOMICS = range(3)  # The planes of a buffer's overflow.
 
 MOST_THREADS = 1024
