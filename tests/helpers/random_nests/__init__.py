@@ -4,6 +4,7 @@ The data are small integers, so that any order of summation gives the same resul
 """
 
 import random
+import re
 from contextlib import ExitStack, suppress
 from unittest import mock
 
@@ -67,4 +68,10 @@ def fault(seed, route, family=None, is_large=False):
 
             stack.enter_context(mock.patch.object(cached, "_key", return_value=None))
             stack.enter_context(plans.forced(seed, style))
-        return written.fault(mlirun.compile(written.text(), **WAYS[way]).f)
+        try:
+            return written.fault(mlirun.compile(written.text(), **WAYS[way]).f)
+        except mlirun.RunError as error:  # The checker reports these overlaps, and nothing else.
+            kinds = set(re.findall(r"error: ([\w-]+)", str(error)))
+            if kinds == {"overlap"} == {family or family_of(seed, is_large)}:
+                return ""
+            raise
