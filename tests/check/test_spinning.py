@@ -128,3 +128,26 @@ def test_a_shuffle_waits_for_a_lane_that_spins():
     out = np.zeros(64, "i4")
     mlirun.compile(program(body, block=64), check=True).f(np.zeros(1, "i4"), out)
     assert out.tolist() == [1] * 32 + [0] * 32
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [False, True])
+def test_a_loop_that_counts_behind_a_pointer_on_a_stack_of_any_size_is_no_deadlock(check):
+    body = f"""%size = memref.dim %out, %c0 : {WORDS}
+    %own = memref.alloca(%size) : {WORDS}
+    %counter = llvm.alloca %one x i32 : (i32) -> !llvm.ptr
+    llvm.store %zero, %counter : i32, !llvm.ptr
+    scf.while : () -> () {{
+      %limit = memref.atomic_rmw ori %zero, %flags[%c0] : (i32, {WORDS}) -> i32
+      %before = llvm.load %counter : !llvm.ptr -> i32
+      %count = arith.addi %before, %one : i32
+      llvm.store %count, %counter : i32, !llvm.ptr
+      %goes_on = arith.cmpi ult, %count, %limit : i32
+      scf.condition(%goes_on)
+    }} do {{ scf.yield }}
+    %total = llvm.load %counter : !llvm.ptr -> i32
+    memref.store %total, %own[%tx] : {WORDS}
+    memref.copy %own, %out : {WORDS} to {WORDS}"""
+    out = np.zeros(1, "i4")
+    mlirun.compile(program(body), "cpu", check=check).f(np.array([5000], "i4"), out)
+    assert out.tolist() == [5000]

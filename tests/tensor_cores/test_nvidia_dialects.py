@@ -482,3 +482,14 @@ def test_mistakes_are_reported(text, old, new, target, message):
 def test_the_rules_of_tensor_maps_are_explained(address, strides, box, message):
     with pytest.raises(mlirun.RunError, match=message):
         check_layout(address, strides, box, element=2, swizzle=3)
+
+
+@pytest.mark.slow
+def test_the_cpu_finds_a_warpgroups_first_infinity():
+    text = warpgroup_product("f", "f16", "f16", 64, "")
+    run, c = mlirun.compile(text, "cpu", check_nan=True).f, np.zeros((128, 128), "f2")
+    run(*np.full((2, 128, 64), 30, "f2"), c)
+    assert set(c.ravel()) == {30 * 30 * 64}
+    line = support.line_of(text, "%sums =")
+    with pytest.raises(mlirun.RunError, match=rf":{line}:.*makes inf .* exact sum is 76800"):
+        run(*np.full((2, 128, 64), 40, "f2"), c)

@@ -24,6 +24,7 @@ OPS = "mlirun.ops"  # On a fused op, and on each kernel that the compiler has ma
 RESULTS = "mlirun.results"
 DEFERRED = "mlirun.deferred"  # On a launch that the runtime may hold back, to replay a run of them.
 ACCESS = "mlirun.access"  # On a load or store that is part of one of NVIDIA's ops: which part.
+CHECKS_NAN = "mlirun.checks_nan"  # On an op whose emulation should report a NaN that it makes.
 ORDERS = "mlirun.orders"  # On `active_lanes`: it orders the lanes' "loads", or "all" accesses.
 IS_INSIDE, LOAD_INSIDE = "mlirun.is_inside", "mlirun.load_inside"
 POISON_UNLESS, CHECK_APART = "mlirun.poison_unless", "mlirun.check_apart"

@@ -9,7 +9,9 @@ from mlirun.analysis.calls import defined_callee, may_leave_program
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
 from mlirun.dialects.linalg.model import NESTS, nest_of
+from mlirun.dialects.mlirun import CHECKS_NAN
 from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT
 from mlirun.ir.base import Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value
@@ -35,7 +37,8 @@ _ACROSS_THREADS = (
 # These only move or spell values, so an infinity that they give is meant.
 _HARMLESS = (".bitcast", ".select", ".extf", ".create", ".re", ".im", ".negf", ".absf")
 _MOVING_INTRINSICS = ("llvm.intr.vector.", "llvm.intr.matrix.", "llvm.intr.masked.")
-_OPAQUE = ("nvgpu.warpgroup.mma", "nvvm.wgmma.mma_async", "nvvm.mma.sync", "nvvm.wmma.mma")
+_WARPGROUP_PRODUCT = "nvgpu.warpgroup.mma"
+_OPAQUE = ("nvvm.wgmma.mma_async", "nvvm.mma.sync", "nvvm.wmma.mma")
 _FOREIGN = ("llvm.inline_asm", "nvvm.inline_ptx", "spirv.")
 _ATOMIC_STEPS = {"addf": "addf", "mulf": "mulf", "fadd": "addf", "fsub": "subf"}
 _WARP = 32
@@ -54,6 +57,8 @@ class CheckNaN(Pass):
         expand_rare_ops(op, ["affine"])  # Its reductions have no ops of their own.
         symbols = Symbols()
         for each in op.walk():
+            if each.name == _WARPGROUP_PRODUCT:
+                _leave_to_emulation(each, context.target)
             _refuse_if_opaque(each, symbols)
             if any(_has_floats(x.type) for x in each.results):
                 _test(each, symbols, context.target)
@@ -63,6 +68,13 @@ def _has_floats(type: Type) -> bool:
     if isinstance(type, t.ComplexType):
         return t.is_float_like(type.part)
     return t.is_float_like(type.element if isinstance(type, matrices.MatrixType) else type)
+
+
+def _leave_to_emulation(op: Operation, target: Target) -> None:
+    """On a card, its sums cannot be read before the program waits for them."""
+    if target.kind != "cpu":
+        raise op.error("can be checked for NaN only on the cpu device")
+    op.attrs[CHECKS_NAN] = UNIT
 
 
 def _refuse_if_opaque(op: Operation, symbols: Symbols) -> None:

@@ -30,7 +30,7 @@ class EmulateNvidiaOps(Pass):
         from mlirun.passes.emulate.polls import Polls
 
         for module in op.find("gpu.module"):
-            Polls(self.check, watches_every_loop).add_pauses(module)
+            Polls(module, self.check, watches_every_loop).add_pauses()
             InlineThreadHelpers().run(module, context)
         if first:
             from mlirun.passes.emulate.rewrite import emulate

@@ -56,22 +56,28 @@ def _cut_sum(terms: Sequence[Term], unit: Term) -> Term:
     return reduce(Term.__add__, ((each * per_unit).apply("math.trunc") for each in terms)) * unit
 
 
+def _terms(start: Term, row: Sequence[Number], column: Sequence[Number]) -> list[Term]:
+    return [_widened(start).value, *(x.value * y.value for x, y in zip(row, column, strict=True))]
+
+
+def unrounded(start: Term, row: Sequence[Number], column: Sequence[Number]) -> Term:
+    return reduce(Term.__add__, _terms(start, row, column))
+
+
 def add_products(
     start: Term, row: Sequence[Number], column: Sequence[Number], saturates: bool = False
 ) -> Term:
-    pairs, (total, scale) = list(zip(row, column, strict=True)), _widened(start)
+    pairs, scale = list(zip(row, column, strict=True)), _widened(start).scale
     if start.type is t.f64:
         return reduce(lambda sum, x: x[0].value.apply("math.fma", x[1].value, sum), pairs, start)
-    terms = [total, *(x.value * y.value for x, y in pairs)]
     if scale is None:
-        total = reduce(Term.__add__, terms)
+        total = unrounded(start, row, column)
         if saturates:
             total = total.apply("arith.maxsi", -(2**31)).apply("arith.minsi", 2**31 - 1)
         return total.resized(start.type)
     scales = (x.scale * y.scale for x, y in pairs if x.scale and y.scale)
-    total = _cut_sum(
-        terms, reduce(_larger, scales, _larger(scale, _LEAST_SCALE)) * 2.0**-_KEPT_BITS
-    )
+    largest = reduce(_larger, scales, _larger(scale, _LEAST_SCALE))
+    total = _cut_sum(_terms(start, row, column), largest * 2.0**-_KEPT_BITS)
     if start.type is t.f32:
         total = _cut_sum([total], _scale(total, 2.0**-126) * 2.0**-23)
     total += 0.0  # No total is -0.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from mlirun.builders import emit
 from mlirun.builders.formula import Term
 from mlirun.builders.memrefs import metadata
 from mlirun.dialects.gpu.attributes import WORKGROUP
+from mlirun.dialects.mlirun import CHECKS_NAN
 from mlirun.dialects.nvgpu.matrices import WARPGROUP_ROWS, sums_of, tiles_of
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
@@ -73,15 +75,24 @@ def _multiply(
             others = [second.at((at >> 1) * 8 + left + (at & 1), k) for k in ks]
             for half, factors in enumerate(both_rows):
                 slot = band * (columns // 2) + (at >> 1) * 4 + (at & 1) + 2 * half
-                total = sums.add_products(
-                    rw.term(rw.load(own, [slot], Access.HIDDEN)), factors, others
-                )
+                before = rw.term(rw.load(own, [slot], Access.HIDDEN))
+                total = sums.add_products(before, factors, others)
+                if CHECKS_NAN in op.attrs and t.is_float_like(total.type):
+                    _report_overflow(rw, op, total, sums.unrounded(before, factors, others))
                 rw.store(total.value, own, [slot], Access.HIDDEN)
 
         rw.each(columns // 4, column)
 
     rw.each(rows // WARPGROUP_ROWS, lambda x: rw.each(depth // step, lambda y: instruction(x, y)))
     return rw("vector.load", own, zero, to=type)
+
+
+def _report_overflow(rw: Emulator, op: Operation, total: Term, exact: Term) -> None:
+    """The exact sum is finite just if all operands are."""
+    is_bad = exact.apply("math.isfinite") & ~total.apply("math.isfinite")
+    values = [emit.resize_float(rw, total.value, t.f32), exact.value]
+    message = f"'{op.name}' makes {{}} from finite operands, whose exact sum is {{}}"
+    rw.when(is_bad, lambda: rw.op("mlirun.not_finite", values, message=message))
 
 
 def _commit(rw: Emulator) -> Term:
