@@ -90,6 +90,36 @@ def test_each_wait_of_the_example_is_missed(faulty, culprit, words):
     assert re.search(rf":{support.line_of(faulty, culprit)}:\d+: error: {words}", text), text
 
 
+ARRIVAL = re.search("%token = nvgpu.mbarrier.arrive.*", EXAMPLE)[0]
+# As in CUTLASS, the first thread of each warpgroup frees a stage for all four warps.
+ELECTED = changed(
+    changed(EXAMPLE, "%empty[%stage], %c256", "%empty[%stage], %c2").replace(
+        "%threads =", "%c2 = arith.constant 2 : index %threads ="
+    ),
+    ARRIVAL,
+    f"""%thread = gpu.thread_id x
+    %within = affine.apply affine_map<(thread) -> (thread mod 128)>(%thread)
+    %leads = arith.cmpi eq, %within, %c0 : index
+    scf.if %leads {{ {ARRIVAL} }}""",
+)
+
+
+@slow
+def test_one_thread_may_free_a_stage_for_its_warpgroup():
+    a, b, c = small((100, 328), "f2", 1), small((328, 72), "f2", 2), np.zeros((100, 72), "f2")
+    mlirun.compile(ELECTED, check=True).matmul(a, b, c)
+    np.testing.assert_array_equal(c, a.astype("f4") @ b.astype("f4"))
+    hasty = changed(ELECTED, "waitGroup = 1", "waitGroup = 2")
+    assert (support.line_of(hasty, "load %a["), "race") in reports(hasty, a, b, c)[1]
+
+
+@slow
+def test_a_warpgroup_must_multiply_as_a_whole():
+    faulty = changed(EXAMPLE, "ult, %thread, %c256", "ult, %thread, %c64")
+    text, _ = reports(faulty, *(np.zeros((8, 8), "f2") for _ in range(3)))
+    assert "for ever for warpgroup 0, which lacks 64 arrivals of 128" in text
+
+
 TILE = f"memref<8x32xf32, {SHARED}>"
 MAP = tensor_map(TILE)
 # Lane 0 loads a tile, each lane doubles a column of it, and lane 0 stores it.
@@ -192,6 +222,24 @@ def test_missing_order(line, culprit, words):
     text, found = reports(without(DOUBLING, line), *arguments())
     assert (support.line_of(DOUBLING, culprit), "race") in found
     assert words in text
+
+
+@slow
+@pytest.mark.parametrize("check", [True, False])
+def test_an_mbarrier_that_nothing_initialises(check):
+    text, found = reports(without(DOUBLING, "nvgpu.mbarrier.init"), *arguments(), check=check)
+    assert found[0][0] == support.line_of(DOUBLING, "expect_tx")
+    assert "an mbarrier must be initialised first" in text
+    assert "emulation" not in text
+
+
+@slow
+def test_more_threads_at_a_barrier_than_it_counts():
+    body = """%id = arith.constant 1 : i32
+    %two_warps = arith.constant 64 : i32
+    nvvm.barrier id = %id number_of_threads = %two_warps"""
+    text = function("f", "", launch(body, threads=128))
+    assert reports(text)[1] == [(support.line_of(text, "nvvm.barrier"), "barrier")]
 
 
 @slow

@@ -102,6 +102,17 @@ SWAP = f"""%id = gpu.global_id x
     memref.store %both, %out[%id] : {WORDS}"""
 
 
+@pytest.mark.slow
+def test_blocks_wait_for_later_ones_without_the_checker():
+    """Each run is likely to share the blocks among the CPU's threads in another way."""
+    sizes = {"grid": 30, "block": 40, "buffers": "workgroup(%kept : memref<40xi32, 3>)"}
+    swap, ids = mlirun.compile(program(SWAP, **sizes), "cpu").f, np.arange(1200)
+    for _ in range(5):
+        swap(np.zeros(2, "i4"), out := np.zeros(1200, "i4"))
+        np.testing.assert_array_equal(out, (1199 - ids) * (ids ^ 1))
+    assert run_chain(program(CHAIN, grid=12, block=1), check=False) == list(range(12, -1, -1))
+
+
 def test_a_barrier_of_the_whole_grid():
     sizes = {"grid": 30, "block": 40, "buffers": "workgroup(%kept : memref<40xi32, 3>)"}
     swap, ids = mlirun.compile(program(SWAP, **sizes), check=True).f, np.arange(1200)

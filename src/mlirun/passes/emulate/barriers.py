@@ -14,7 +14,7 @@ from mlirun.dialects.nvgpu.copies import barrier_id
 from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Region, Value
 from mlirun.ir.rewrite import Patterns
-from mlirun.passes.emulate.emulator import Emulator, Number
+from mlirun.passes.emulate.emulator import WARPGROUP, Emulator, Number
 from mlirun.passes.emulate.pauses import pause
 from mlirun.passes.expand.gpu import thread_count, workgroup_global
 from mlirun.targets.cpu import LANES, STUCK
@@ -54,7 +54,7 @@ class Barrier:
         opens = ~(pending > 0) & ~(bytes > 0)
         self.write(
             count=fields["count"],
-            pending=where(opens, fields["count"], pending),
+            pending=where(opens, fields["count"], where(pending > 0, pending, 0)),
             bytes=where(opens, 0, bytes),
             phase=fields["phase"] ^ opens.resized(t.index),
             is_unseen=fields["is_unseen"] | opens.resized(t.index),
@@ -62,15 +62,22 @@ class Barrier:
         if rw.checks:
             rw.when(opens, lambda: rw.tell("open", self.address))
 
+    def _use(self) -> dict[str, Term]:
+        fields = self.read(Access.BARRIER_USE)
+        self.rw.require(
+            fields["count"] > 0, "uninitialized", "an mbarrier must be initialised first"
+        )
+        return fields
+
     def arrive(self, arrivals: Number = 1, bytes: Number = 0) -> Term:
         """Gives the phase in which it did."""
-        fields = self.read(Access.BARRIER_USE)
+        fields = self._use()
         self.rw.tell("release", self.address)
         self.advance(fields, arrivals, bytes)
         return fields["phase"]
 
     def land(self, bytes: Term) -> None:
-        fields = self.read(Access.BARRIER_USE)
+        fields = self._use()
         is_fresh = fields["pending"].equals(fields["count"]) & fields["bytes"].equals(0)
         rule = "an mbarrier must expect all the bytes that its copies bring"
         found = "it has opened already, without these {}"
@@ -82,18 +89,63 @@ class Barrier:
         self.write(Access.HIDDEN, **self.read() | {"is_unseen": self.rw.term(0)})
         self.rw.tell("acquire", self.address)
 
-    def wait(self, phase: Term) -> None:
-        """Until that phase is over."""
+    def phase(self, how: Access = Access.HIDDEN) -> Term:
+        return self.read(how)["phase"]
+
+    def wait(self, phase: Term, how: Access = Access.HIDDEN) -> None:
+        """Until that phase is over. `how` is for the first look."""
         rw = self.rw
 
-        def give_way(flags: Value) -> list[Value]:
+        def give_way(flags: Value, _: Value) -> list[Value]:
             pause(rw, rw.checks, flags, self.kind, self.address.value, self.id)
-            return rw.values([STUCK])
+            return rw.values([STUCK, self.phase()])
 
-        emit.while_(
-            rw, rw.values([0]), lambda _: self.read()["phase"].equals(phase).value, give_way
-        )
+        start = rw.values([0, self.phase(how)])
+        emit.while_(rw, start, lambda _, now: rw.term(now).equals(phase).value, give_way)
         self.notice()
+
+
+class _WarpBarrier(Barrier):
+    """One that needs no initialisation. A further word counts its phases, so no wait misses one."""
+
+    def __init__(self, rw: Emulator, op: Operation, kind: Awaited, number: Term) -> None:
+        kernel = op.enclosing("gpu.func")
+        assert kernel is not None
+        if (kernel, kind) not in rw.made:
+            with rw.at(kernel.body, kernel.body.first):
+                type = t.MemRefType((2 * _NUMBERED,), t.i64)
+                rw.made[kernel, kind] = words = workgroup_global(rw, op, f"__{kind}s", type)
+                zero, is_first = emit.constant(rw, 0, t.i64), rw.thread(op).equals(0)
+                count = where(is_first, rw.term(2 * _NUMBERED), 0)
+                rw.each(count, lambda at: rw.store(zero, words, [at], Access.HIDDEN))
+        super().__init__(rw, op, rw.made[kernel, kind], (number & _NUMBERED - 1).value, kind)
+        self._counter = [rw.term(self.id) + _NUMBERED]
+
+    def phase(self, how: Access = Access.HIDDEN) -> Term:
+        return self.rw.term(self.rw.load(self.group, self._counter, how)).resized(t.index)
+
+    def arrive_as_warp(self, threads: Term, orders: bool) -> Term:
+        """As on a card, a warp counts for 32 of the `threads`. Gives the phase."""
+        rw = self.rw
+        is_last = (rw.meet("all" if orders else "") >> rw.term(rw.lane())).equals(1)
+        phase = self.phase()
+
+        def arrive() -> None:
+            fields = self.read()
+            is_first = fields["pending"].equals(fields["count"])
+            known = where(is_first, threads, fields["count"])
+            rule = "all that meet at a barrier must give the same number of threads"
+            found = "this gives {} after {}"
+            rw.require(known.equals(threads), "barrier", rule, found, threads, known)
+            if orders:
+                rw.tell("release", self.address)
+            pending = where(is_first, threads, fields["pending"])
+            self.advance(fields | {"count": known, "pending": pending}, LANES)
+            after = phase + pending.equals(LANES).resized(t.index)
+            rw.store(after.resized(t.i64).value, self.group, self._counter, Access.HIDDEN)
+
+        rw.when(is_last, arrive)
+        return phase
 
 
 def mbarrier(rw: Emulator, op: Operation) -> Barrier:
@@ -130,7 +182,7 @@ def _arrive(rw: Emulator, op: Operation) -> Value:
     if op.name.endswith("arrive"):
         return barrier.arrive().resized(t.i64).value
     phase = barrier.arrive(_count(rw, op, "arrivals", least=1))
-    rw.require(barrier.read()["phase"].equals(phase), "barrier", "this must not end the phase")
+    rw.require(barrier.phase().equals(phase), "barrier", "this must not end the phase")
     return phase.resized(t.i64).value
 
 
@@ -144,30 +196,20 @@ def _expect(rw: Emulator, op: Operation) -> None:
 @PATTERNS("nvgpu.mbarrier.test.wait")
 def _test(rw: Emulator, op: Operation) -> Value:
     barrier, phase = mbarrier(rw, op), rw.term(op.operand("token")).resized(t.index)
-    is_over = ~barrier.read(Access.BARRIER_USE)["phase"].equals(phase)
+    is_over = ~barrier.phase(Access.BARRIER_USE).equals(phase)
     rw.when(is_over, barrier.notice)
     return is_over.value
 
 
 @PATTERNS("nvgpu.mbarrier.try_wait.parity")
 def _wait(rw: Emulator, op: Operation) -> None:
-    barrier = mbarrier(rw, op)
-    if rw.checks:
-        barrier.read(Access.BARRIER_USE)
-    barrier.wait(rw.term(op.operand("phase")).resized(t.index))
+    mbarrier(rw, op).wait(rw.term(op.operand("phase")).resized(t.index), Access.BARRIER_USE)
 
 
-def _numbered_barriers(rw: Emulator, op: Operation) -> Value:
-    kernel = op.enclosing("gpu.func")
-    assert kernel is not None
-    if (kernel, _NUMBERED) not in rw.made:
-        with rw.at(kernel.body, kernel.body.first):
-            words = workgroup_global(rw, op, "__barriers", t.MemRefType((_NUMBERED,), t.i64))
-            zero, is_first = emit.constant(rw, 0, t.i64), rw.thread(op).equals(0)
-            count = where(is_first, rw.term(_NUMBERED), 0)
-            rw.each(count, lambda at: rw.store(zero, words, [at], Access.HIDDEN))
-        rw.made[kernel, _NUMBERED] = words
-    return rw.made[kernel, _NUMBERED]
+def meet_warpgroup(rw: Emulator, op: Operation) -> None:
+    """Wait for the other three warps. It orders none of their accesses."""
+    barrier = _WarpBarrier(rw, op, Awaited.WARPGROUP, rw.thread(op) >> WARPGROUP.bit_length() - 1)
+    barrier.wait(barrier.arrive_as_warp(rw.term(WARPGROUP), orders=False))
 
 
 @PATTERNS("nvvm.barrier0")
@@ -177,7 +219,6 @@ def _whole_block(rw: Emulator, op: Operation) -> None:
 
 @PATTERNS("nvvm.barrier", "nvvm.barrier.arrive")
 def _numbered(rw: Emulator, op: Operation) -> Value | None:
-    """As on a card, a warp arrives as a whole, and counts for 32 threads."""
     id, threads = op.optional("id"), op.optional("threads")
     if op.results and threads:
         raise op.error("with a reduction can run on the CPU device only for the whole block")
@@ -195,21 +236,10 @@ def _numbered(rw: Emulator, op: Operation) -> Value | None:
     is_valid = number.compare("ult", _NUMBERED) & (count & LANES - 1).equals(0) & (count > 0)
     rule = f"a barrier needs an id below {_NUMBERED}, and a multiple of {LANES} threads"
     rw.require(is_valid, "barrier", rule, "this has the id {} and {} threads", number, count)
-    words = _numbered_barriers(rw, op)
-    barrier = Barrier(rw, op, words, (number & _NUMBERED - 1).value, Awaited.BARRIER)
-    is_last = (rw.meet("all") >> rw.term(rw.lane())).equals(1)
-    fields = barrier.read()
-
-    def arrive() -> None:
-        is_first = fields["pending"].equals(fields["count"])
-        known = where(is_first, count, fields["count"])
-        rule = "all that meet at a barrier must give the same number of threads"
-        rw.require(known.equals(count), "barrier", rule, "this gives {} after {}", count, known)
-        rw.tell("release", barrier.address)
-        pending = where(is_first, count, fields["pending"])
-        barrier.advance(fields | {"count": known, "pending": pending}, LANES)
-
-    rw.when(is_last, arrive)
+    barrier = _WarpBarrier(rw, op, Awaited.BARRIER, number)
+    phase = barrier.arrive_as_warp(count, orders=True)
     if op.name == "nvvm.barrier":
-        barrier.wait(fields["phase"])
+        barrier.wait(phase)
+        rule = "no more threads may meet at a barrier than the number that it is given"
+        rw.require(barrier.phase().equals(phase + 1), "barrier", rule, "more than {} do", count)
     return None

@@ -99,7 +99,7 @@ class Polls:
     def _poll(self, b: Builder, loop: _Loop, old: list[Value], new: list[Value]) -> None:
         """Only the checker sees whether memory changes, so only it can tell a stuck loop."""
         if not self.checks:
-            give_way(b, self.checks)
+            give_way(b, self.checks, loop.flags)
             return
         tests = (_is_same(b, *pair) for pair in zip(old, new, strict=True))
         may_repeat = emit.constant(b, loop.is_all_seen, t.i1)

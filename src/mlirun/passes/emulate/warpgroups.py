@@ -12,6 +12,7 @@ from mlirun.ir import types as t
 from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.emulate import sums
+from mlirun.passes.emulate.barriers import meet_warpgroup
 from mlirun.passes.emulate.emulator import WARPGROUP, Emulator, element_bytes
 from mlirun.passes.emulate.tensor_maps import Swizzled, map_of
 from mlirun.targets.cpu.checking import Access, Agent
@@ -112,6 +113,7 @@ def _product(rw: Emulator, op: Operation) -> Value:
     rw.meet_all()
     rw.tell("act_as", Agent.PRODUCTS, 0)
     [total] = rw.helper(op, op, lambda *x: _multiply(rw, op, *x), a, b, start, rw.thread(op).value)
+    meet_warpgroup(rw, op)  # So one thread that has awaited the product may free its tiles.
     time = _commit(rw).resized(t.i64).value
     rw.tell("await", Agent.PRODUCTS, op.props.get("waitGroup", 1))
     after = rw("llvm.insertvalue", before, total, position=(0,))

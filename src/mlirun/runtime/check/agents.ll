@@ -68,12 +68,12 @@ define internal i64 @agent_of(ptr %s, i64 %stamp) alwaysinline {
   ret i64 %agent
 }
 
-; That of the present thread's agent of a kind. A warp's lanes share their products.
+; That of the present thread's agent of a kind. A warpgroup's threads share their products.
 define internal i64 @own_number(ptr %s, i64 %kind) alwaysinline {
   %thread = call i64 @Checker.thread(ptr %s)
-  %first.lane = and i64 %thread, -32
+  %leader = and i64 %thread, -128
   %is.shared = icmp eq i64 %kind, $PRODUCTS
-  %number = select i1 %is.shared, i64 %first.lane, i64 %thread
+  %number = select i1 %is.shared, i64 %leader, i64 %thread
   ret i64 %number
 }
 

@@ -1,7 +1,8 @@
 """Kernels as native objects.
 
 Each kernel is exported, with `ENTRY_PREFIX` before its name, as a function that runs a range of
-blocks: `void (void **parameters, Launch *launch, int64_t first, int64_t end)`.
+blocks: `void (void **parameters, Launch *launch, int64_t first, int64_t end, int64_t *next)`.
+If those blocks wait for later ones, it takes more of them by an atomic addition to `next`.
 """
 
 LANES = 32

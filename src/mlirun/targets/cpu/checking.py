@@ -49,7 +49,7 @@ class Agent(IntEnum):
     THREAD = 0
     LOADS = auto()  # A thread's loads alone, which are ordered by more than its stores.
     ASYNC_COPIES = auto()  # Those of one thread.
-    PRODUCTS = auto()  # A warp's part in its warpgroup's products.
+    PRODUCTS = auto()  # Those of one warpgroup.
     BULK_READS = auto()  # The two halves of a thread's TMA stores.
     BULK_WRITES = auto()
     MBARRIER = auto()  # The TMA loads that one mbarrier counts.
@@ -92,6 +92,7 @@ class Awaited(StrEnum):
 
     MBARRIER = "mbarrier"
     BARRIER = "barrier"
+    WARPGROUP = "warpgroup"
     LOOP = "loop"
 
 

@@ -33,10 +33,11 @@ define internal void {start}(ptr %values, ptr %thread) alwaysinline {{
   ret void
 }}
 
-define void {entry}(ptr noalias %parameters, ptr noalias %launch, i64 %first, i64 %end) {{
+define void {entry}(
+    ptr noalias %parameters, ptr noalias %launch, i64 %first, i64 %end, ptr %next) {{
   %values = alloca {values}
 {pack}  call void @{run}(ptr {start}, ptr %values, ptr %launch, i64 %first, i64 %end, \
-i64 {shared}, i32 {schedule}, {block})
+i64 {shared}, i32 {schedule}, {block}{next})
   ret void
 }}"""
 _MOST_INLINED_OPS = 40_000
@@ -92,6 +93,7 @@ def _entry(kernel: Operation) -> str:
         raise kernel.error("was not converted for the CPU device")
     types = list(map(spelt, kernel["function_type"].inputs[:-1]))
     values = f"{{{joined(types)}}}"
+    pauses = kernel.attrs.get(MEETS_IN) == _PAUSES
     pack = unpack = ""
     for at, type in enumerate(types):
         field = f"  %field{at} = getelementptr {values}, ptr %values, i32 0, i32 {at}\n"
@@ -105,7 +107,8 @@ def _entry(kernel: Operation) -> str:
     return _ENTRY.format(
         start=symbol(f"mlirun.start.{name}"),
         entry=symbol(ENTRY_PREFIX + name),
-        run="mlirun_cpu_run" + "_pausing" * (kernel.attrs.get(MEETS_IN) == _PAUSES),
+        run="mlirun_cpu_run" + "_pausing" * pauses,
+        next=", ptr %next" * pauses,
         body=symbol(name),
         values=values,
         pack=pack,

@@ -156,10 +156,11 @@ done:
 }
 
 ; Like `mlirun_cpu_run`. Each sweep gives all blocks a turn and, if one polls, doubles their number,
-; up to what an H100 holds at once.
+; up to what an H100 holds at once. Blocks beyond the range are meant for other CPU threads, so it
+; takes those only after many sweeps in which none has ended.
 define internal void @mlirun_cpu_run_pausing(
-    ptr %start, ptr %values, ptr %launch, i64 %first, i64 %end, i64 %static.bytes, i32 %schedule,
-    i64 %known.x, i64 %known.y, i64 %known.z) {
+    ptr %start, ptr %values, ptr %launch, i64 %first, i64 %given.end, i64 %static.bytes,
+    i32 %schedule, i64 %known.x, i64 %known.y, i64 %known.z, ptr %next) {
 entry:
   %model = alloca %Block
   %list = alloca ptr
@@ -171,15 +172,18 @@ entry:
   %most = udiv i64 270336, %least
   br label %sweep
 sweep:
-  %begun = phi i64 [%first, %entry], [%number, %judge]
-  %limit = phi i64 [1, %entry], [%limit.next, %judge]
-  %desperate = phi i1 [false, %entry], [%is.stuck, %judge]
+  %begun = phi i64 [%first, %entry], [%number, %go.on], [%taken, %take]
+  %end = phi i64 [%given.end, %entry], [%end, %go.on], [%taken.end, %take]
+  %limit = phi i64 [1, %entry], [%limit.next, %go.on], [%limit.next, %take]
+  %desperate = phi i1 [false, %entry], [%is.stuck, %go.on], [%is.stuck, %take]
+  %vain.before = phi i64 [0, %entry], [%vain.next, %go.on], [0, %take]
   br label %look
 look:
   %link = phi ptr [%list, %sweep], [%link, %ended], [%resident, %stays]
   %number = phi i64 [%begun, %sweep], [%number.now, %ended], [%number.now, %stays]
   %staying = phi i64 [0, %sweep], [%staying, %ended], [%staying.next, %stays]
   %news = phi i32 [0, %sweep], [%news.now, %ended], [%news.now, %stays]
+  %vain = phi i64 [%vain.before, %sweep], [0, %ended], [%vain, %stays]
   %known = load ptr, ptr %link
   %is.last = icmp eq ptr %known, null
   br i1 %is.last, label %at.end, label %turn
@@ -223,7 +227,24 @@ judge:
   %has.hope = or i1 %has.moved, %grows
   %is.stuck = xor i1 %has.hope, true
   %is.hopeless = and i1 %is.stuck, %desperate
-  br i1 %is.hopeless, label %give.up, label %sweep
+  br i1 %is.hopeless, label %give.up, label %go.on
+go.on:
+  %vain.next = add i64 %vain, 1
+  %is.long = icmp uge i64 %vain, 16
+  %is.short = xor i1 %may.grow, %grows
+  %takes = and i1 %is.long, %is.short
+  br i1 %takes, label %take, label %sweep
+take:
+  %wanted = sub i64 %limit.next, %staying
+  %taken = atomicrmw add ptr %next, i64 %wanted monotonic
+  %past = add i64 %taken, %wanted
+  %grid.x = call i64 @mlirun_cpu_size(ptr %model, i32 0)
+  %grid.y = call i64 @mlirun_cpu_size(ptr %model, i32 1)
+  %grid.z = call i64 @mlirun_cpu_size(ptr %model, i32 2)
+  %plane = mul i64 %grid.x, %grid.y
+  %blocks = call i64 @llvm.umul.fix.sat(i64 %plane, i64 %grid.z, i32 0)
+  %taken.end = call i64 @llvm.umin(i64 %past, i64 %blocks)
+  br label %sweep
 give.up:
   call void @mlirun_cpu_give_up(ptr %list)
   br label %done

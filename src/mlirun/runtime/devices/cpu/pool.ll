@@ -45,7 +45,7 @@ take:
 run:
   %past = add i64 %first, %share
   %end = call i64 @llvm.umin(i64 %past, i64 %count)
-  call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %end)
+  call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %end, ptr %next.at)
   br label %take
 done:
   ret void
@@ -58,7 +58,9 @@ define internal void @work_alone(ptr %job) {
   %launch = extractvalue %Job %fields, 2
   %count = extractvalue %Job %fields, 3
   %first = extractvalue %Job %fields, 5
-  call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %count)
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  store i64 %count, ptr %next.at
+  call void %kernel(ptr %parameters, ptr %launch, i64 %first, i64 %count, ptr %next.at)
   ret void
 }
 
@@ -197,13 +199,11 @@ recall:
   br i1 %was.tiny, label %sample, label %ask
 sample:  ; Its arguments may have grown since, so the first share shows whether it still is.
   %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
-  %next.at = getelementptr %Job, ptr %job, i32 0, i32 5
   %sampled = call i64 @llvm.umin(i64 %share, i64 256)
   store i64 %sampled, ptr %count.at
   %sample.start = call i64 @nanoseconds()
   %left.sample = call i32 @mlirunEnter(ptr %caller, ptr @work_alone, ptr %job)
   store i64 %count, ptr %count.at
-  store i64 %sampled, ptr %next.at
   %parts = udiv i64 %count, %sampled
   %is.tiny = call i1 @judge(ptr %kernel, i64 %sample.start, i64 %parts)
   %is.whole = icmp eq i32 %left.sample, 0
