@@ -162,3 +162,52 @@ def test_a_loop_that_counts_behind_a_pointer_on_a_stack_of_any_size_is_no_deadlo
     out = np.zeros(1, "i4")
     mlirun.compile(program(body), "cpu", check=check).f(np.array([5000], "i4"), out)
     assert out.tolist() == [5000]
+
+
+# All threads stay in the loop until the first has seen the flag of the next block.
+TOGETHER = """%next = arith.addi %bx, %c1 : index
+    %is_first = arith.cmpi eq, %tx, %c0 : index
+    %width = arith.constant 32 : i32
+    scf.while : () -> () {{
+      %own = scf.if %is_first -> i32 {{
+        %flag = memref.atomic_rmw ori %zero, %flags[%next] : (i32, memref<?xi32>) -> i32
+        scf.yield %flag : i32
+      }} else {{ scf.yield %zero : i32 }}
+      {}
+      %is_early = arith.cmpi eq, %seen, %zero : i32
+      scf.condition(%is_early)
+    }} do {{ scf.yield }}
+    %id = gpu.global_id x
+    %number = arith.index_cast %bx : index to i32
+    %before = memref.load %out[%id] : memref<?xi32>
+    %after = arith.addi %before, %number : i32
+    memref.store %after, %out[%id] : memref<?xi32>
+    scf.if %is_first {{ {} }}"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        "%seen, %valid = gpu.shuffle idx %own, %zero, %width : i32",
+        "%seen = gpu.all_reduce or %own uniform {} : (i32) -> i32",
+    ],
+    ids=["subgroup", "block"],
+)
+def test_threads_that_poll_together(sharing):
+    text = program(TOGETHER.format(sharing, signal("%bx")), grid=9, block=32)
+    for check in False, True:
+        f = mlirun.compile(text, "cpu", check=check).f
+        f(np.array([0] * 9 + [1], "i4"), out := np.zeros(9 * 32, "i4"))
+        np.testing.assert_array_equal(out, np.arange(9 * 32) // 32)
+    with pytest.raises(mlirun.RunError, match="error: deadlock"):
+        f(np.zeros(10, "i4"), out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", [False, True])
+def test_nobody_waits_for_a_thread_whose_assertion_has_failed(check):
+    *start, tell = CHAIN.splitlines()
+    test = '%is_small = arith.cmpi ne, %theirs, %one : i32 cf.assert %is_small, "too large"'
+    with pytest.raises(mlirun.RunError, match="too large"):
+        run_chain(program("\n".join([*start, test, tell]), grid=3, block=4), check=check)

@@ -31,9 +31,9 @@ def pause(b: Builder, checks: bool, flags: Size, awaited: Awaited, *barrier: Siz
         b.op("cf.assert", emit.arith(b, "xori", is_hopeless, 1), msg=message)
 
 
-def give_way(b: Builder, checks: bool, flags: int = 0) -> None:
+def give_way(b: Builder, checks: bool) -> None:
     """A pause after which the thread goes on whatever the others have done."""
     if checks:
-        pause(b, checks, flags, Awaited.LOOP)
+        pause(b, checks, 0, Awaited.LOOP)
     else:
-        b.op("mlirun.pause", emit.constant(b, flags))
+        b.op("mlirun.pause", emit.constant(b, 0))

@@ -11,14 +11,15 @@ from mlirun.analysis.calls import CallGraph, defined_callee, reached_functions
 from mlirun.builders import emit
 from mlirun.dialects.gpu.attributes import is_workgroup
 from mlirun.ir import types as t
+from mlirun.ir.attributes import UNIT
 from mlirun.ir.builder import Builder
 from mlirun.ir.cfg import Edge, components, edges, reverse_postorder, set_edges
 from mlirun.ir.core import Block, Operation, Value
 from mlirun.ir.effects import effects_of
 from mlirun.ir.folding import known_integer
 from mlirun.ir.interfaces import selected
-from mlirun.passes.emulate.pauses import ask, give_way, pause
-from mlirun.targets.cpu import POLLS_GLOBAL, STUCK
+from mlirun.passes.emulate.pauses import ask, pause
+from mlirun.targets.cpu import MAY_SPIN, POLLS_GLOBAL, STUCK
 from mlirun.targets.cpu.checking import Awaited
 
 
@@ -99,7 +100,7 @@ class Polls:
     def _poll(self, b: Builder, loop: _Loop, old: list[Value], new: list[Value]) -> None:
         """Only the checker sees whether memory changes, so only it can tell a stuck loop."""
         if not self.checks:
-            give_way(b, self.checks, loop.flags)
+            b.op("mlirun.pause", emit.constant(b, loop.flags), attrs={MAY_SPIN: UNIT})
             return
         tests = (_is_same(b, *pair) for pair in zip(old, new, strict=True))
         may_repeat = emit.constant(b, loop.is_all_seen, t.i1)

@@ -25,6 +25,7 @@ from mlirun.ir.builder import Builder
 from mlirun.ir.core import Operation, Region, Value
 from mlirun.ir.symbols import Symbols, name_of
 from mlirun.passes.manager.base import Context, Pass
+from mlirun.targets.cpu import HAS_FAILED, MAY_SPIN
 
 USED, FAILED_SITE, FIRST_RECORD = 0, 1, 2
 PRINTS = "mlirun.prints"  # Marks a kernel.
@@ -82,7 +83,20 @@ def _record_in(kernel: Operation, sites: list[dict[str, Any]]) -> bool:
         else:
             sites.append(recorder.not_finite(names_thread=OPS not in kernel.attrs))
         op.erase()
+    for pause in kernel.find("mlirun.pause"):
+        if MAY_SPIN in pause.attrs:
+            _give_up_after_failure(pause, buffer)
     return True
+
+
+def _give_up_after_failure(pause: Operation, buffer: Value) -> None:
+    """The thread that it waits for may be the one that has failed."""
+    b = Builder.before(pause)
+    site = b("memref.load", buffer, [emit.constant(b, FAILED_SITE)])
+    has_failed = emit.compare(b, "ne", site, 0)
+    pause.set_operands(
+        [b("arith.select", has_failed, emit.constant(b, HAS_FAILED), *pause.operands)]
+    )
 
 
 def printable(b: Builder, value: Value, type: Type, is_signed: bool) -> Value:

@@ -34,6 +34,13 @@ done:
   ret void
 }
 
+; An atomic has changed nothing since the last change. Only then are other stores compared too.
+define internal i1 @is_polled(ptr %s) alwaysinline {
+  %tries = call i64 @Checker.fruitless_atomics(ptr %s)
+  %is = icmp ne i64 %tries, 0
+  ret i1 %is
+}
+
 define internal void @note_change(ptr %s) alwaysinline {
   call void @Checker.set_fruitless_atomics(ptr %s, i64 0)
   %before = call i64 @Checker.changes(ptr %s)
@@ -308,7 +315,7 @@ write:
   br i1 %more, label %write, label %written
 written:
   call void @report_race(i64 %rival, i64 %access, ptr %buffer)
-  br label %move
+  br label %plain.store
 update:
   %part = phi ptr [%first, %admitted], [%part.next, %update]
   call void @update_cell(ptr %part, i64 %access, i64 %marks)
@@ -317,7 +324,14 @@ update:
   br i1 %more.parts, label %update, label %updated
 updated:
   %releases = call i1 @has(i64 %access, i64 $RELEASES)
-  br i1 %releases, label %release, label %move
+  br i1 %releases, label %release, label %plain.store
+plain.store:
+  %is.polled = call i1 @is_polled(ptr %s)
+  br i1 %is.polled, label %compare, label %move
+compare:
+  %difference = call i32 @memcmp(ptr %memory, ptr @__mlirun_check_value, i64 %size)
+  %is.same = icmp eq i32 %difference, 0
+  br i1 %is.same, label %done, label %move
 release:
   call i64 @tick(ptr %s)
   %order = call i32 @memcmp(ptr %memory, ptr @__mlirun_check_value, i64 %size)

@@ -141,7 +141,9 @@ define void @__mlirun_check_store(i64 %access, ptr %buffer, i64 %address, i32 %o
 entry:
   %s = call ptr @state()
   %is.defined = icmp eq i32 %origin, 0
-  br i1 %is.defined, label %find, label %other
+  %is.polled = call i1 @is_polled(ptr %s)
+  %is.usual = select i1 %is.polled, i1 false, i1 %is.defined
+  br i1 %is.usual, label %find, label %other
 find:
   %cell = call ptr @usual_cell(ptr %s, i64 %access, ptr %buffer, i64 %address, i64 $CONSTANT)
   %is.other = icmp eq ptr %cell, null

@@ -20,6 +20,8 @@ WHOLE_BLOCK = "mlirun.whole_block"
 # This one marks a kernel that had NVIDIA's ops.
 EMULATES = "mlirun.emulates"
 
-# What a thread says as it pauses: that it has done nothing since its last pause, and that it may
-# be waiting for another block. They are also in `pauses.ll`.
-STUCK, POLLS_GLOBAL = 1, 2
+# What a thread says as it pauses: that it has done nothing since its last pause, that it may be
+# waiting for another block, and that the launch has failed. They are also in `pauses.ll`.
+STUCK, POLLS_GLOBAL, HAS_FAILED = 1, 2, 4
+# This marks the pause of a loop that nothing would notice to be stuck.
+MAY_SPIN = "mlirun.may_spin"

@@ -3,7 +3,7 @@
 ;
 ; A paused thread's meeting is -3. It offers 1 if it is stuck, which means that it has done nothing
 ; since its last pause, and 2 if it may be waiting for another block. Further blocks start only for
-; the sake of such a thread, and then the blocks take turns.
+; the sake of such a thread, and then the blocks take turns. If it offers 4, its block is dropped.
 
 ; A block that has started: the next such block, its record and its threads. Its memory follows.
 %Resident = type {ptr, %Block, [0 x %Thread]}
@@ -15,44 +15,58 @@ define internal i1 @mlirun_cpu_is_hopeless(ptr %thread) alwaysinline {
   ret i1 %is
 }
 
-; Resumes the paused threads. The bits of the result say: 1, one got further; 2, one may be waiting
-; for another block; 4, there were any.
-define internal i32 @mlirun_cpu_wake(ptr %threads, i64 %count) {
+; The paused threads of a block: their number, and what any and all of them offer.
+%Paused = type {i64, i32, i32}
+
+define internal %Paused @mlirun_cpu_paused(ptr %threads, i64 %count) alwaysinline {
 entry:
   br label %look
 look:
-  %i = phi i64 [0, %entry], [%i.next, %next]
-  %news = phi i32 [0, %entry], [%news.now, %next]
+  %i = phi i64 [0, %entry], [%i.next, %look]
+  %number = phi i64 [0, %entry], [%number.now, %look]
+  %any = phi i32 [0, %entry], [%any.now, %look]
+  %all = phi i32 [-1, %entry], [%all.now, %look]
   %meeting.at = getelementptr %Thread, ptr %threads, i64 %i, i32 4
-  %before = load i32, ptr %meeting.at
-  %is.paused = icmp eq i32 %before, -3
-  br i1 %is.paused, label %resume, label %next
-resume:
+  %meeting = load i32, ptr %meeting.at
   %offer.at = getelementptr %Thread, ptr %threads, i64 %i, i32 5
-  %old.offer = load i32, ptr %offer.at
-  %polls = and i32 %old.offer, 2
-  %thread = getelementptr %Thread, ptr %threads, i64 %i
-  call i1 @mlirun_cpu_resume(ptr %thread, i64 1, i32 -3)
-  %after = load i32, ptr %meeting.at
-  %is.back = icmp eq i32 %after, -3
   %offer = load i32, ptr %offer.at
-  %says.stuck = trunc i32 %offer to i1
-  %is.stuck = and i1 %is.back, %says.stuck
-  %state = select i1 %is.stuck, i32 4, i32 5
-  %own = or i32 %state, %polls
-  %more.news = or i32 %news, %own
-  br label %next
-next:
-  %news.now = phi i32 [%news, %look], [%more.news, %resume]
+  %is.paused = icmp eq i32 %meeting, -3
+  %one = zext i1 %is.paused to i64
+  %number.now = add i64 %number, %one
+  %for.any = select i1 %is.paused, i32 %offer, i32 0
+  %any.now = or i32 %any, %for.any
+  %for.all = select i1 %is.paused, i32 %offer, i32 -1
+  %all.now = and i32 %all, %for.all
   %i.next = add nuw i64 %i, 1
   %more = icmp ult i64 %i.next, %count
   br i1 %more, label %look, label %done
 done:
-  ret i32 %news.now
+  %with.number = insertvalue %Paused poison, i64 %number.now, 0
+  %with.any = insertvalue %Paused %with.number, i32 %any.now, 1
+  %paused = insertvalue %Paused %with.any, i32 %all.now, 2
+  ret %Paused %paused
 }
 
-; Runs a block until it has ended, is stuck, or has long been polling. The bits of the result are
-; those of `wake`; without 4 it has ended. A subgroup's meetings wait for its paused lanes, unless
+; Runs a block until it has ended, or its threads that could go on are all paused.
+define internal %Paused @mlirun_cpu_run_to_pause(ptr %block, ptr %threads, i64 %count) {
+entry:
+  br label %round
+round:
+  call i1 @mlirun_cpu_settle_all(ptr %block, ptr %threads, i1 true)
+  %paused = call %Paused @mlirun_cpu_paused(ptr %threads, i64 %count)
+  %number = extractvalue %Paused %paused, 0
+  %has.paused = icmp ne i64 %number, 0
+  br i1 %has.paused, label %done, label %barrier
+barrier:
+  %any = call i1 @mlirun_cpu_resume(ptr %threads, i64 %count, i32 -2)
+  br i1 %any, label %round, label %done
+done:
+  ret %Paused %paused
+}
+
+; Runs a block until it has ended, is stuck, or has long been polling. The bits of the result say:
+; 1, it got further; 2, it may be waiting for another block; 4, it has not ended. Then a thread is
+; paused, which is how the checker knows. A subgroup's meetings wait for its paused lanes, unless
 ; the block is `desperate`: then those may be what the lanes wait for.
 define internal i32 @mlirun_cpu_turn(ptr %resident, i1 %desperate) {
 entry:
@@ -60,32 +74,39 @@ entry:
   %threads = getelementptr %Resident, ptr %resident, i32 0, i32 2
   %count = call i64 @mlirun_cpu_thread_count(ptr %block)
   %patient = xor i1 %desperate, true
+  %has.met = call i1 @mlirun_cpu_settle_all(ptr %block, ptr %threads, i1 %patient)
+  %met = zext i1 %has.met to i32
+  %first = call %Paused @mlirun_cpu_run_to_pause(ptr %block, ptr %threads, i64 %count)
   br label %round
 round:
-  %holds = phi i1 [%patient, %entry], [true, %barrier], [true, %again]
-  %progress = phi i32 [0, %entry], [1, %barrier], [1, %again]
-  %polls = phi i32 [0, %entry], [%polls, %barrier], [%polls.now, %again]
-  %has.met = call i1 @mlirun_cpu_settle_all(ptr %block, ptr %threads, i1 %holds)
-  %woken = call i32 @mlirun_cpu_wake(ptr %threads, i64 %count)
-  %has.paused = icmp ne i32 %woken, 0
-  br i1 %has.paused, label %paused, label %barrier
-barrier:
-  %any = call i1 @mlirun_cpu_resume(ptr %threads, i64 %count, i32 -2)
-  br i1 %any, label %round, label %ended
+  %before = phi %Paused [%first, %entry], [%after, %wake]
+  %progress = phi i32 [%met, %entry], [1, %wake]
+  %polls = phi i32 [0, %entry], [%polls.now, %wake]
+  %number = extractvalue %Paused %before, 0
+  %offers = extractvalue %Paused %before, 1
+  %is.over = icmp eq i64 %number, 0
+  %has.failed = icmp uge i32 %offers, 4
+  %ends = or i1 %is.over, %has.failed
+  br i1 %ends, label %ended, label %paused
 ended:
   ret i32 1
 paused:
-  %met = zext i1 %has.met to i32
-  %news = or i32 %woken, %met
-  %has.moved = trunc i32 %news to i1
-  br i1 %has.moved, label %again, label %done
-again:
-  %polled = and i32 %news, 2
+  %polled = and i32 %offers, 2
   %polls.now = add i32 %polls, %polled
-  %may.stay = icmp ult i32 %polls.now, 8
-  br i1 %may.stay, label %round, label %done
+  %may.stay = icmp ule i32 %polls.now, 8
+  br i1 %may.stay, label %wake, label %done
+wake:
+  call i1 @mlirun_cpu_resume(ptr %threads, i64 %count, i32 -3)
+  %after = call %Paused @mlirun_cpu_run_to_pause(ptr %block, ptr %threads, i64 %count)
+  %number.after = extractvalue %Paused %after, 0
+  %are.back = icmp eq i64 %number.after, %number
+  %common = extractvalue %Paused %after, 2
+  %say.stuck = trunc i32 %common to i1
+  %is.stuck = and i1 %are.back, %say.stuck
+  br i1 %is.stuck, label %done, label %round
 done:
-  %all = or i32 %news, %progress
+  %news = or i32 %progress, %polled
+  %all = or i32 %news, 4
   ret i32 %all
 }
 
