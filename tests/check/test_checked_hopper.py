@@ -324,7 +324,7 @@ def test_a_deadlock_says_who_waits_for_what():
     said = [x.split(": ", 1)[1] for x in reports(text)[0].splitlines() if not x.startswith(" ")]
     assert said == [
         "error: deadlock: in block [0, 0, 0], thread [0, 0, 0] and 31 more will wait for ever for"
-        " mbarrier 0, which lacks 2 arrivals of 2 (1 time)",
+        " mbarrier 0, which lacks 2 arrivals of 2 to end its phase of parity 0 (1 time)",
         "note: thread [32, 0, 0] and 31 more will wait here for barrier 5, which lacks 32 arrivals"
         " of 64",
         "note: thread [64, 0, 0] and 31 more will wait here for the rest of the block",

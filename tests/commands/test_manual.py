@@ -22,7 +22,7 @@ def blocks(language):
 @pytest.mark.parametrize("text", blocks("python"))
 def test_python_snippets_pass_their_assertions(text):
     assert "assert " in text
-    if "torch_mlir" in text:
+    if "torch_mlir" in text or 'backend="mlirun"' in text:
         support.need_module("torch_mlir")
     support.call(sys.executable, "-c", text, cwd=support.ROOT)
 

@@ -84,14 +84,15 @@ def _reading(data):
         return False, error.message
 
 
-@cache
 def programs():
     """The tests' own, and a third of those also part of the way to a device."""
     rng, texts = random.Random(0), fuzz_seeds.programs()
     small = [text for text in texts if len(text) < 10_000][::3]
-    return texts + [
+    lowered = (
         x for text in small for x in fuzz_seeds.other_forms(text, rng.choice(KINDS), rng)[1:]
-    ]
+    )
+    # Older versions of bytecode lose the properties of an op that the producer does not know.
+    return texts + [text for text in lowered if '"mlirun.' not in text]
 
 
 def _attempts(produce, text, version):

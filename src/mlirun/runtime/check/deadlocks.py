@@ -44,8 +44,9 @@ def _wait(site: int, numbers: list[int], first: Thread, sites: Sequence[Site]) -
     name, bytes = f"{sites[site].what} {first.awaited_id}", word >> BARRIER_FIELDS["bytes"][0]
     if not fields["count"]:
         return Wait(site, numbers, f"{name}, which has not been initialised")
-    lacks = [f"{count(fields['pending'], 'arrival')} of {fields['count']}"] * (
-        fields["pending"] > 0
-    )
-    lacks += [f"{bytes} of the bytes that it expects"] * (bytes > 0)
-    return Wait(site, numbers, f"{name}, which lacks {' and '.join(lacks)}", not fields["pending"])
+    arrivals = f"{count(fields['pending'], 'arrival')} of {fields['count']}"
+    amounts = {arrivals: fields["pending"], f"{bytes} of the bytes that it expects": bytes}
+    lacks = " and ".join(text for text, amount in amounts.items() if amount > 0)
+    if sites[site].what == Awaited.MBARRIER:
+        lacks += f" to end its phase of parity {fields['phase']}"
+    return Wait(site, numbers, f"{name}, which lacks {lacks}", not fields["pending"])

@@ -179,7 +179,8 @@ class Reports:
                 lines.setdefault(each.at[:2], []).append(each)
         errors = []
         for first, *others in lines.values():
-            total = sum(times(each) for each in (first, *others) if each.kind == first.kind)
+            alike = (x for x in (first, *others) if (x.kind, x.fault) == (first.kind, first.fault))
+            total = sum(map(times, alike))
             error = RunError(f"{first.kind}: {first.message} ({count(total, 'time')})", first.at)
             error.notes += first.notes
             errors.append(error)
