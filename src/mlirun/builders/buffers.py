@@ -8,7 +8,7 @@ from typing import TypeAlias
 from mlirun.builders import emit
 from mlirun.builders.memrefs import size_of
 from mlirun.ir import types as t
-from mlirun.ir.base import Type
+from mlirun.ir.base import Attribute, Type
 from mlirun.ir.builder import Builder
 from mlirun.ir.core import Block, Region, Value, types_of
 from mlirun.support.limits import HIGHEST_DYNAMIC_RANK
@@ -31,10 +31,16 @@ def any_layout_type(type: Type) -> t.AnyMemRefType:
     return t.MemRefType(type.shape, type.element, t.StridedLayout((None,) * type.rank, None))
 
 
+def strided_type(rank: int, element: Type, space: Attribute | None = None) -> t.MemRefType:
+    """The type that suits any sizes, strides and offset."""
+    unknown = (None,) * rank
+    return t.MemRefType(unknown, element, t.StridedLayout(unknown, None), space)
+
+
 def any_of_rank(like: Value, rank: int) -> t.MemRefType:
-    """The type with this memref's elements and space that suits any sizes and strides."""
-    old, unknown = t.as_any_memref(like.type), (None,) * rank
-    return t.MemRefType(unknown, old.element, t.StridedLayout(unknown, None), old.space)
+    """The strided type with this memref's elements and space."""
+    old = t.as_any_memref(like.type)
+    return strided_type(rank, old.element, old.space)
 
 
 def always_casts(source: Type, target: Type) -> bool:

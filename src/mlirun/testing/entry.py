@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from shlex import quote
 from typing import Any, NamedTuple
 
 from mlirun.program.call.function import Function
@@ -20,6 +19,8 @@ class Output(NamedTuple):
 
 
 def _example_input(parameter: Parameter) -> str:
+    from shlex import quote  # Every run imports this module.
+
     if parameter.kind == "scalar":
         return "--input 1"
     sizes = "".join(f"{4 if size is None else size}x" for size in parameter.shape)

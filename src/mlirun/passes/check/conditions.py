@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
+from itertools import chain
 
 from mlirun.builders import emit
 from mlirun.dialects.gpu import matrices
@@ -32,12 +33,12 @@ def _compare(rw: Instrumenter, predicate: str, lhs: Word, rhs: Word) -> Value:
 
 
 def _all(rw: Instrumenter, tests: Iterable[Value]) -> Value:
-    return reduce(partial(emit.arith, rw, "andi"), tests, emit.constant(rw, 1, t.i1))
+    return emit.all_of(rw, chain([emit.constant(rw, 1, t.i1)], tests))
 
 
 def _or_empty(rw: Instrumenter, holds: Value, sizes: Sequence[Word]) -> Value:
     empty = (_compare(rw, "eq", size, 0) for size in sizes)
-    return reduce(partial(emit.arith, rw, "ori"), empty, holds)
+    return emit.any_of(rw, chain([holds], empty))
 
 
 def _fits(rw: Instrumenter, source: Value, holds: Value, message: str, *lists: Numbers) -> None:

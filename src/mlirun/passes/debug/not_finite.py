@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
+from itertools import chain
 
 from mlirun.analysis.calls import defined_callee, may_leave_program
 from mlirun.builders import emit
@@ -155,10 +156,9 @@ class _Test:
 
     def _is_bad(self, given: list[list[Value]], made: list[Value]) -> Value:
         b = self.b
-        both = partial(emit.arith, b, "andi")
-        is_bad = emit.arith(b, "xori", reduce(both, (b("math.isfinite", x) for x in made)), 1)
+        is_bad = emit.arith(b, "xori", emit.all_of(b, (b("math.isfinite", x) for x in made)), 1)
         floats = (x for parts in given for x in parts if t.is_float_like(x.type))
-        return reduce(both, (b("math.isfinite", x) for x in floats), is_bad)
+        return emit.all_of(b, chain([is_bad], (b("math.isfinite", x) for x in floats)))
 
     def _largest(self, value: Value) -> Value:
         b, [flat] = self.b, self._parts(value)
@@ -195,11 +195,7 @@ class _Test:
         )
 
         def of_lane(value: Value) -> Value:
-            if not isinstance(value.type, t.VectorType):
-                return value
-            return b(
-                "vector.extract", value, [lane], to=value.type.element, static_position=(None,)
-            )
+            return emit.lane(b, value, lane) if isinstance(value.type, t.VectorType) else value
 
         made, *given = ([*map(of_lane, parts)] for parts in (made, *given))
         # The lanes of a matrix are the device's own affair.

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 from mlirun.builders import emit
+from mlirun.builders.buffers import any_of_rank, strided_type
 from mlirun.builders.formula import Term
 from mlirun.builders.memrefs import metadata
 from mlirun.dialects.gpu.attributes import WORKGROUP, is_workgroup
@@ -147,12 +148,12 @@ class Emulator(SubgroupRewriter):
         self, op: Operation, memref: Value, sizes: Sequence[Number], strides: Sequence[Number]
     ) -> Value:
         """Another shape from the same first element on. Only the buffer's end bounds it."""
-        type, unknown = t.as_memref(memref.type), (None,) * len(sizes)
+        unknown = (None,) * len(sizes)
         return self(
             "memref.reinterpret_cast",
             memref,
             *map(self.values, ([metadata(self, op, memref).offset], sizes, strides)),
-            to=strided(len(sizes), type.element, type.space),
+            to=any_of_rank(memref, len(sizes)),
             attrs={WITHIN: UNIT},
             static_offsets=(None,),
             static_sizes=unknown,
@@ -169,18 +170,14 @@ def element_bytes(memref: Value) -> int:
     return t.byte_size(t.as_memref(memref.type).element)
 
 
-def strided(rank: int, element: Type, space: Attribute | None = None) -> t.MemRefType:
-    return t.MemRefType((None,) * rank, element, t.StridedLayout((None,) * rank, None), space)
-
-
 def _lowered(type: Type) -> Type:
     match type:
         case nvgpu.BarrierGroup():
             return t.MemRefType((type.num_barriers,), t.i64, None, type.memorySpace)
         case nvgpu.TensorMap():  # The tensor's dimensions, and then the box's with strides of 0.
-            return strided(2 * type.tensor.rank, type.tensor.element)
+            return strided_type(2 * type.tensor.rank, type.tensor.element)
         case nvgpu.TileDescriptor():  # Its stride leads from one panel to the next.
-            return strided(1, type.tensor.element, WORKGROUP)
+            return strided_type(1, type.tensor.element, WORKGROUP)
         case nvgpu.BARRIER_TOKEN | nvgpu.COPY_TOKEN:
             return t.i64
         case nvgpu.Accumulator(sums):  # The thread's sums, and when their last product started.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial, reduce
+from itertools import chain
 from typing import NamedTuple
 
 from mlirun.analysis.atomics import sees_atomically
@@ -104,7 +104,7 @@ class Polls:
             return
         tests = (_is_same(b, *pair) for pair in zip(old, new, strict=True))
         may_repeat = emit.constant(b, loop.is_all_seen, t.i1)
-        verdict = ask(b, "poll", reduce(partial(emit.arith, b, "andi"), tests, may_repeat))
+        verdict = ask(b, "poll", emit.all_of(b, chain([may_repeat], tests)))
         flags = emit.arith(b, "ori", emit.arith(b, "andi", verdict, STUCK), loop.flags)
         emit.if_(b, emit.compare(b, "ne", verdict, 0), lambda: pause(b, True, flags, Awaited.LOOP))
 

@@ -7,6 +7,7 @@ from functools import reduce
 from math import nan
 
 from mlirun.builders import emit
+from mlirun.builders.buffers import any_of_rank
 from mlirun.builders.formula import Term
 from mlirun.builders.memrefs import for_each_index, metadata
 from mlirun.dialects.nvgpu import types as nvgpu
@@ -16,7 +17,7 @@ from mlirun.ir.core import Operation, Value
 from mlirun.ir.rewrite import Patterns
 from mlirun.passes.emulate.barriers import mbarrier
 from mlirun.passes.emulate.copies import whole_bytes
-from mlirun.passes.emulate.emulator import Emulator, element_bytes, strided
+from mlirun.passes.emulate.emulator import Emulator, element_bytes
 from mlirun.targets.cpu.checking import Access, Agent
 
 PATTERNS = Patterns()
@@ -62,7 +63,7 @@ def _create(rw: Emulator, op: Operation) -> Value:
     cast = op.operands[0].made_by("memref.cast")
     if cast and getattr(cast.operands[0].type, "rank", len(box)) != len(box):
         raise op.error(f"has a box of rank {len(box)} for {cast.operands[0].type}")
-    tensor = rw("memref.cast", op.operands[0], to=strided(len(box), type.element, type.space))
+    tensor = rw("memref.cast", op.operands[0], to=any_of_rank(op.operands[0], len(box)))
     whole_bytes(op, tensor)
     parts = metadata(rw, op, tensor)
     _check_tensor(rw, op, tensor)

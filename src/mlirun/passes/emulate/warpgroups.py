@@ -138,11 +138,6 @@ def _awaited_sums(rw: Emulator, accumulator: Value) -> Value:
     return rw("llvm.extractvalue", accumulator, position=(0,))
 
 
-def _element(rw: Emulator, vector: Value, at: Term) -> Value:
-    type = t.scalar_of(vector.type)
-    return rw("vector.extract", vector, [at.value], to=type, static_position=(None,))
-
-
 @PATTERNS("mlirun.own_sums")
 def _own_sums(rw: Emulator, op: Operation) -> Value:
     own, count = _awaited_sums(rw, op.operands[0]), t.as_vector(op.result.type).count
@@ -157,7 +152,7 @@ def _store(rw: Emulator, op: Operation) -> None:
 
     def store(band: Term, at: Term) -> None:
         indices = band * WARPGROUP_ROWS + top + (at & 2) * 4, (at >> 2) * 8 + left + (at & 1)
-        value = _element(rw, own, band * (columns // 2) + at)
+        value = emit.lane(rw, own, (band * (columns // 2) + at).value)
         rw.op("memref.store", value, op.operands[1], rw.values(indices))
 
     rw.keep_in_step()

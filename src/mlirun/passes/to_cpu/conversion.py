@@ -43,9 +43,10 @@ class GpuToCPU(Pass):
     def run(self, op: Operation, context: Context) -> None:
         converter, size = _Converter(op), context.target.subgroup_size
         kernels.convert_kernels(converter, _PATTERNS, kernels.EXPANSIONS, size)
+        table = SymbolTable(op)  # That of the converter may still have the globals' former ops.
         for function in op.body.ops():
             if is_kernel(function):
-                _place_shared_memory(converter, function)
+                _place_shared_memory(converter, function, table)
                 _make_coroutine(converter, function)
         for each in op.body.ops():
             if each.props.get("addr_space") == SHARED_SPACE:
@@ -151,9 +152,8 @@ def _exit(rw: _Converter, op: Operation) -> None:
     rw.exits.add(rw.op("llvm.intr.trap"))  # Holds the place until blocks may be split.
 
 
-def _place_shared_memory(rw: _Converter, kernel: Operation) -> None:
+def _place_shared_memory(rw: _Converter, kernel: Operation, table: SymbolTable) -> None:
     """Lay the workgroup's buffers out in the one piece of memory that each block is given."""
-    table = SymbolTable(rw.root)  # That of the converter may still have the globals' former ops.
     shared = PointerType(SHARED_SPACE)
     uses = [each for each in kernel.find("llvm.mlir.addressof") if each.result.type is shared]
     buffers = [table.get(name) for name in dict.fromkeys(use["global_name"] for use in uses)]

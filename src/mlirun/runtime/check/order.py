@@ -71,9 +71,8 @@ class Order:
         self._state, self._answers = state, answers
         self._logs = [List.from_address(x) for x in (state.blocks, state.atomics, state.readers)]
         self._blocks = self._logs[0]
-        self._returns: list[
-            tuple[int, int, int]
-        ] = []  # When a block went on; its number and start.
+        # When a block went on; its number and start.
+        self._returns: list[tuple[int, int, int]] = []
         self._starts: list[int] = []
         self._steps: list[Step] = []
         self._chains = Chains()

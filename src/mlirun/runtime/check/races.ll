@@ -61,8 +61,7 @@ since.start:
   %is.foreign = call i1 @was_another_block(ptr %s, i64 %time)
   br i1 %is.foreign, label %done, label %own
 own:
-  %abilities = call i64 @Checker.abilities(ptr %s)
-  %has.agents = call i1 @has(i64 %abilities, i64 $USES_AGENTS)
+  %has.agents = call i1 @has_agents(ptr %s)
   br i1 %has.agents, label %by.clocks, label %done
 by.clocks:
   %by = call i64 @distance_by_clocks(ptr %s, i64 %stamp, i1 %is.load)

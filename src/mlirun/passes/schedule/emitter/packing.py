@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mlirun.builders import emit
+from mlirun.builders.buffers import strided_type
 from mlirun.ir import types as t
 from mlirun.ir.core import Value
 from mlirun.passes.schedule.emitter.code import Code, Values
@@ -131,11 +132,8 @@ class Packer:
                 self.code.op(
                     "cf.assert", is_short, msg="this product is too large for a tensor map"
                 )
-        view, unknown = (
-            self.code.view(access.memref, access.offset, shape, strides),
-            (None,) * len(shape),
-        )
-        type = t.MemRefType(unknown, access.element, t.StridedLayout(unknown, None))
+        view = self.code.view(access.memref, access.offset, shape, strides)
+        type = strided_type(len(shape), access.element)
         return [self.code("memref.cast", view, to=type), *map(self.code.value, steps)]
 
 
